@@ -1,8 +1,11 @@
 """Data with a known posterior, and bases that record or dictate what happens."""
 
 import numpy as np
+import pytest
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
 
 from undercal import UndersampledCalibratedClassifier
 
@@ -25,6 +28,14 @@ def three_class_data(n_rows=6000, seed=0):
     return X, y, truth
 
 
+def separable_data(n_rows, n_events, seed):
+    """Return two Gaussian classes that are 4.5 standard deviations apart."""
+    rng = np.random.default_rng(seed)
+    y = np.zeros(n_rows, dtype=int)
+    y[rng.choice(n_rows, n_events, replace=False)] = 1
+    return rng.standard_normal((n_rows, 2)) + np.outer(y, [4.5, 0]), y
+
+
 def excess_loss(proba, truth):
     """Return expected log loss over the least possible, minus 1."""
     if truth.ndim == 1:
@@ -36,12 +47,46 @@ def wrap(estimator=None, **options):
     return UndersampledCalibratedClassifier(estimator, **{"random_state": 0, **options})
 
 
+BOOSTERS = ["lightgbm", "xgboost", "catboost"]
+
+
+def learner(name, **settings):
+    """Return a small, sound learner; skip the test if its library is missing."""
+    if name == "logistic":
+        return LogisticRegression(**settings)
+    if name == "hist":
+        return HistGradientBoostingClassifier(
+            **{
+                "max_iter": 40,
+                "l2_regularization": 5,
+                "max_depth": 2,
+                "learning_rate": 0.2,
+            }
+            | settings
+        )
+    library = pytest.importorskip(name)
+    settings = {"n_estimators": 40, "max_depth": 2, "learning_rate": 0.2} | settings
+    if name == "lightgbm":
+        return library.LGBMClassifier(verbose=-1, n_jobs=1, **settings)
+    if name == "xgboost":
+        return library.XGBClassifier(n_jobs=1, **settings)
+    return library.CatBoostClassifier(
+        verbose=0, thread_count=1, allow_writing_files=False, **settings
+    )
+
+
+def event_ratio(model, X, truth):
+    """Return the events predicted over the events expected."""
+    return model.predict_proba(X)[:, 1].sum() / truth.sum()
+
+
 class Spy(ClassifierMixin, BaseEstimator):
     """Keeps what `fit` was given, and predicts the class shares."""
 
     def fit(self, X, y, sample_weight=None, **params):
         self.X_, self.y_, self.weight_, self.params_ = X, y, sample_weight, params
-        self.classes_, counts = np.unique(np.asarray(y), return_counts=True)
+        self.classes_, codes = np.unique(np.asarray(y), return_inverse=True)
+        counts = np.bincount(codes, sample_weight)
         self.shares_ = counts / counts.sum()
         return self
 
@@ -76,4 +121,6 @@ CONFIGURATIONS = {
         "cv": 3,
         "n_estimators": 2,
     },
+    "in-fit": {"sampler": "guided", "sampling_strategy": 0.25, "correct_in": "fit"},
+    "one-model": {"calibration": "sigmoid", "cv": 3, "ensemble": False},
 }

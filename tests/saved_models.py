@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 
 from undercal import PriorCorrectedClassifier
-from undercal._model import FORMAT
+from undercal._fitted.model import FORMAT
 
 from .helpers import CONFIGURATIONS, three_class_data, wrap
 

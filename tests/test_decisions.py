@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
-from undercal import bayes_threshold
+from undercal import PriorCorrectedClassifier, bayes_threshold
 
-from .helpers import logistic_data, three_class_data, wrap
+from .helpers import Echo, logistic_data, three_class_data, wrap
 
 
 @pytest.mark.parametrize(
@@ -61,3 +61,37 @@ def test_bayes_threshold_picks_the_cheaper_action():
 def test_bad_costs(costs, message):
     with pytest.raises(ValueError, match=message):
         bayes_threshold(*costs)
+
+
+@pytest.mark.parametrize("threshold", [0.5, {True: 0.5}])
+def test_a_probability_at_the_threshold_is_flagged(threshold):
+    model = wrap(Echo(), beta=1, threshold=threshold, self_check=False)
+    model.fit(np.zeros((10, 1)), np.arange(10) < 2)
+    assert model.predict(np.array([[0.4999], [0.5]])).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("prevalence", [0.4, 0.6])
+def test_a_named_threshold_stays_with_its_class(prevalence, data):
+    X, y = data[0], np.array(["ok", "fraud"])[data[1]]
+    model = PriorCorrectedClassifier(
+        wrap(), prevalence={"fraud": prevalence}, threshold={"fraud": 0.3}
+    )
+    assert_array_equal(
+        model.fit(X, y).predict(X) == "fraud", model.predict_proba(X)[:, 0] >= 0.3
+    )
+
+
+def test_a_named_threshold_among_three_classes_and_bad_ones():
+    X, y, _ = three_class_data()
+    model = wrap(threshold={2: 0.1}).fit(X, y)
+    proba = model.predict_proba(X)
+    assert_array_equal(
+        model.predict(X), np.where(proba[:, 2] >= 0.1, 2, proba[:, :2].argmax(axis=1))
+    )
+    for bad, message in [
+        ({3: 0.1}, "do not contain"),
+        ({1: 0.1, 2: 0.1}, "one label"),
+        ({1: 2}, "threshold must be"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            wrap(threshold=bad).fit(X, y)

@@ -187,3 +187,65 @@ def test_bad_bases(data):
         fit(FrozenEstimator(LogisticRegression()))
     with pytest.warns(CalibrationWarning, match="class_weight"):
         fit(FrozenEstimator(LogisticRegression(class_weight="balanced").fit(X, y)))
+
+
+@pytest.mark.parametrize(
+    "arguments", [(), (None, None), (logistic_data()[0],)], ids=len
+)
+def test_a_frozen_base_needs_no_labels_with_beta(arguments, data):
+    X, y = data
+    frozen = FrozenEstimator(LogisticRegression().fit(X, y))
+    expected = PriorCorrectedClassifier(frozen, beta=0.1).fit(X, y)
+    model = PriorCorrectedClassifier(frozen, beta=0.1, threshold={1: 0.01}).fit(
+        *arguments
+    )
+    assert_array_equal(model.predict_proba(X), expected.predict_proba(X))
+    assert_allclose(model.decision_function(X * 30), expected.decision_function(X * 30))
+    assert_array_equal(model.predict(X), expected.predict_proba(X)[:, 1] >= 0.01)
+    assert (model.beta_, model.n_features_in_) == (0.1, 4)
+    with pytest.raises(ValueError, match="fitted without labels"):
+        model.set_params(threshold="prior").predict(X)
+    with pytest.raises(ValueError, match="Pass the training labels"):
+        PriorCorrectedClassifier(frozen, prevalence=0.1).fit(*arguments)
+
+
+def test_a_frozen_estimator_of_ours_knows_its_own_shares(data):
+    model = PriorCorrectedClassifier(FrozenEstimator(wrap().fit(*data)), prevalence=0.2)
+    expected = clone(model).fit(*data).predict_proba(data[0])
+    assert_array_equal(model.fit().predict_proba(data[0]), expected)
+    assert_allclose(model.class_prior_, [0.8, 0.2])
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_beta_undoes_class_weights_without_a_warning(freeze):
+    X, y, truth = logistic_data(20_000)
+    base = LogisticRegression(class_weight={0: 1, 1: 10})
+    model = PriorCorrectedClassifier(
+        FrozenEstimator(base.fit(X, y)) if freeze else base, beta=0.1
+    )
+    assert excess_loss(model.fit(X, y).predict_proba(X), truth) < 0.003
+    assert model.class_prior_[1] == pytest.approx(y.mean())
+
+
+def test_either_nesting_flags_the_same_rows():
+    X, y, _ = logistic_data(20_000)
+    around = PriorCorrectedClassifier(wrap(), beta=0.1, threshold="prior").fit(X, y)
+    inside = wrap(
+        PriorCorrectedClassifier(LogisticRegression(), beta=0.1), threshold="prior"
+    )
+    assert_allclose(inside.fit(X, y).class_prior_, around.class_prior_)
+    assert_array_equal(inside.predict(X), around.predict(X))
+
+
+@pytest.mark.parametrize("library", ["statsmodels.api", "lightgbm", "xgboost"])
+def test_a_model_without_scikit_learns_interface_points_to_the_formula(library, data):
+    module, (X, y) = pytest.importorskip(library), data
+    native = {
+        "statsmodels.api": lambda: module.Logit(y, X).fit(disp=False),
+        "lightgbm": lambda: module.train({"verbose": -1}, module.Dataset(X, y), 1),
+        "xgboost": lambda: module.train({}, module.DMatrix(X, y), 1),
+    }[library]()
+    for base in (native, FrozenEstimator(native)):
+        for model in (PriorCorrectedClassifier(base, beta=0.1), wrap(base)):
+            with pytest.raises(ValueError, match="correct_proba"):
+                model.fit(X, y)

@@ -14,7 +14,7 @@ from sklearn.model_selection import (
     cross_val_predict,
     cross_validate,
 )
-from sklearn.naive_bayes import MultinomialNB
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -34,6 +34,13 @@ ESTIMATORS = [
     UndersampledCalibratedClassifier(DecisionTreeClassifier(), n_estimators=2),
     UndersampledCalibratedClassifier(sampler=RandomUnderSampler()),
     UndersampledCalibratedClassifier(sampler="guided"),
+    UndersampledCalibratedClassifier(
+        tolerance=0.02, sampler="guided", correct_in="fit"
+    ),
+    UndersampledCalibratedClassifier(
+        sampler="guided", correct_in="fit", calibration="sigmoid", cv=2, ensemble=False
+    ),
+    UndersampledCalibratedClassifier(GaussianNB(), beta=0.8),
     UndersampledCalibratedClassifier(calibration="spline", cv=2),
     UndersampledCalibratedClassifier(LinearSVC(), calibration="isotonic", cv=2),
     # The checks use many kinds of label, and only this beta suits them all.
@@ -98,6 +105,7 @@ def test_scorers_see_one_ranking(data):
     assert_allclose(scores["test_roc_auc"], scores["test_roc_auc_ovr"])
 
 
+@pytest.mark.filterwarnings("ignore:The calibration slope")  # C=1e-5 is far too timid
 def test_grid_search_over_own_and_nested_parameters(data):
     grid = {
         "estimator__logisticregression__C": [1e-5, 1],

@@ -27,7 +27,8 @@ def test_recovers_a_known_posterior(options):
     proba = model.predict_proba(X)
     assert proba[:, 1].mean() == pytest.approx(truth.mean(), rel=0.08)
     assert excess_loss(proba, truth) < 0.01
-    assert model.predict_proba_uncorrected(X)[:, 1].mean() > 5 * truth.mean()
+    is_off = model.predict_proba_uncorrected(X)[:, 1].mean() > 5 * truth.mean()
+    assert is_off == (model.correct_in == "predict")
 
 
 @pytest.mark.parametrize("calibration", [None, "sigmoid", "spline", "isotonic"])
@@ -157,6 +158,12 @@ def test_nan_from_the_base_is_an_error(data):
         {"threshold": 1.5},
         {"threshold": np.nan},
         {"n_estimators": 0},
+        {"tolerance": 0},
+        {"tolerance": 1},
+        {"tolerance": np.nan},
+        {"tolerance": "auto"},
+        {"correct_in": "train"},
+        {"ensemble": "auto"},
         {"n_estimators": 2.0},
         {"cv": 1},
         {"cv": "prefit"},

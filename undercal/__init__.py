@@ -2,6 +2,7 @@
 
 from . import metrics
 from ._correction import correct_proba, undersampled_proba
+from ._decision_curve import DecisionCurveDisplay
 from ._decisions import bayes_threshold
 from ._display import ReliabilityDisplay
 from ._frames import undersample
@@ -9,10 +10,11 @@ from ._prior_corrected import PriorCorrectedClassifier
 from ._undersampled import UndersampledCalibratedClassifier
 from ._warnings import CalibrationWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CalibrationWarning",
+    "DecisionCurveDisplay",
     "PriorCorrectedClassifier",
     "ReliabilityDisplay",
     "UndersampledCalibratedClassifier",

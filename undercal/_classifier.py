@@ -1,27 +1,41 @@
-"""What both estimators share: reading the data, fitted attributes and predictions."""
+"""What both estimators share: the path through `fit`, attributes and predictions."""
 
+import inspect
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import expit
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import is_estimator, tags_of, will_have
-from ._correction import finite_log
-from ._decisions import check_threshold, decide
-from ._labels import Labels, check_classes, read_labels
-from ._model import FORMAT, Member, Model, all_members, mean_rates, mean_scores, predict
-from ._rows import count_rows, describe_features, refuse_lazy
-from ._types import Floats
+from ._core.correction import normalise
+from ._core.decisions import check_threshold, decide
+from ._data.data import Data, own_rates, read_rows
+from ._data.labels import check_classes
+from ._data.rows import as_indexable, describe_features
+from ._data.types import Arguments, Classes, Estimator, Floats, Table, Threshold
+from ._fitted.migrate import migrate
+from ._fitted.model import Member, Model, Upstream, all_members, mean_rates
+from ._fitted.predict import finite_logs, mean_scores, predict_logs, predict_proba
+from ._fitting.cautions import warn_of_warm_start
+from ._fitting.options import check_flag
+from ._fitting.reading import read_arguments
+from ._wrapped.arguments import route
+from ._wrapped.base import Base
+from ._wrapped.traits import check_is_classifier, rebuild, tags_of, will_have
 
-# Log-odds beyond this lose digits when they are recovered from a probability.
-_SATURATED = 15.0
+_OPTIONAL_ATTRIBUTES = (
+    "n_features_in_",
+    "feature_names_in_",
+    "class_prior_",
+    "sampling_loss_",
+)
 
 
 def _base_has_proba(self: "CorrectedClassifier") -> bool:
@@ -31,15 +45,20 @@ def _base_has_proba(self: "CorrectedClassifier") -> bool:
 
 
 class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """Base of the estimators. A subclass's `fit` builds a `Model` and stores it."""
+    """Base of the estimators. Each supplies the steps of `_fit` that are its own."""
 
     # Weights follow the base's request; users need not repeat it on the wrapper.
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": False}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {
+        "sample_weight": False,
+        "sample_beta": True,
+    }
 
     estimator: Any
-    threshold: Any
+    threshold: Threshold
+    self_check: bool
+    class_prior_: Floats
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Table) -> Floats:
         """Return corrected probabilities.
 
         Parameters
@@ -52,10 +71,10 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         proba : ndarray of shape (n_samples, n_classes)
             In float64, in the order of `classes_`. Each row sums to 1.
         """
-        return predict(self._fitted(), X)
+        return predict_proba(self._fitted(), X)
 
     @available_if(_base_has_proba)
-    def predict_proba_uncorrected(self, X: Any) -> Floats:
+    def predict_proba_uncorrected(self, X: Table) -> Floats:
         """Return the base's own probabilities, averaged over the members.
 
         Parameters
@@ -66,13 +85,14 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         proba : ndarray of shape (n_samples, n_classes)
-            Probabilities in the training sample, not in the population.
+            Probabilities in the training sample, not in the population, unless the
+            correction was made in training.
         """
         scores = mean_scores(self._members(), X)
         # Rows of float32 sum to 1 too loosely for scikit-learn's float64 metrics.
         return scores / scores.sum(axis=1, keepdims=True)
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Table) -> Floats:
         """Return the logarithm of `predict_proba`.
 
         Parameters
@@ -85,11 +105,9 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         log_proba : ndarray of shape (n_samples, n_classes)
             ``-inf`` where the probability is 0.
         """
-        proba = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return np.log(proba)
+        return normalise(predict_logs(self._fitted(), X))
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Table) -> Floats:
         """Return corrected, finite log-odds; never the base's raw score.
 
         Parameters
@@ -101,16 +119,13 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         -------
         scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
             The log-odds of ``classes_[1]``, or with more than two classes the
-            log-probabilities. `threshold` has no effect on them. Probabilities of
-            exactly 0 and 1 give about -42.6 and 42.6.
+            log-probabilities. `threshold` has no effect on them. Where the base has
+            no log-odds of its own, probabilities of 0 and 1 give about -42.6 and 42.6.
         """
-        proba = self.predict_proba(X)
-        log = finite_log(proba)
-        if len(self.classes_) > 2:
-            return log
-        return self._restore_saturated(log[:, 1] - log[:, 0], proba, X)
+        logs = finite_logs(self._fitted(), X)
+        return logs if len(self.classes_) > 2 else logs[:, 1] - logs[:, 0]
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Table) -> Classes:
         """Return the class that `threshold` picks for each row.
 
         Parameters
@@ -123,11 +138,11 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         y : ndarray of shape (n_samples,)
             Labels from `classes_`.
         """
-        columns = decide(self.predict_proba(X), self.class_prior_, self.threshold)
-        return self.classes_[columns]
+        proba, prior = self.predict_proba(X), getattr(self, "class_prior_", None)
+        return self.classes_[decide(proba, self.classes_, prior, self.threshold)]
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> Estimator:
         """The fitted base, where there is only one."""
         return self._only_member("estimator_", "estimators_")["estimator"]
 
@@ -138,10 +153,10 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         fold = model["folds"][0]
         if len(self.classes_) > 2 or fold["guide"] or model["calibrator"]:
             raise AttributeError(
-                "log_odds_offset_ needs two classes, uniform sampling and no "
-                "calibration; otherwise the correction is not one constant."
+                "log_odds_offset_ needs two classes, no calibration, and uniform sampling "
+                "or correct_in='fit'; otherwise the correction is not one constant."
             )
-        return float(np.log(fold["rates"][0]) - np.log(fold["rates"][1]))
+        return float(np.log(fold["correction"][0]) - np.log(fold["correction"][1]))
 
     @property
     def feature_importances_(self) -> Floats:
@@ -157,9 +172,35 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         routing : MetadataRouter
             See scikit-learn's guide to metadata routing.
         """
-        to_fit = MethodMapping().add(caller="fit", callee="fit")
+        methods = MethodMapping().add(caller="fit", callee="fit")
+        if hasattr(self, "partial_fit"):
+            methods.add(caller="partial_fit", callee="partial_fit")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        return router.add(estimator=self._base(), method_mapping=to_fit)
+        return router.add(estimator=self._base(), method_mapping=methods)
+
+    def onnx_parser(self) -> None:
+        """Make the estimator known to skl2onnx, which calls this first."""
+        from .export._skl2onnx import register
+
+        register(type(self))
+
+    def onnx_converter(self) -> Callable[..., None]:
+        """Return the converter that skl2onnx asks for; see `export.to_onnx`."""
+        from .export._skl2onnx import convert
+
+        return convert
+
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        """Return the function that tells skl2onnx the shapes of the outputs."""
+        from .export._skl2onnx import declare_outputs
+
+        return declare_outputs
+
+    def __sklearn_clone__(self) -> Estimator:
+        try:
+            return super().__sklearn_clone__()
+        except RuntimeError:  # scikit-learn cannot clone CatBoost with cat_features
+            return rebuild(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -173,54 +214,76 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 tags.classifier_tags.multi_class = base.classifier_tags.multi_class
         return tags
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        saved = state["_model"]["format"] if "_model" in state else FORMAT
-        if saved > FORMAT:
-            raise ValueError(
-                f"This model was saved in format {saved}, and this undercal reads up "
-                f"to format {FORMAT}. Upgrade undercal."
-            )
+    def __setstate__(self, state: Arguments) -> None:
+        # Arguments that are newer than the saved model get their defaults.
+        parameters = inspect.signature(type(self).__init__).parameters.values()
+        added = {
+            each.name: each.default
+            for each in parameters
+            if each.kind is each.KEYWORD_ONLY
+        }
+        state = added | state
+        if "_model" in state:
+            state["_model"] = migrate(state["_model"])
         super().__setstate__(state)
 
-    def _base(self) -> Any:
+    def _base(self) -> Estimator:
         return self.estimator
 
-    def _read_labels(self, X: Any, y: Any) -> Labels:
-        """Run the checks that every fit starts with."""
-        if not is_estimator(self._base()):
-            raise ValueError(
-                "estimator must be a classifier instance, such as "
-                f"LogisticRegression(); got {self.estimator!r}."
-            )
-        refuse_lazy(X, "X")
-        labels = read_labels(y)
-        if count_rows(X) != len(labels.codes):
-            has = (
-                "no rows to index" if count_rows(X) is None else f"{count_rows(X)} rows"
-            )
-            raise ValueError(
-                "X and y have inconsistent numbers of samples: X "
-                f"({type(X).__name__}) has {has}, and y has {len(labels.codes)} "
-                "labels. Their lengths must match."
-            )
-        check_classes(labels.classes)
-        check_threshold(self.threshold, len(labels.classes))
-        return labels
+    def _fit(
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: ArrayLike | None,
+        sample_beta: ArrayLike | None,
+        params: Arguments,
+    ) -> None:
+        """Read and check the input, then fit and store a model."""
+        estimator, X = self._base(), as_indexable(X)
+        check_is_classifier(estimator)
+        data = Data(X, read_rows(X, y))
+        check_classes(data.labels.classes)
+        check_threshold(self.threshold, data.labels.classes)
+        check_flag(self.self_check, "self_check")
+        self._check_options(data.labels.classes, sample_beta is not None)
+        if hasattr(self, "_model") and not isinstance(estimator, FrozenEstimator):
+            warn_of_warm_start(estimator)
+
+        routed = self._route(sample_weight, params)
+        data, base = read_arguments(estimator, data, routed["estimator"], sample_beta)
+        self._fit_model(data, base, routed, y)
+
+    def _check_options(self, classes: Classes, has_rates: bool) -> None:
+        raise NotImplementedError
+
+    def _route(
+        self, sample_weight: ArrayLike | None, params: Arguments
+    ) -> dict[str, Arguments]:
+        return route(self, self._base(), sample_weight, params)
+
+    def _fit_model(
+        self, data: Data, base: Base, routed: dict[str, Arguments], y: Table
+    ) -> None:
+        raise NotImplementedError
 
     def _store(
-        self, model: Model, X: Any, labels: Labels, prior: Floats, largest: int
+        self,
+        model: Model,
+        X: Table,
+        classes: Classes,
+        usual: int,
+        **optional: object,
     ) -> None:
         """Set every fitted attribute. It comes last, so a failed fit sets none."""
         members = all_members(model)
-        features = describe_features(X, members[0]["estimator"])
-        for name in ("n_features_in_", "feature_names_in_"):
+        found = describe_features(X, members[0]["estimator"]) | optional
+        for name in _OPTIONAL_ATTRIBUTES:
             self.__dict__.pop(name, None)
-        self.__dict__.update(features)
+        self.__dict__.update({k: v for k, v in found.items() if v is not None})
         self._model = model
-        self.classes_ = labels.classes
-        self.class_prior_ = prior
+        self.classes_ = classes
         self.class_beta_ = mean_rates(members)
-        self.beta_ = float(self.class_beta_[largest])
+        self.beta_ = float(self.class_beta_[usual])
 
     def _fitted(self) -> Model:
         if not hasattr(self, "_model"):  # check_is_fitted is slow beside one row
@@ -239,24 +302,18 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         return members[0]
 
-    def _restore_saturated(self, log_odds: Floats, proba: Floats, X: Any) -> Floats:
-        """Take extreme log-odds from the base, where they match its probabilities.
 
-        Without this, outliers' SHAP values would not add up to the result.
-        """
-        member, *others = self._members()
-        base = member["estimator"]
-        if others or member["order"] or member["kernel_width"]:
-            return log_odds
-        if not (
-            hasattr(self, "log_odds_offset_") and hasattr(base, "decision_function")
-        ):
-            return log_odds
-        offset = self.log_odds_offset_
-        extreme = np.maximum(np.abs(log_odds - offset), np.abs(log_odds)) > _SATURATED
-        if not extreme.any():
-            return log_odds
-        own = np.ravel(base.decision_function(X)).astype(np.float64) + offset
-        agrees = np.isclose(expit(own), proba[:, 1], rtol=1e-6, atol=1e-300)
-        agrees &= np.isclose(expit(-own), proba[:, 0], 1e-6, 1e-15 * np.exp(-offset))
-        return np.where(extreme & agrees & np.isfinite(own), own, log_odds)
+def upstream_of(data: Data) -> Upstream | None:
+    """Summarise the rates at which the rows were thinned before `fit`."""
+    if data.upstream is None:
+        return None
+    # The share of a class that was kept is the harmonic mean of its rows' rates.
+    codes, rates = data.labels.codes, data.upstream
+    kept = np.bincount(codes, minlength=rates.shape[1])
+    before = np.bincount(codes, 1 / own_rates(rates, codes), rates.shape[1])
+    mean = np.where(kept > 0, kept / np.maximum(before, 1), rates.mean(axis=0))
+    return Upstream(
+        fixed=np.ones(len(mean)),
+        row_mean=mean,
+        varies=bool(np.ptp(rates, axis=0).any()),
+    )

@@ -1,15 +1,12 @@
-"""The correction: divide by the rate at which each class was kept, renormalise."""
+"""The formula and its inverse, as public functions."""
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ._numbers import check_probabilities, check_rows_sum_to_one, check_shares
-from ._types import Floats
-
-# Below exp(-36) a probability vanishes when it is subtracted from 1 in float64.
-_RESOLVED_LOG = -36.0
+from ._core.correction import correct, reweight
+from ._data.numbers import check_probabilities, check_rows_sum_to_one, check_shares
+from ._data.types import Floats
 
 
 def correct_proba(p_s: ArrayLike, beta: ArrayLike) -> Any:
@@ -35,6 +32,11 @@ def correct_proba(p_s: ArrayLike, beta: ArrayLike) -> Any:
     See Also
     --------
     undersampled_proba : The inverse.
+
+    Notes
+    -----
+    A model's `beta_` and `class_beta_` fit here only if it sampled uniformly. Guided
+    sampling keeps each row at a rate of its own, of which they are the mean.
 
     References
     ----------
@@ -83,37 +85,13 @@ def undersampled_proba(p: ArrayLike, beta: ArrayLike) -> Any:
     """
     proba, rates = _check_arguments(p, beta, "p")
     if proba.ndim == 2:
-        return _reweight(proba, rates)
+        return reweight(proba, rates)
     return proba / (proba + rates * (1 - proba))
 
 
-def correct(proba: Floats, rates: Floats) -> Floats:
-    """Correct (n, k) probabilities for k rates, or for k rates per row. No checks."""
-    # Factors of at most 1 cannot overflow, however small a rate is.
-    return _reweight(proba, rates.min(axis=-1, keepdims=True) / rates)
-
-
-def finite_log(proba: Floats) -> Floats:
-    """Return ``log(proba)``, squeezed below -36 so that 0 maps to about -42.6.
-
-    Clipping would tie rows that differ. An exact log would put a tree's zeros so far
-    out that an even grid of thresholds would step over every useful value.
-    """
-    log = np.log(np.maximum(proba, np.finfo(np.float64).smallest_subnormal))
-    far = log < _RESOLVED_LOG
-    log[far] = _RESOLVED_LOG - np.log1p(_RESOLVED_LOG - log[far])
-    return log
-
-
-def _reweight(proba: Floats, factors: Floats) -> Floats:
-    # NumPy is slow along a short last axis, so the classes go first.
-    scaled = np.multiply(proba.T, np.atleast_2d(factors).T, order="C")
-    result = np.empty(proba.shape)
-    np.divide(scaled, scaled.sum(axis=0), out=result.T)
-    return result
-
-
-def _check_arguments(values: Any, beta: Any, name: str) -> tuple[Floats, Floats]:
+def _check_arguments(
+    values: ArrayLike, beta: ArrayLike, name: str
+) -> tuple[Floats, Floats]:
     proba = check_probabilities(values, name)
     rates = check_shares(beta, "beta")
     if proba.ndim > 2:

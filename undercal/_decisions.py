@@ -1,13 +1,10 @@
-"""From probabilities to decisions."""
+"""A threshold from costs."""
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ._labels import rarest
-from ._numbers import check_non_negative, is_number
-from ._types import Floats, Ints
+from ._data.numbers import check_non_negative
 
 
 def bayes_threshold(cost_fp: ArrayLike, cost_fn: ArrayLike) -> Any:
@@ -49,38 +46,8 @@ def bayes_threshold(cost_fp: ArrayLike, cost_fn: ArrayLike) -> Any:
     total = false_alarm + miss
     if not total.all():
         raise ValueError(
-            f"cost_fp and cost_fn are both zero in {np.sum(total == 0)} case(s), "
+            f"cost_fp and cost_fn are both zero in {(total == 0).sum()} case(s), "
             "where no threshold is better than another. Make one cost positive."
         )
     threshold = false_alarm / total
     return threshold if shapes else float(threshold)
-
-
-def check_threshold(threshold: Any, n_classes: int) -> None:
-    """Refuse a `threshold` that means nothing for this many classes."""
-    if threshold is None or (isinstance(threshold, str) and threshold == "prior"):
-        return
-    if not (is_number(threshold) and 0 <= threshold <= 1):
-        raise ValueError(
-            "threshold must be None, 'prior' or one probability in [0, 1]; got "
-            f"{threshold!r:.80}."
-        )
-    if n_classes > 2:
-        raise ValueError(
-            f"threshold={threshold!r} needs two classes, and y has {n_classes}. Use "
-            "threshold='prior' or None."
-        )
-
-
-def decide(proba: Floats, prior: Floats, threshold: Any) -> Ints:
-    """Return the column of the class to predict for each row."""
-    check_threshold(threshold, len(prior))
-    if threshold is None:
-        return proba.argmax(axis=1)
-    if threshold == "prior":
-        # Votes of trees and neighbours tie exactly. The first class wins a tie, as in
-        # the base's own predict, and rounding in the correction must not change that.
-        lift = proba / prior
-        return (lift >= lift.max(axis=1, keepdims=True) * (1 - 1e-12)).argmax(axis=1)
-    rare = rarest(prior)
-    return np.where(proba[:, rare] >= threshold, rare, 1 - rare)

@@ -1,14 +1,18 @@
 """A reliability diagram on log axes."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
-from ._numbers import is_count, is_number
-from ._outcomes import check_pos_label, read_outcomes
-from ._reliability import reliability_curve
+from ._core.reliability import reliability_curve
+from ._data.numbers import check_count, check_fraction
+from ._data.outcomes import read_outcomes
+from ._data.types import Estimator, Floats, Label, Table
+from .metrics._plotting import new_axes, read_estimator
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _DIAGONAL = "Perfectly calibrated"
 
@@ -74,11 +78,11 @@ class ReliabilityDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Table,
         y: ArrayLike,
         *,
-        pos_label: Any = None,
+        pos_label: Label | None = None,
         name: str | None = None,
         **kwargs: Any,
     ) -> "ReliabilityDisplay":
@@ -98,24 +102,15 @@ class ReliabilityDisplay:
             The label in the legend. None means the estimator's class name.
         **kwargs : dict
             Any other option of :meth:`from_predictions`, such as `sample_weight`.
+            Thinned rows need it, from :func:`undercal.metrics.sampling_weights`.
 
         Returns
         -------
         display : ReliabilityDisplay
             The plotted display.
         """
-        _pyplot()
-        check_is_fitted(estimator)
-        classes = np.asarray(getattr(estimator, "classes_", ())).tolist()
-        if len(classes) != 2 or not hasattr(estimator, "predict_proba"):
-            raise ValueError(
-                "from_estimator needs a binary classifier with predict_proba; got "
-                f"{type(estimator).__name__} with classes {classes}. For one class of "
-                "several, use from_predictions(y == label, proba[:, column])."
-            )
-        pos_label = classes[1] if pos_label is None else pos_label
-        check_pos_label(pos_label, classes)
-        proba = np.asarray(estimator.predict_proba(X))[:, classes.index(pos_label)]
+        weights = kwargs.get("sample_weight")
+        proba, pos_label = read_estimator(estimator, X, y, weights, pos_label)
         name = type(estimator).__name__ if name is None else name
         return cls.from_predictions(y, proba, pos_label=pos_label, name=name, **kwargs)
 
@@ -126,11 +121,11 @@ class ReliabilityDisplay:
         y_proba: ArrayLike,
         *,
         sample_weight: ArrayLike | None = None,
-        pos_label: Any = None,
+        pos_label: Label | None = None,
         n_bins: int = 10,
         confidence_level: float = 0.95,
         name: str | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         ref_line: bool = True,
         **kwargs: Any,
     ) -> "ReliabilityDisplay":
@@ -153,14 +148,8 @@ class ReliabilityDisplay:
         display : ReliabilityDisplay
             The plotted display.
         """
-        if not is_count(n_bins, 1):
-            raise ValueError(
-                f"n_bins must be an integer of at least 1; got {n_bins!r}."
-            )
-        if not (is_number(confidence_level) and 0 < confidence_level < 1):
-            raise ValueError(
-                f"confidence_level must be in (0, 1); got {confidence_level!r}."
-            )
+        check_count(n_bins, "n_bins", 1)
+        check_fraction(confidence_level, "confidence_level")
         outcomes = read_outcomes(y_true, y_proba, sample_weight, pos_label)
         forecast, rate, lower, upper = reliability_curve(
             *outcomes, n_bins, confidence_level
@@ -170,7 +159,7 @@ class ReliabilityDisplay:
 
     def plot(
         self,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         *,
         name: str | None = None,
         ref_line: bool = True,
@@ -194,7 +183,7 @@ class ReliabilityDisplay:
         self : ReliabilityDisplay
             The display.
         """
-        ax = _pyplot().subplots()[1] if ax is None else ax
+        ax = new_axes() if ax is None else ax
         x, y, lower, upper = (
             np.asarray(values, dtype=np.float64)
             for values in (self.prob_pred, self.prob_true, self.lower, self.upper)
@@ -218,18 +207,7 @@ class ReliabilityDisplay:
         return self
 
 
-def _pyplot() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError(
-            "ReliabilityDisplay needs matplotlib. Install undercal's 'plot' extra: "
-            'pip install ".[plot]" in a clone, or pip install matplotlib.'
-        ) from error
-    return pyplot
-
-
-def _frame_axes(ax: Any, values: Any, ref_line: bool) -> None:
+def _frame_axes(ax: "Axes", values: Floats, ref_line: bool) -> None:
     """Give both axes one log range, which holds this curve and any drawn before."""
     low, high = values[values > 0].min() / 3, min(values.max() * 2, 1.2)
     if ax.lines and ax.get_xscale() == "log":
@@ -242,7 +220,7 @@ def _frame_axes(ax: Any, values: Any, ref_line: bool) -> None:
 
 
 def _mark_zero(
-    ax: Any, x: float, y: float, lower: float, upper: float, color: Any
+    ax: "Axes", x: float, y: float, lower: float, upper: float, color: object
 ) -> None:
     """Pin a point with a coordinate of 0 to the edge, wherever later curves move it."""
     style = {"color": color, "linestyle": "", "clip_on": False}

@@ -3,27 +3,32 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import clone
+from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from ._base import deciding_parts, fitted_core, will_have
-from ._classifier import CorrectedClassifier
-from ._correction import correct
-from ._fit_params import route, row_weights
-from ._model import make_fold, make_member, make_model
-from ._rebalancing import warn_if_rebalancing
-from ._rows import as_indexable
-from ._strategy import kept_shares, population_shares
-from ._types import Floats
+from ._classifier import CorrectedClassifier, upstream_of
+from ._core.correction import correct
+from ._core.decisions import check_threshold
+from ._core.sizes import kept_shares, population_shares
+from ._data.data import Data
+from ._data.rows import as_indexable, count_rows, spread, take_rows
+from ._data.types import Arguments, Classes, Estimator, Floats, Shares, Table, Threshold
+from ._fitted.model import Fold, Model, Upstream, make_member, make_model
+from ._fitting.learner import Learner
+from ._fitting.nesting import corrected_prior
+from ._fitting.self_check import check_scores, undoes_class_weights
+from ._fitting.steps import check_fit, fit_on_all_rows
+from ._wrapped.base import Base
+from ._wrapped.traits import check_is_classifier, will_have
 
 
 class PriorCorrectedClassifier(CorrectedClassifier):
     """Correct a classifier for rows thinned elsewhere, or for a new prevalence.
 
-    It samples nothing. Give exactly one of `beta` and `prevalence`. The correction
-    assumes that only the class shares differ between training and use, and that the
-    rows within each class are alike.
+    It samples nothing. Give one of `beta` and `prevalence`, or pass `sample_beta` to
+    `fit`. The first two assume that only the class shares differ between training and
+    use, and that the rows within each class are alike.
 
     Parameters
     ----------
@@ -34,13 +39,17 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         ``{label: share}`` of the rows that upstream sampling kept. A class that is left
         out was kept whole. A float is the negative class's share, and needs 0/1, -1/1
         or boolean labels: after thinning, counts no longer tell which class is rare.
+        It can also undo a base's class weights: for ``{0: 1, 1: 10}``, give 0.1.
     prevalence : dict or float, default=None
         ``{label: share}`` of the rows where the model will be used, summing to 1. With
         two classes one label is enough. A float is the positive class's share, for the
         same labels as above.
-    threshold : "prior" or float, default=None
+    threshold : "prior", float or dict, default=None
         How `predict` decides, as in :class:`UndersampledCalibratedClassifier`. The
         rare class is the one that is rare in the population.
+    self_check : bool, default=True
+        Score some rows of X after fitting. Refuse a base that gives no probabilities,
+        and warn if they do not match the labels in level or slope.
 
     Attributes
     ----------
@@ -49,7 +58,8 @@ class PriorCorrectedClassifier(CorrectedClassifier):
     estimator_ : classifier
         The fitted base.
     class_prior_ : ndarray of shape (n_classes,)
-        Class shares in the population.
+        Class shares in the population. Without `y` they are known only around another
+        of undercal's estimators.
     class_beta_ : ndarray of shape (n_classes,)
         The share kept of each class. With `prevalence`, the shares that would turn the
         population into the training mix, the largest of them 1.
@@ -82,102 +92,156 @@ class PriorCorrectedClassifier(CorrectedClassifier):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: Estimator,
         *,
-        beta: float | dict[Any, float] | None = None,
-        prevalence: float | dict[Any, float] | None = None,
-        threshold: float | str | None = None,
+        beta: Shares | None = None,
+        prevalence: Shares | None = None,
+        threshold: Threshold = None,
+        self_check: bool = True,
     ) -> None:
         self.estimator = estimator
         self.beta = beta
         self.prevalence = prevalence
         self.threshold = threshold
+        self.self_check = self_check
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any
+        self,
+        X: Table = None,
+        y: Table = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sample_beta: ArrayLike | None = None,
+        **fit_params: Any,
     ) -> "PriorCorrectedClassifier":
         """Fit the base unless it is frozen, and work out the correction.
 
         Parameters
         ----------
-        X : any container that the base estimator takes
+        X : any container that the base estimator takes, default=None
             The training rows.
-        y : array-like of shape (n_samples,)
-            The labels that the base is or was trained on. Their class shares are taken
-            as the base's own, so for a frozen base do not pass a test set.
+        y : array-like of shape (n_samples,), default=None
+            The labels that the base is or was trained on, whose class shares are taken
+            as its own. A frozen base needs neither `X` nor `y` if `beta` is given, or
+            if it is one of undercal's estimators.
         sample_weight : array-like of shape (n_samples,), default=None
             The weights that the base is or was trained with.
+        sample_beta : array-like of shape (n_samples,) or (n_samples, n_classes), \
+default=None
+            A rate of thinning for each row, undone in training; see
+            :meth:`UndersampledCalibratedClassifier.fit`. Any `beta` or `prevalence`
+            applies on top of it.
         **fit_params : dict
-            Passed to the base's `fit` unchanged.
+            Passed to the base's `fit`.
 
         Returns
         -------
         self : PriorCorrectedClassifier
             The fitted estimator.
         """
-        # X is only measured here, so a sparse one needs no indexable copy.
-        table = X if sparse.issparse(X) else as_indexable(X)
-        labels = self._read_labels(table, y)
-        self._check_options()
-        if self.beta is not None:
-            rates = kept_shares(labels.classes, self.beta)
+        if (
+            y is None
+            and sample_beta is None
+            and isinstance(self.estimator, FrozenEstimator)
+        ):
+            self._fit_without_labels(X)
         else:
-            prior = population_shares(labels.classes, self.prevalence)
-
-        n_rows, base = len(labels.codes), clone(self.estimator)
-        if isinstance(base, FrozenEstimator):  # nothing is fitted, so nothing is routed
-            params = {**fit_params, "sample_weight": sample_weight}
-        else:
-            params = route(self, base, sample_weight, fit_params)["estimator"]
-        mix = labels.shares(row_weights(base, params, n_rows))
-        base.fit(X, labels.take(np.arange(n_rows)), **params)
-
-        corrected = _corrected_prior(base)
-        # From known shares to a prevalence is exact, however the base got to them.
-        if corrected is None or self.prevalence is None:
-            warn_if_rebalancing(base, labels.classes, mix)
-        if corrected is not None and corrected.shape == mix.shape:
-            mix = corrected
-        if self.beta is not None:
-            prior = correct(mix[None], rates)[0]
-        else:
-            rates = mix / prior / np.max(mix / prior)
-        member = make_member(base, labels.classes, rates, None, n_rows)
-        model = make_model([make_fold([member])])
-        self._store(model, table, labels, prior, largest=int(prior.argmax()))
+            self._fit(X, y, sample_weight, sample_beta, fit_params)
         return self
 
-    def _check_options(self) -> None:
-        if (self.beta is None) == (self.prevalence is None):
+    def _check_options(self, classes: Classes, has_rates: bool) -> None:
+        n_given = (self.beta is not None) + (self.prevalence is not None)
+        if n_given > 1 or not (n_given or has_rates):
             raise ValueError(
                 "Give exactly one of beta (the share of rows kept upstream) and "
-                "prevalence (the class shares where the model will be used); got "
-                f"{'neither' if self.beta is None else 'both'}."
+                "prevalence (the class shares where the model will be used), or pass "
+                f"sample_beta to fit; got {'both' if n_given else 'neither'}."
             )
         if not will_have(self.estimator, "predict_proba"):
             raise ValueError(
                 f"{type(self.estimator).__name__} has no predict_proba to correct. "
                 "Wrap it in CalibratedClassifierCV first."
             )
+        self._rates(classes, np.ones(len(classes)))
 
+    def _route(
+        self, sample_weight: ArrayLike | None, params: Arguments
+    ) -> dict[str, Arguments]:
+        if isinstance(self.estimator, FrozenEstimator):  # nothing is fitted or routed
+            return {"estimator": params | {"sample_weight": sample_weight}}
+        return super()._route(sample_weight, params)
 
-def _corrected_prior(base: Any) -> Floats | None:
-    """Return the class shares that the base has been corrected to already, if any."""
-    model = fitted_core(base)
-    if not isinstance(model, PriorCorrectedClassifier):
-        _refuse_hidden_correction(base, "estimator")
-    return model.class_prior_ if isinstance(model, CorrectedClassifier) else None
+    def _fit_model(
+        self, data: Data, base: Base, routed: dict[str, Arguments], y: Table
+    ) -> None:
+        learner, rng = Learner(base, data), np.random.default_rng(0)
+        fitted = fit_on_all_rows(learner)
+        member = fitted.model["folds"][0]["members"][0]
+        known = corrected_prior(member["estimator"])
+        shares = data.prior if known is None else known
+        rates = self._rates(data.labels.classes, shares)
 
-
-def _refuse_hidden_correction(base: Any, root: str) -> None:
-    for path, part in deciding_parts(base, root):
-        if isinstance(part, PriorCorrectedClassifier):
-            raise ValueError(
-                f"{path} is a PriorCorrectedClassifier inside an ensemble or a "
-                "sampling estimator, so the class shares that the base predicts are "
-                "unknown. Take it out, and make the whole correction in the outer one."
+        is_thinned = True
+        if known is None and self.beta is not None:
+            is_thinned = not undoes_class_weights(
+                member, fitted.sample, learner, rates, rng
             )
-        if isinstance(part, CorrectedClassifier):
-            params = part.get_params(deep=False)
-            if params["estimator"] is not None and params["calibration"] is None:
-                _refuse_hidden_correction(params["estimator"], f"{path}__estimator")
+        if not is_thinned:
+            shares = shares * rates
+        elif known is None or self.prevalence is None:
+            # One of ours has checked itself, and from its shares to others is exact.
+            check_fit(fitted, learner, None, self.self_check and known is None, rng)
+        fitted.model["upstream"] = upstream_of(data)
+        self._finish(
+            fitted.model, data.X, data.labels.classes, rates, shares, is_thinned
+        )
+
+    def _fit_without_labels(self, X: Table) -> None:
+        base = self.estimator
+        check_is_classifier(base)
+        check_is_fitted(base.estimator)
+        classes, known = np.asarray(base.classes_), corrected_prior(base)
+        self._check_options(classes, has_rates=False)
+        if known is None and self.beta is None:
+            raise ValueError(
+                "prevalence is compared with the class shares that the base was trained "
+                "on, so this requires y to be passed, but the target y is None. Pass the "
+                "training labels, or give beta instead."
+            )
+        check_threshold(self.threshold, classes)
+        rates = self._rates(classes, np.ones(len(classes)) if known is None else known)
+        member = make_member(base, classes, rates, None, 0)
+        if X is not None and self.self_check:
+            check_scores(
+                member, take_rows(as_indexable(X), spread(count_rows(X) or 0, 200))
+            )
+        member["log_odds"] = None
+        model = make_model([Fold(members=[member], correction=rates, guide=None)])
+        self._finish(model, X, classes, rates, known)
+
+    def _rates(self, classes: Classes, shares: Floats) -> Floats:
+        """Return the rates to undo, for a base that predicts these class shares."""
+        if self.prevalence is None:
+            return kept_shares(classes, 1 if self.beta is None else self.beta)
+        rates = shares / population_shares(classes, self.prevalence)
+        return rates / rates.max()
+
+    def _finish(
+        self,
+        model: Model,
+        X: Table,
+        classes: Classes,
+        rates: Floats,
+        shares: Floats | None,
+        is_thinned: bool = True,
+    ) -> None:
+        """Put the correction into the model, and store it."""
+        none = Upstream(fixed=rates, row_mean=None, varies=False)
+        fold, upstream = model["folds"][0], model["upstream"] or none
+        total = rates if upstream["row_mean"] is None else rates * upstream["row_mean"]
+        fold["correction"], fold["members"][0]["rates"] = rates, total
+        if is_thinned:
+            model["upstream"] = upstream | {"fixed": rates}
+        prior = None if shares is None else correct(shares[None], rates)[0]
+        usual = total.argmin() if prior is None else prior.argmax()
+        self._store(model, X, classes, int(usual), class_prior_=prior)

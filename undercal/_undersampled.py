@@ -1,24 +1,52 @@
 """The estimator that undersamples, fits and corrects."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any, ClassVar
 
+from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metaestimators import available_if
 
-from ._calibration import calibrate_folds
-from ._classifier import CorrectedClassifier
-from ._compat import CallbackSupportMixin, with_callbacks
-from ._fit_params import route, share_groups
-from ._model import Model, make_model
-from ._options import check_options
-from ._rebalancing import warn_if_rebalancing
-from ._rows import as_indexable
-from ._samplers import draw_samples
-from ._self_check import self_check
-from ._splits import Split, make_splits, no_split
-from ._training import Learner, Trainer
-from ._types import Floats
+from ._classifier import CorrectedClassifier, upstream_of
+from ._core.correction import correct
+from ._core.decisions import check_threshold
+from ._data.compat import CallbackSupportMixin, callback_context, with_callbacks
+from ._data.data import Data
+from ._data.types import (
+    Arguments,
+    Classes,
+    Estimator,
+    Folds,
+    Ints,
+    Seed,
+    Shares,
+    Strategy,
+    Table,
+    Threshold,
+)
+from ._fitted.model import Member
+from ._fitting.learner import Learner
+from ._fitting.nesting import inner_rates
+from ._fitting.options import Options, check_running
+from ._fitting.reading import refuse_fixed_folds, share_groups
+from ._fitting.runner import Runner, Task
+from ._fitting.steps import check_fit, fit_on_samples
+from ._fitting.stream import infer_stream, learn_batch, read_batch, start_stream
+from ._wrapped.arguments import route
+from ._wrapped.base import Base
+from ._wrapped.traits import check_is_classifier
+
+
+def _base_streams(self: "UndersampledCalibratedClassifier") -> bool:
+    return hasattr(self._base(), "partial_fit")
+
+
+def _rows_of(member: Member) -> Ints:
+    if member["rows"] is None:
+        raise AttributeError("partial_fit keeps no record of the rows that it drew.")
+    return member["rows"]
 
 
 class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier):
@@ -27,8 +55,8 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
     `fit` keeps every rare row and a share beta of the majority rows, drawn without
     replacement. Predictions undo the draw with
     ``p = beta * p_s / (beta * p_s + (1 - p_s))``, which is exact if the base is
-    calibrated on the sample. `sampler`, `calibration` and `n_estimators` help where
-    it is not.
+    calibrated on the sample. For the skill of all rows in one plain model, set
+    ``tolerance=0.02, sampler="guided", correct_in="fit"``.
 
     Parameters
     ----------
@@ -46,28 +74,41 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
     beta : float or dict, default=None
         Instead of `sampling_strategy`: the share of the largest class to keep, in
         (0, 1], or ``{label: share}``.
+    tolerance : float, default=None
+        Instead of either: the share of the base's skill that sampling may cost, in
+        (0, 1). Skill is the gain in log loss over predicting the class shares. `fit`
+        tries growing samples until the estimated loss is within it, up to all rows.
     sampler : {"uniform", "guided"} or imbalanced-learn sampler, default="uniform"
-        ``"guided"`` favours majority rows that a pilot model finds hard, and corrects
-        each prediction with that row's own beta; it needs two classes. A sampler
-        object sets the sample's size itself, and needs `calibration` unless it is a
-        ``RandomUnderSampler``.
+        ``"guided"`` favours rows that a pilot model finds hard, so that each row has a
+        beta of its own. A sampler object sets the sample's size itself, and needs
+        `calibration` unless it is a ``RandomUnderSampler``.
     pilot : classifier, default=None
-        The model that finds hard rows, used only by ``sampler="guided"``. None means
-        a clone of `estimator`. It runs in every prediction, so a small one saves time.
+        The model that finds hard rows, used only by ``sampler="guided"``. With
+        ``correct_in="predict"`` it runs in every prediction, and None means a clone of
+        `estimator`. With ``"fit"`` it is dropped, and None means a small version.
+    correct_in : {"predict", "fit"}, default="predict"
+        Where the sampling is undone. ``"fit"`` trains LightGBM, XGBoost and CatBoost
+        with offsets and any other base with weights, so that the fitted base itself
+        gives the population's probabilities. Weights suit forests poorly.
     n_estimators : int, default=1
         Draws to average; with `calibration`, draws per fold.
     calibration : {"sigmoid", "spline", "isotonic"}, default=None
         Learn the correction from held-out rows. None means the formula alone.
     cv : int, splitter or iterable of (train, test), default=5
-        Folds for `calibration`. An integer means stratified, unshuffled folds, which
-        keep groups together if `groups` is given. The folds' models are the members.
-    threshold : "prior" or float, default=None
+        Folds for `calibration`. An integer means shuffled, stratified folds, which
+        keep together the rows of a group in `groups`, or else copies of a row.
+    ensemble : bool, default=True
+        With `calibration`, True averages the folds' models. False uses them only to
+        fit the calibrator, and keeps one model trained on a sample of all the rows.
+    threshold : "prior", float or dict, default=None
         How `predict` decides. None picks the most probable class, which is seldom the
         rare one. ``"prior"`` picks the class whose probability is the largest multiple
-        of its prior. A float picks the rare class from that probability upwards.
+        of its prior. ``{label: probability}`` picks that label from that probability
+        upwards, and a bare float does so for the rarer of two classes.
     self_check : bool, default=True
-        Warn if discarded majority rows show that probabilities are too high. It cannot
-        see under-prediction, and does not run with `calibration`.
+        Score a few thousand rows after fitting. Refuse a base that gives no
+        probabilities, and warn if their level or slope is far off. It is not needed,
+        and does not run, with `calibration`.
     n_jobs : int, default=None
         Members to fit at once, through joblib. It does not change the result.
     random_state : int, RandomState or Generator, default=None
@@ -81,11 +122,14 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
         The sorted labels.
     beta_ : float
         The share of the largest class that was kept, from row counts and averaged
-        over the members. With `calibration` it is a share of the training fold.
+        over the members. For members of folds it is a share of the training fold.
+        Thinning that `sample_beta` describes is not included.
     class_beta_ : ndarray of shape (n_classes,)
         The same for each class.
     class_prior_ : ndarray of shape (n_classes,)
-        Class shares before sampling; weighted, if weights were given.
+        Class shares before any sampling; weighted, if weights were given.
+    sampling_loss_ : float
+        With `tolerance`: the estimated share of skill lost at the size that was chosen.
     estimators_ : list of classifiers
         The fitted members, fold by fold.
     estimators_samples_ : list of ndarray
@@ -96,8 +140,8 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
     sample_indices_ : ndarray
         Its row positions.
     log_odds_offset_ : float
-        What is added to the base's log-odds of ``classes_[1]``. Only with two classes,
-        uniform sampling and no calibration.
+        What is added to the base's log-odds of ``classes_[1]``. Only with two classes
+        and no calibration, and either uniform sampling or ``correct_in="fit"``.
     n_features_in_ : int
         The number of columns of X, where it has columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -126,31 +170,43 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
     0.02, 0.02
     """
 
+    __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {
+        "classes": True,
+        "sample_weight": False,
+        "sample_beta": True,
+    }
+
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Estimator | None = None,
         *,
-        sampling_strategy: Any = "auto",
-        beta: float | dict[Any, float] | None = None,
-        sampler: Any = "uniform",
-        pilot: Any = None,
+        sampling_strategy: Strategy | Callable[[Classes], Strategy] = "auto",
+        beta: Shares | None = None,
+        tolerance: float | None = None,
+        sampler: str | Estimator = "uniform",
+        pilot: Estimator | None = None,
+        correct_in: str = "predict",
         n_estimators: int = 1,
         calibration: str | None = None,
-        cv: Any = 5,
-        threshold: float | str | None = None,
+        cv: Folds = 5,
+        ensemble: bool = True,
+        threshold: Threshold = None,
         self_check: bool = True,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
         self.sampling_strategy = sampling_strategy
         self.beta = beta
+        self.tolerance = tolerance
         self.sampler = sampler
         self.pilot = pilot
+        self.correct_in = correct_in
         self.n_estimators = n_estimators
         self.calibration = calibration
         self.cv = cv
+        self.ensemble = ensemble
         self.threshold = threshold
         self.self_check = self_check
         self.n_jobs = n_jobs
@@ -159,7 +215,13 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
 
     @with_callbacks
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sample_beta: ArrayLike | None = None,
+        **fit_params: Any,
     ) -> "UndersampledCalibratedClassifier":
         """Draw the sample, fit the base on it, and record what corrects it.
 
@@ -170,58 +232,105 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
         y : array-like of shape (n_samples,)
             Labels: integers, booleans or strings.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights for the base, the priors and the calibration. They do not affect
-            how many rows are kept.
+            Weights for the base or a Pipeline's last step, the priors and the
+            calibration. They do not affect how many rows are kept. Where a few rows
+            hold most of the weight, rows are drawn in proportion to it.
+        sample_beta : array-like of shape (n_samples,) or (n_samples, n_classes), \
+default=None
+            The rates at which the rows were thinned before. 1-D: for every row, events
+            too, the rate at which negative rows like it were kept; this needs 0/1, -1/1
+            or boolean labels. 2-D: a rate for each class, in sorted order. They are
+            undone in training, so prediction needs none.
         **fit_params : dict
             Arguments for the base's `fit`, and `groups` for `cv`. Those with one value
-            per row are cut with the rows. A booster's validation sets, given at the
-            natural prevalence, are weighted to the sample's class mix.
+            per row are cut with the rows. A booster's validation sets, given like X and
+            at the natural prevalence, are brought to the scale of training.
 
         Returns
         -------
         self : UndersampledCalibratedClassifier
             The fitted estimator.
         """
-        X, base = as_indexable(X), self._base()
-        labels = self._read_labels(X, y)
-        check_options(self, base, len(labels.classes))
-        params = route(self, base, sample_weight, fit_params)
-        share_groups(params, base, self.cv, self.calibration is not None)
-        learner = Learner(base, params["estimator"], labels)
-        prior = labels.shares(learner.weights)
+        self._fit(X, y, sample_weight, sample_beta, fit_params)
+        return self
 
-        trainer = Trainer(self, X, labels)
-        with trainer.reporting(y, n_stages=2 if self.sampler == "guided" else 1):
-            splits = self._split(trainer, params.get("splitter", {}))
-            samples = draw_samples(self, trainer, splits, learner, params.get("pilot"))
-            folds = trainer.fit(
-                "member", learner, samples, len(splits), self.n_estimators
-            )
-            if self.calibration is None:
-                model = make_model(folds)
-                self._warn_if_off(model, trainer, learner.weights, prior)
-            else:
-                calibrator = calibrate_folds(
-                    self.calibration, trainer, folds, splits, learner.weights
-                )
-                model = make_model(folds, calibrator)
-            self._store(model, X, labels, prior, largest=int(labels.counts.argmax()))
+    @available_if(_base_streams)
+    def partial_fit(
+        self,
+        X: Table,
+        y: Table,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sample_beta: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> "UndersampledCalibratedClassifier":
+        """Sample one more batch at the rate `beta`, and update the base with it.
+
+        It needs `beta`, uniform sampling and no calibration, and runs no self-check. A
+        bare `beta` thins the largest class of the first batch. If `beta` changes
+        between calls, weights make up for it.
+
+        Parameters
+        ----------
+        X : any container that the base estimator takes
+            The rows of the batch.
+        y : array-like of shape (n_samples,)
+            Their labels. A class may be absent.
+        classes : array-like of shape (n_classes,), default=None
+            Every label that will occur. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the base and the priors.
+        sample_beta : array-like, default=None
+            The rates of earlier thinning, as in `fit`.
+        **fit_params : dict
+            Arguments for the base's `partial_fit`.
+
+        Returns
+        -------
+        self : UndersampledCalibratedClassifier
+            The updated estimator.
+        """
+        estimator = self._base()
+        check_is_classifier(estimator)
+        params = route(self, estimator, sample_weight, fit_params, "partial_fit")[
+            "estimator"
+        ]
+        data = read_batch(
+            X, y, classes, getattr(self, "classes_", None), params, sample_beta
+        )
+        self._check_options(data.labels.classes, sample_beta is not None)
+        check_threshold(self.threshold, data.labels.classes)
+        before = None
+        if hasattr(self, "_model"):
+            last = getattr(self, "_stream", None)
+            before = self._model, last or infer_stream(self._model, self.class_prior_)
+        runner = Runner(self.random_state)
+        model, stream = learn_batch(
+            before, estimator, self._options(), data, params, runner
+        )
+        model["upstream"] = upstream_of(data)
+        prior = stream["totals"] / stream["totals"].sum()
+        self._store(
+            model, data.X, data.labels.classes, stream["usual"], class_prior_=prior
+        )
+        self._stream = stream
         return self
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> list[Estimator]:
         """The fitted members, fold by fold."""
         return [member["estimator"] for member in self._members()]
 
     @property
-    def estimators_samples_(self) -> list[Any]:
+    def estimators_samples_(self) -> list[Ints]:
         """Each member's row positions, ascending."""
-        return [member["rows"] for member in self._members()]
+        return [_rows_of(member) for member in self._members()]
 
     @property
-    def sample_indices_(self) -> Any:
+    def sample_indices_(self) -> Ints:
         """The row positions of the only member, ascending."""
-        return self._only_member("sample_indices_", "estimators_samples_")["rows"]
+        return _rows_of(self._only_member("sample_indices_", "estimators_samples_"))
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that sends metadata to the base, `cv` and the pilot.
@@ -239,25 +348,44 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
             router.add(pilot=self.pilot, method_mapping=to_fit)
         return router
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self.sampler == "guided":
-            tags.classifier_tags.multi_class = False
-        return tags
-
-    def _base(self) -> Any:
+    def _base(self) -> Estimator:
         return LogisticRegression() if self.estimator is None else self.estimator
 
-    def _split(self, trainer: Trainer, params: dict[str, Any]) -> list[Split]:
-        if self.calibration is None:
-            return [no_split(trainer.labels)]
-        return make_splits(self.cv, trainer.X, trainer.labels, params, trainer.rng)
+    def _options(self) -> Options:
+        return Options(*(getattr(self, field.name) for field in fields(Options)))
 
-    def _warn_if_off(
-        self, model: Model, trainer: Trainer, weights: Floats | None, prior: Floats
+    def _check_options(self, classes: Classes, has_rates: bool) -> None:
+        self._options().check(self._base(), len(classes))
+        check_running(self.n_jobs, self.verbose)
+        refuse_fixed_folds(self._base())
+
+    def _route(
+        self, sample_weight: ArrayLike | None, params: Arguments
+    ) -> dict[str, Arguments]:
+        routed = super()._route(sample_weight, params)
+        share_groups(routed, self._base(), self.cv, self.calibration is not None)
+        return routed
+
+    def _fit_model(
+        self, data: Data, base: Base, routed: dict[str, Arguments], y: Table
     ) -> None:
-        """Look for signs that the formula alone does not hold."""
-        labels, first = trainer.labels, model["folds"][0]["members"][0]
-        warn_if_rebalancing(first["estimator"], labels.classes, first["rates"] * prior)
-        if self.self_check:
-            self_check(model, trainer.X, labels, weights, prior, trainer.rng)
+        learner = Learner(base, data, self.correct_in == "fit")
+        n_stages = None if self.tolerance else 2 if self.sampler == "guided" else 1
+        task = Task(callback_context(self, n_stages), self)
+        runner = Runner(self.random_state, self.n_jobs, self.verbose, task)
+        with task.running(fitted=True, X=data.X, y=y):
+            fitted = fit_on_samples(self._options(), learner, routed, runner)
+            inner = inner_rates(fitted.model)
+            check_fit(fitted, learner, inner, self.self_check, runner.rng)
+
+            fitted.model["upstream"] = upstream_of(data)
+            prior = data.prior if inner is None else correct(data.prior[None], inner)[0]
+            self._stream = start_stream(data)
+            self._store(
+                fitted.model,
+                data.X,
+                data.labels.classes,
+                self._stream["usual"],
+                class_prior_=prior,
+                sampling_loss_=fitted.sampling_loss,
+            )

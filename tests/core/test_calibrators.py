@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit, logsumexp
+from sklearn.linear_model import LogisticRegression
+
+from undercal._core.calibrators import METHODS, calibrate, fit_calibrator
+from undercal._core.correction import against_rest, to_logs
+from undercal._core.logistic import fit_logistic
+
+from ..helpers import excess_loss
+
+
+def calibrated(method, p_s, y, weights=None):
+    scores = np.column_stack([1 - p_s, p_s])
+    rates = np.tile([0.05, 1.0], (len(y), 1))
+    weights = np.ones(len(y)) if weights is None else weights
+    fitted = fit_calibrator(method, to_logs(scores), rates, y, weights)
+    return lambda p: np.exp(
+        calibrate(fitted, to_logs(np.column_stack([1 - p, p])), rates[0])
+    )
+
+
+def test_logistic_fit_matches_scikit_learn():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(2000, 3)), rng.uniform(0, 3, 2000)
+    y = rng.random(2000) < expit(X @ [1, -2, 0.5])
+    theirs = LogisticRegression(C=0.1, fit_intercept=False, tol=1e-10).fit(
+        X, y, weights
+    )
+    options = {"offset": 0.0, "penalty": 10 * np.eye(3)}
+    free, _ = fit_logistic(X.T, y * 1.0, weights, lower=np.full(3, -np.inf), **options)
+    assert_allclose(free, theirs.coef_[0], atol=1e-6)
+    bound, _ = fit_logistic(X.T, y * 1.0, weights, lower=np.zeros(3), **options)
+    assert_allclose(
+        bound, np.insert(theirs.fit(X[:, ::2], y, weights).coef_[0], 1, 0), atol=1e-6
+    )
+
+
+def test_curves_mend_a_bend_that_the_sigmoid_cannot():
+    rng = np.random.default_rng(0)
+    z = rng.uniform(-4, 4, 60_000)
+    truth = expit(-5 + 2 * np.maximum(z - 1.5, 0) + 0.9 * np.minimum(z + 2, 0))
+    y = (rng.random(len(z)) < truth).astype(int)
+    excess = {
+        m: excess_loss(calibrated(m, expit(z), y)(expit(z)), truth) for m in METHODS
+    }
+    assert max(excess["spline"], excess["isotonic"]) < min(0.01, excess["sigmoid"] / 3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "kind", ["noise", "reversed", "separable", "constant", "votes"]
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_any_scores_give_a_monotone_curve_with_the_right_total(method, kind, seed):
+    rng = np.random.default_rng(seed)
+    y = (rng.random(1500) < 0.04).astype(int)
+    p_s = {
+        "noise": rng.random(len(y)),
+        "reversed": expit(rng.normal(size=len(y)) - 2 * y),
+        "separable": y * 1.0,
+        "constant": np.full(len(y), 0.5),
+        "votes": rng.binomial(3, 0.1 + 0.6 * y) / 3,
+    }[kind]
+    curve = calibrated(method, p_s, y)
+    assert curve(p_s)[:, 1].sum() == pytest.approx(y.sum(), rel=0.01)
+    grid = curve(np.linspace(0, 1, 500))
+    assert np.all(np.diff(grid[:, 1]) >= -1e-12)
+    assert np.all(grid > 0)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_scale_of_the_weights_is_immaterial(method):
+    rng = np.random.default_rng(0)
+    p_s, weights = rng.random(2000), rng.uniform(0, 2, 2000)
+    y = (rng.random(2000) < p_s / 8).astype(int)
+    small, large = (calibrated(method, p_s, y, weights * c)(p_s) for c in (1e-6, 1e6))
+    assert_allclose(small, large, rtol=1e-6)
+
+
+def test_an_epsilon_is_searched_for_a_tree_that_votes_exactly():
+    rng = np.random.default_rng(0)
+    z = rng.normal(-1, 1.5, 40_000)
+    truth = expit(z - 3)
+    y = (rng.random(len(z)) < truth).astype(int)
+    votes = rng.binomial(6, expit(z)) / 6
+    rates = [y[votes == level].mean() for level in np.unique(votes)]
+    assert_allclose(
+        calibrated("sigmoid", votes, y)(np.unique(votes))[:, 1], rates, rtol=0.3
+    )
+
+
+def test_thinning_many_held_out_rows_leaves_the_curve_as_it_is(monkeypatch):
+    rng = np.random.default_rng(0)
+    p_s = expit(rng.normal(-2, 2, 100_000))
+    y = (rng.random(len(p_s)) < p_s**2 / 8).astype(int)
+    thinned = calibrated("sigmoid", p_s, y)(p_s)
+    monkeypatch.setattr("undercal._core.calibrators._ENOUGH_ROWS", 10**6)
+    assert_allclose(thinned, calibrated("sigmoid", p_s, y)(p_s), rtol=5e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 7])
+@pytest.mark.parametrize("scale", [1, 100])
+def test_log_odds_against_the_rest_match_their_definition(n_classes, scale):
+    rng = np.random.default_rng(0)
+    logs = scale * rng.normal(size=(50, n_classes))
+    rates = 10 ** rng.uniform(-9, 0, logs.shape)
+    raw, shift = against_rest(logs, rates)
+    for found, values in [(raw, logs), (raw + shift, logs - np.log(rates))]:
+        rest = [
+            logsumexp(np.delete(values, k, axis=1), axis=1) for k in range(n_classes)
+        ]
+        assert_allclose(found, values - np.transpose(rest), atol=1e-10)

@@ -1,0 +1,75 @@
+"""The two promises: old programs keep running, and old models keep predicting."""
+
+import inspect
+import pickle
+from operator import attrgetter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+import undercal
+from undercal._fitted.model import FORMAT
+
+from ..helpers import wrap
+from ..saved_models import FOLDER, cases, observe
+
+STORED = sorted(FOLDER.glob("*/*.pickle"))
+
+
+@pytest.mark.parametrize(
+    "path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_stored_model_predicts_as_it_did(path):
+    case = pickle.loads(path.read_bytes())
+    seen = observe(case["model"], case["X"])
+    for name, expected in case["expected"].items():
+        if np.asarray(expected).dtype.kind == "f":
+            assert_allclose(seen[name], expected, rtol=1e-10, err_msg=name)
+        else:
+            assert seen[name] == expected
+    # An argument that was added later needs a value in old models too.
+    assert repr(clone(case["model"])) == repr(case["model"])
+
+
+def test_every_configuration_is_stored_in_the_current_format():
+    current = {path.stem for path in STORED if path.parent.name == f"format-{FORMAT}"}
+    assert current == set(cases())
+
+
+def test_a_model_from_a_later_release_is_refused(data):
+    model = wrap().fit(*data)
+    model._model["format"] = FORMAT + 1
+    with pytest.raises(ValueError, match="Upgrade undercal"):
+        pickle.loads(pickle.dumps(model))
+
+
+OUTCOMES = "y_true y_proba * sample_weight pos_label"
+RELEASED = {
+    "UndersampledCalibratedClassifier": "estimator * sampling_strategy beta sampler "
+    "pilot n_estimators calibration cv threshold self_check n_jobs random_state "
+    "verbose",
+    "PriorCorrectedClassifier": "estimator * beta prevalence threshold",
+    "correct_proba": "p_s beta *",
+    "undersampled_proba": "p beta *",
+    "bayes_threshold": "cost_fp cost_fn *",
+    "undersample": "frame target * sampling_strategy beta random_state",
+    "metrics.sampling_weights": "y beta *",
+    "metrics.expected_observed_ratio": OUTCOMES,
+    "metrics.calibration_slope": OUTCOMES,
+    "metrics.score_decomposition": f"{OUTCOMES} loss component",
+    "ReliabilityDisplay": "prob_true prob_pred lower upper * name",
+    "ReliabilityDisplay.from_estimator": "estimator X y * pos_label name",
+    "ReliabilityDisplay.from_predictions": f"{OUTCOMES} n_bins confidence_level "
+    "name ax ref_line",
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_released_arguments_remain(name):
+    positional, keywords = (part.split() for part in RELEASED[name].split("*"))
+    parameters = list(inspect.signature(attrgetter(name)(undercal)).parameters)
+    assert parameters[: len(positional)] == positional
+    assert set(keywords) <= set(parameters)

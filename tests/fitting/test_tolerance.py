@@ -1,0 +1,180 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from imblearn.under_sampling import RandomUnderSampler
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import LinearSVC
+
+from undercal._core.skill import LossCurve
+
+from ..helpers import (
+    excess_loss,
+    learner,
+    logistic_data,
+    separable_data,
+    three_class_data,
+    wrap,
+)
+from .test_runner import Recorder
+
+HEADLINE = {"tolerance": 0.02, "sampler": "guided", "correct_in": "fit"}
+
+
+def wide(n_rows, seed):
+    """Forty columns, of which few matter, so that a small sample costs skill."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, 40))
+    truth = expit(X[:, :4] @ [0.9, -0.6, 0.4, 0.3] - 6)
+    return X, (rng.random(n_rows) < truth).astype(int), truth
+
+
+X, y, _ = wide(150_000, 0)
+X_new, _, truth = wide(30_000, 1)
+
+
+def lost(model, on_all, X=X_new, truth=truth):
+    """Return the true share of the all-rows skill that a model lacks."""
+    null = np.tile(model.class_prior_, (len(X), 1))
+    null, ours, best = (
+        excess_loss(p, truth)
+        for p in (null, model.predict_proba(X), on_all.predict_proba(X))
+    )
+    return (ours - best) / (null - best)
+
+
+@pytest.mark.parametrize("sampler", ["uniform", "guided"])
+@pytest.mark.parametrize("correct_in", ["predict", "fit"])
+def test_the_loss_is_within_the_tolerance_and_near_its_estimate(sampler, correct_in):
+    on_all, sizes = LogisticRegression().fit(X, y), []
+    for tolerance in (0.1, 0.005):
+        model = wrap(
+            tolerance=tolerance,
+            sampler=sampler,
+            correct_in=correct_in,
+            self_check=False,
+        ).fit(X, y)
+        assert 0 < model.sampling_loss_ <= tolerance
+        assert lost(model, on_all) == pytest.approx(
+            model.sampling_loss_, abs=0.01 + tolerance / 2
+        )
+        sizes.append(len(model.sample_indices_))
+    assert 2 * sizes[0] < sizes[1] <= len(y)
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "hist"])
+def test_a_booster_is_scouted_by_drafts_and_fitted_in_full(name, capsys):
+    rounds = "max_iter" if name == "hist" else "n_estimators"
+    base = learner(name, learning_rate=0.05, **{rounds: 120})
+    model = wrap(base, **HEADLINE, verbose=1).fit(X[:, :6], y)
+    assert model.estimator_.get_params()[rounds] == 120
+    assert lost(model, base.fit(X[:, :6], y), X_new[:, :6]) < 0.04
+    printed = capsys.readouterr().out
+    for step in (
+        "trial at 1:1",
+        "trial at 1:2",
+        f"{len(model.sample_indices_):,} rows), which loses",
+    ):
+        assert step in printed
+
+
+@pytest.mark.parametrize(
+    ("base", "options"),
+    [
+        (LogisticRegression(), {"n_estimators": 2}),
+        (LogisticRegression(), {"calibration": "spline", "cv": 3}),
+        (
+            LogisticRegression(class_weight="balanced"),
+            {"calibration": "sigmoid", "ensemble": False},
+        ),
+        (LinearSVC(), {"calibration": "sigmoid", "cv": 2}),
+        (GaussianNB(), {}),
+    ],
+    ids=["draws", "spline", "rebalanced", "margins", "bayes"],
+)
+def test_with_other_bases_and_options(base, options):
+    X, y, truth = logistic_data(100_000, intercept=-5.5)
+    model = wrap(base, tolerance=0.02, **options).fit(X, y, np.linspace(1, 2, len(y)))
+    assert model.beta_ < 0.2
+    assert lost(model, LogisticRegression().fit(X, y), X, truth) < 0.04
+
+
+def test_three_classes():
+    X, y, truth = three_class_data(100_000)
+    model = wrap(**HEADLINE).fit(X, y)
+    assert model.beta_ < 0.2
+    assert lost(model, LogisticRegression().fit(X, y), X, truth) < 0.02
+
+
+def test_a_bias_that_two_small_fits_share_calls_for_more_rows():
+    X, y = separable_data(1_000_000, 150, 0)
+    model = wrap(tolerance=0.005, self_check=False).fit(X, y)
+    assert model.predict_proba(X)[:, 1].sum() > 0.65 * 150
+
+
+@pytest.mark.parametrize("case", ["mild imbalance", "tiny tolerance", "no signal"])
+def test_takes_all_rows_after_little_work_where_no_sample_will_do(case):
+    rows = []
+
+    class Counting(LogisticRegression):
+        def fit(self, X, y):
+            rows.append(len(y))
+            return super().fit(X, y)
+
+    X, y, _ = logistic_data(40_000, intercept=-2 if case == "mild imbalance" else -5.5)
+    X = X[::-1] if case == "no signal" else X
+    model = wrap(Counting(), tolerance=1e-5 if case == "tiny tolerance" else 0.002).fit(
+        X, y
+    )
+    assert (model.beta_, model.sampling_loss_) == (1, 0)
+    assert sum(rows) < 1.1 * len(y)
+    assert_allclose(
+        model.predict_proba(X), LogisticRegression().fit(X, y).predict_proba(X)
+    )
+
+
+def test_a_seed_repeats_it_and_a_refit_without_it_forgets_the_loss():
+    first, second = (wrap(**HEADLINE, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert_array_equal(first.sample_indices_, second.sample_indices_)
+    assert first.sampling_loss_ == pytest.approx(second.sampling_loss_)
+    assert not hasattr(
+        first.set_params(tolerance=None, self_check=False).fit(X, y), "sampling_loss_"
+    )
+
+
+def test_callbacks_hear_what_was_tried_and_chosen():
+    pytest.importorskip("sklearn.callback")
+    recorder = Recorder()
+    wrap(**HEADLINE).set_callbacks(recorder).fit(X, y)
+    assert "<trial at 1:2>" in recorder.events
+    assert any(event.startswith("<chose 1:") for event in recorder.events)
+
+
+def test_memory_follows_the_sample():
+    X, y = separable_data(2_000_000, 300, 0)
+    X = np.tile(X / [3, 1] + np.random.default_rng(0).standard_normal(X.shape), 5)
+    tracemalloc.start()
+    wrap(**HEADLINE, self_check=False).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 10
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"beta": 0.1}, {"sampling_strategy": 0.5}, {"sampler": RandomUnderSampler()}],
+    ids=str,
+)
+def test_a_second_size_is_refused(other, data):
+    with pytest.raises(ValueError, match="tolerance"):
+        wrap(tolerance=0.02, **other).fit(*data)
+
+
+def test_the_curve_passes_through_what_was_measured_and_inverts():
+    curve = LossCurve(10_000, 0.8).through(0.3, 100, 200)
+    assert curve.at(100) + curve.at(200) == pytest.approx(0.3)
+    assert curve.size_for(curve.at(700)) in (700, 701)
+    assert curve.at(10_000) == 0

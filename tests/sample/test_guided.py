@@ -1,0 +1,179 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from undercal._core.keep_rule import tempered_power
+from undercal._sample.guided import GuidedSampler, Pool, Scores
+from undercal._sample.sample import Part
+from undercal._sample.uniform import UniformSampler
+
+from ..helpers import Spy, excess_loss, logistic_data, three_class_data, wrap
+
+X, y, truth = logistic_data(100_000, intercept=-5.8)  # the pool is not every row
+X_new, _, truth_new = logistic_data(20_000, intercept=-5.8, seed=1)
+
+
+def guided(estimator=None, **options):
+    return wrap(
+        estimator, **{"sampler": "guided", "sampling_strategy": 0.25, **options}
+    )
+
+
+@pytest.mark.parametrize("size", [1, 20, 120, 215, 219])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rows_are_kept_at_the_rate_that_the_correction_uses(size, weighted):
+    rng = np.random.default_rng(0)
+    part = Part(np.repeat([0, 1], [220, 5]), np.array([220, 5]))
+    doubt = rng.beta(0.5, 3, 225)
+    weights = np.where(np.arange(225) % 50 == 30, 100.0, 1) if weighted else None
+    seen, pool = np.arange(20), np.arange(20, 220)
+    sampler = GuidedSampler(
+        part,
+        UniformSampler(part, weights),
+        Scores(lambda rows: np.column_stack([1 - doubt, doubt])[rows], 2),
+        {0: Pool() if weighted else Pool(pool, seen)},
+        pool_size=lambda n_wanted: 220,
+        pilot_mix=np.ones(2),
+        pilot=None,
+    )
+    kept, rates = np.zeros(225), np.zeros(225)
+    for _ in range(1500):
+        sample = sampler.draw(part, np.array([size, 5]), 2, rng)[1]
+        assert len(np.unique(sample.rows)) == size + 5
+        kept[sample.rows] += sample.weights(None) / 1500
+        rates[sample.rows] = sample.rates[:, 0]
+    # A row lands among the pilot's rows or in the pool, in proportion to their sizes.
+    overall = (
+        kept[pool] if weighted else (20 * kept[seen].mean() + 200 * kept[pool]) / 220
+    )
+    assert_allclose(overall, rates[pool], atol=0.12 if weighted else 0.05)
+    assert overall.mean() == pytest.approx(rates[pool].mean(), rel=0.05, abs=0.002)
+    assert rates.max() <= 1 + 1e-12
+
+
+def test_keeps_every_rare_row_the_requested_size_and_harder_rows():
+    model = guided(n_estimators=2).fit(X, y)
+    for rows in model.estimators_samples_:
+        assert np.all(np.diff(rows) > 0)
+        assert np.bincount(y[rows]).tolist() == [4 * y.sum(), y.sum()]
+        assert truth[rows][y[rows] == 0].mean() > 2 * truth[y == 0].mean()
+    assert model.beta_ == 4 * y.sum() / (1 - y).sum()
+
+
+@pytest.mark.parametrize(
+    "pilot",
+    [
+        DummyClassifier(),
+        DummyClassifier(strategy="stratified"),
+        DummyClassifier(strategy="constant", constant=1),
+        DummyClassifier(strategy="constant", constant=0),
+        DecisionTreeClassifier(),
+        KNeighborsClassifier(1),
+        LinearSVC(),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    "base",
+    [LogisticRegression(), HistGradientBoostingClassifier(max_depth=2, max_iter=60)],
+    ids=["logistic", "booster"],
+)
+def test_useless_and_overfitted_pilots_leave_probabilities_valid(base, pilot):
+    proba = guided(base, pilot=pilot).fit(X, y).predict_proba(X_new)
+    assert proba[:, 1].mean() == pytest.approx(truth_new.mean(), rel=0.1)
+    assert excess_loss(proba, truth_new) < 0.035
+
+
+def test_the_pilot_scores_rows_in_proportion_to_the_rare_class():
+    scored = []
+
+    class Counting(Spy):
+        def predict_proba(self, X):
+            scored.append(len(X))
+            return super().predict_proba(X)
+
+    guided(pilot=Counting(), self_check=False).fit(X, y)
+    # The pool, and the sample's other rows: the events, and as many of the pilot's own.
+    assert sum(scored) == 102 * y.sum()
+    assert max(scored) < 100 * y.sum()
+
+
+def test_a_pilot_gets_weights_only_if_it_takes_them(data):
+    weights = np.linspace(1, 2, len(data[1]))
+    pilot = guided(pilot=Spy()).fit(*data, weights)._model["folds"][0]["guide"]["pilot"]
+    assert_allclose(pilot["estimator"].weight_, weights[pilot["rows"]])
+    model = guided(pilot=KNeighborsClassifier(25)).fit(*data, weights)
+    assert model.predict_proba(data[0])[:, 1].mean() == pytest.approx(0.045, rel=0.2)
+
+
+def test_four_classes_keep_more_skill_than_a_uniform_sample():
+    def table(seed):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((60_000, 12))
+        truth = softmax(np.c_[np.zeros(len(X)), 2.5 * X[:, :3] - [7.5, 8, 8.5]], axis=1)
+        return X, (rng.random((len(X), 1)) > truth.cumsum(axis=1)).sum(axis=1), truth
+
+    X_test, _, truth = table(9)
+    losses = np.zeros(2)
+    for seed in range(3):
+        X, y, _ = table(seed)
+        on_all = excess_loss(
+            LogisticRegression().fit(X, y).predict_proba(X_test), truth
+        )
+        size = {"sampling_strategy": {0: 2000}, "self_check": False}
+        models = guided(correct_in="fit", **size), wrap(**size)
+        for index, model in enumerate(models):
+            losses[index] += (
+                excess_loss(model.fit(X, y).predict_proba(X_test), truth) - on_all
+            )
+            assert np.sum(y[model.sample_indices_] == 0) == 2000
+    assert losses[0] < 0.7 * losses[1]
+
+
+@pytest.mark.parametrize("correct_in", ["predict", "fit"])
+def test_every_thinned_class_is_guided_and_comes_out_right(correct_in):
+    X, y, truth = three_class_data(60_000)
+    model = guided(sampling_strategy=0.5, correct_in=correct_in).fit(X, y)
+    rows = model.sample_indices_
+    assert np.bincount(y[rows]).tolist() == [2 * np.sum(y == 2)] * 2 + [np.sum(y == 2)]
+    for code in (0, 1):
+        assert truth[rows][y[rows] == code, code].mean() < truth[y == code, code].mean()
+    # A linear base cannot learn the bend that the rates put into its log-odds.
+    assert (
+        excess_loss(model.predict_proba(X), truth)
+        < {"fit": 0.004, "predict": 0.012}[correct_in]
+    )
+
+
+def test_the_pilots_own_rows_are_weighed_when_it_is_tempered():
+    """The pilot is sound at any class weight, so weights must not change its power."""
+    plain, weighted = (
+        guided().fit(X, y, weights)._model["folds"][0]["guide"]["rules"][0]["power"]
+        for weights in (None, np.where(y, 2.0, 1))
+    )
+    assert plain == pytest.approx(0.75, abs=0.03)
+    assert weighted == pytest.approx(0.75, abs=0.03)
+
+
+def test_tempering_heeds_the_weights_of_the_pool():
+    doubt = np.repeat([0.1, 0.99], [900, 100])
+    assert tempered_power(doubt, None, 1.0) < 0.5
+    assert tempered_power(doubt, np.repeat([1, 0.01], [900, 100]), 1.0) == 0.75
+
+
+def test_the_pilots_keep_rate_is_recorded():
+    pilot = guided().fit(X, y)._model["folds"][0]["guide"]["pilot"]
+    assert_allclose(pilot["rates"], [y.sum() / (1 - y).sum(), 1])
+
+
+def test_members_start_apart_and_so_share_few_rows():
+    first, second = guided(n_estimators=2).fit(X, y).estimators_samples_
+    shared = np.intersect1d(first[y[first] == 0], second[y[second] == 0])
+    assert len(shared) < 0.4 * np.sum(y[first] == 0)

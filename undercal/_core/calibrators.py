@@ -1,0 +1,214 @@
+"""Calibrators on the log-odds scale, fitted to held-out scores.
+
+Every method starts with the sigmoid: a linear function of the base's log-odds and of
+the formula's shift. "spline" and "isotonic" then bend its output with a monotone
+curve. A fitted calibrator is plain numbers, so that saved models need no class of ours.
+"""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+from scipy.interpolate import BSpline
+from scipy.special import expit, log_expit
+from sklearn.isotonic import IsotonicRegression
+
+from .._data.labels import rarest
+from .._data.types import Floats, Ints, Mask
+from .chances import proportional_chances, systematic
+from .correction import against_rest, normalise
+from .logistic import fit_logistic
+
+METHODS = ("sigmoid", "spline", "isotonic")
+
+# Added to probabilities before the log, since trees return exact 0 and 1.
+EPSILONS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-9)
+# Pull towards the plain formula, worth about one row: it decides only where the
+# held-out rows cannot, as when the classes are separable.
+_RIDGE = 1.0
+_SPLINE_PIECES = 6
+_SPLINE_STIFFNESS = 10.0
+# A curve is fitted to at most this many rows without the event, or so many per event.
+_ENOUGH_ROWS = 20_000
+_ENOUGH_PER_EVENT = 8
+
+
+class Curve(TypedDict):
+    """The calibration of one class against the rest."""
+
+    epsilon: float | None  # None where the base's logs are taken as they are
+    coef: Floats  # intercept, slope of the base's log-odds, slope of the shift
+    knots: Floats  # the sigmoid's log-odds at which `values` apply
+    values: Floats  # spline: log-odds to add; isotonic: probabilities
+    blend: float  # isotonic: the sigmoid's share of the result
+
+
+class Calibrator(TypedDict):
+    """One curve for two classes, otherwise one per class."""
+
+    method: str
+    columns: list[int]
+    curves: list[Curve]
+
+
+def fit_calibrator(
+    method: str,
+    logs: Floats,
+    rates: Floats,
+    codes: Ints,
+    weights: Floats,
+    *,
+    margins: bool = False,
+    smooth: bool = True,
+) -> Calibrator:
+    """Fit to (n, k) held-out logs, given the (n, k) rates that the formula would undo.
+
+    `margins` come in any unit. With `smooth`, an epsilon is chosen too.
+    """
+    used = weights > 0
+    logs, rates, codes, weights = logs[used], rates[used], codes[used], weights[used]
+    n_classes = logs.shape[1]
+    rare = rarest(np.bincount(codes, weights, n_classes))
+    columns = [rare] if n_classes == 2 else list(range(n_classes))
+    epsilons = EPSILONS if smooth and not margins else (None,)
+    scores = np.add(*_features(logs, rates, epsilons[-1]))
+    curves = []
+    for column in columns:
+        # Count in rows of the class, so that the scale of the weights is immaterial.
+        scaled = weights / weights[codes == column].mean()
+        rows, scaled = _thin(scores[:, column], codes == column, scaled)
+        target = (codes[rows] == column).astype(np.float64)
+        curve, log_odds = _fit_sigmoid(
+            logs[rows], rates[rows], column, target, scaled, epsilons, margins
+        )
+        if method == "spline":
+            curve["knots"], curve["values"] = _fit_spline(log_odds, target, scaled)
+        elif method == "isotonic":
+            steps = IsotonicRegression().fit(log_odds, target, sample_weight=scaled)
+            curve["knots"], curve["values"] = steps.X_thresholds_, steps.y_thresholds_
+            # Steps alone tie rows and reach exact 0, which one event makes infinitely
+            # wrong. The sigmoid's share fades as events accumulate.
+            curve["blend"] = float(1 / np.sqrt(target.sum()))
+        curves.append(curve)
+    return Calibrator(method=method, columns=columns, curves=curves)
+
+
+def calibrate(calibrator: Calibrator, logs: Floats, rates: Floats) -> Floats:
+    """Return (n, k) log-probabilities for the logs of one fold's members."""
+    epsilons = {curve["epsilon"] for curve in calibrator["curves"]}
+    features = {epsilon: _features(logs, rates, epsilon) for epsilon in epsilons}
+    log_odds = np.empty(logs.shape)
+    for column, curve in zip(calibrator["columns"], calibrator["curves"], strict=True):
+        raw, shift = features[curve["epsilon"]]
+        intercept, slope, shift_slope = curve["coef"]
+        z = intercept + slope * raw[:, column] + shift_slope * shift[:, column]
+        if calibrator["method"] == "spline":
+            z += np.interp(z, curve["knots"], curve["values"])
+        elif calibrator["method"] == "isotonic":
+            z = _blend(curve, z)
+        log_odds[:, column] = z
+    if logs.shape[1] > 2:
+        return normalise(log_expit(log_odds))
+    log_odds[:, 1 - column] = -z
+    return log_expit(log_odds)
+
+
+def _features(
+    logs: Floats, rates: Floats, epsilon: float | None
+) -> tuple[Floats, Floats]:
+    if epsilon is not None:
+        logs = np.log(np.exp(logs) + epsilon)
+    return against_rest(logs, rates)
+
+
+def _thin(scores: Floats, is_event: Mask, weights: Floats) -> tuple[Ints, Floats]:
+    """Keep the events, and weighted other rows where events are dense among them."""
+    events, others = np.flatnonzero(is_event), np.flatnonzero(~is_event)
+    size = max(_ENOUGH_ROWS, _ENOUGH_PER_EVENT * len(events))
+    if len(others) <= size:
+        return np.arange(len(scores)), weights
+    others = others[np.argsort(-scores[others], kind="stable")]
+    events_above = np.searchsorted(np.sort(-scores[events]), -scores[others], "right")
+    odds_above = (events_above + 1) / np.cumsum(weights[others])
+    chances = proportional_chances(weights[others] * odds_above, size)
+    picked = systematic(chances, 0.5)  # in order of score, so it adds next to no noise
+    boosted = weights[others[picked]] / chances[picked]
+    return np.r_[events, others[picked]], np.r_[weights[events], boosted]
+
+
+def _fit_sigmoid(
+    logs: Floats,
+    rates: Floats,
+    column: int,
+    target: Floats,
+    weights: Floats,
+    epsilons: Sequence[float | None],
+    margins: bool,
+) -> tuple[Curve, Floats]:
+    """Fit each epsilon; return the best curve, and the log-odds that it gives."""
+    fits = []
+    change = None
+    for epsilon in epsilons:
+        raw, shift = (part[:, column] for part in _features(logs, rates, epsilon))
+        # Margins come in any unit and at any level; log-odds are right as they are.
+        unit = (raw.std() or 1.0) if margins else 1.0
+        centre = np.median(raw) if margins else 0.0
+        design = np.stack([np.ones(len(raw)), (raw - centre) / unit, shift])
+        formula = np.array([0.0, 1, 1])
+        change, loss = fit_logistic(
+            design,
+            target,
+            weights,
+            offset=formula @ design,
+            penalty=_RIDGE * np.diag([1e-6, 1, 1]),
+            lower=np.array([-np.inf, -1, -1]),  # no slope turns negative
+            start=change,
+        )
+        intercept, slope, shift_slope = formula + change
+        coef = np.array([intercept - slope * centre / unit, slope / unit, shift_slope])
+        fits.append((loss, epsilon, coef, (formula + change) @ design))
+    _, epsilon, coef, log_odds = min(fits, key=lambda fit: fit[0])
+    empty = np.empty(0)
+    curve = Curve(epsilon=epsilon, coef=coef, knots=empty, values=empty, blend=0.0)
+    return curve, log_odds
+
+
+def _fit_spline(z: Floats, target: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Tabulate a smooth g for which ``z + g(z)`` rises and fits best.
+
+    The slope of g is a quadratic spline whose coefficients are at least -1. Knots
+    follow the events, as that is where the rows say anything about the curve.
+    """
+    events = z[target == 1]
+    inner = np.quantile(events, np.linspace(0, 1, _SPLINE_PIECES + 1))
+    low = np.quantile(z, 0.05)
+    knots = np.unique(np.r_[min(low, inner[0]), inner[1:]].round(6))
+    if len(knots) < 2:
+        return knots, np.zeros(1)
+    n_slopes = len(knots) + 1
+    padded = np.r_[knots[0], knots[0], knots, knots[-1], knots[-1]]
+    ramps = BSpline(padded, np.eye(n_slopes), 2).antiderivative()
+
+    def basis(points: Floats) -> Floats:
+        inside = np.clip(points, knots[0], knots[-1])
+        return np.vstack([np.ones(len(points)), ramps(inside).T])
+
+    bends = np.diff(np.eye(n_slopes), axis=0)
+    penalty = np.diag(np.r_[1e-6, np.full(n_slopes, _RIDGE)])
+    penalty[1:, 1:] += _SPLINE_STIFFNESS * bends.T @ bends
+    # A slope of exactly 0 would tie rows that the base tells apart.
+    lower = np.r_[-np.inf, np.full(n_slopes, -0.99)]
+    coef, _ = fit_logistic(
+        basis(z), target, weights, offset=z, penalty=penalty, lower=lower
+    )
+    grid = np.interp(np.linspace(0, len(knots) - 1, 200), range(len(knots)), knots)
+    return grid, coef @ basis(grid)
+
+
+def _blend(curve: Curve, z: Floats) -> Floats:
+    """Return the log-odds of the isotonic steps mixed with the sigmoid."""
+    steps, share = np.interp(z, curve["knots"], curve["values"]), curve["blend"]
+    z = np.clip(z, -700, 700)  # beyond this, expit underflows to 0
+    event = (1 - share) * steps + share * expit(z)
+    other = (1 - share) * (1 - steps) + share * expit(-z)
+    return np.log(event) - np.log(other)

@@ -1,0 +1,155 @@
+"""Tests of calibration that stay valid when the events were trained on.
+
+Each returns a finding only where it is both large and beyond chance. The derivations
+are in docs/methods.md.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from .._data.types import Floats, Ints, Mask
+from .correction import reweight, to_logs
+from .logistic import fit_level, fit_logistic
+
+FAR_OFF = 1.5  # a level that is off by this factor is worth a warning
+_Z = 2.33  # one-sided 99%
+_Z_STRICT = 3.5  # for tests that look both ways, or at noisy statistics
+_TOO_FEW = 30  # for a normal confidence bound
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Rows with their probabilities, weighted to stand for a larger set."""
+
+    proba: Floats
+    codes: Ints
+    weights: Floats
+
+    def __add__(self, other: "Scored") -> "Scored":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Scored(*map(np.concatenate, pairs))
+
+    def only(self, mask: Mask) -> "Scored":
+        return Scored(self.proba[mask], self.codes[mask], self.weights[mask])
+
+    def times(self, factors: Floats) -> "Scored":
+        return Scored(reweight(self.proba, factors), self.codes, self.weights)
+
+
+class Level(NamedTuple):
+    """A class whose probabilities seem `factor` times what they should be."""
+
+    column: int
+    factor: float
+    is_certain: bool
+
+
+class Slope(NamedTuple):
+    estimate: float
+    error: float  # the half-width of a strict confidence interval
+
+
+def excess_log_odds(rows: Scored, usual: int) -> Floats:
+    """Return by how much each class's log-odds against the usual one are too high."""
+    level = fit_level(to_logs(rows.proba + 1e-12), rows.codes, rows.weights)
+    return level[usual] - level
+
+
+def level_on_training_rows(rows: Scored, usual: int) -> Level | None:
+    """Compare odds with the class shares, on rows that the model was trained on."""
+    n_classes = rows.proba.shape[1]
+    misses = rows.weights[:, None] * (rows.proba - np.eye(n_classes)[rows.codes])
+    is_certain = np.abs(misses.sum(axis=0)) > _Z_STRICT * np.sqrt(
+        (misses**2).sum(axis=0)
+    )
+    if not is_certain.any():
+        return None
+    excess = excess_log_odds(rows, usual)
+    column = int(np.argmax(np.abs(excess)))
+    if abs(excess[column]) < np.log(FAR_OFF):
+        return None
+    return Level(column, float(np.exp(excess[column])), True)
+
+
+def over_prediction(
+    unseen: Scored, usual: int, prior: Floats, counts: Ints
+) -> Level | None:
+    """Compare the mean over unseen rows of the usual class with its ceiling.
+
+    If p is calibrated, that mean is E[p(1 - p)] / (1 - prior), and by Jensen's
+    inequality at most the prior.
+    """
+    rows = unseen.only(unseen.codes == usual)
+    if len(rows.codes) < _TOO_FEW:
+        return None
+    ceiling = prior * (1 - prior) / prior[usual]
+    # The prior is an estimate too, and a loose one where a class has few rows.
+    doubt = _Z * FAR_OFF * ceiling / np.sqrt(counts)
+    ceiling[usual] = np.inf
+    share = (rows.weights / rows.weights.sum())[:, None]
+    mean = (share * rows.proba).sum(axis=0)
+    margin = _Z * np.sqrt(((share * (rows.proba - mean)) ** 2).sum(axis=0))
+    lower = (mean - np.hypot(margin, doubt)) / ceiling
+    column = int(np.argmax(lower if lower.max() > FAR_OFF else mean / ceiling))
+    factor = float(mean[column] / ceiling[column])
+    return Level(column, factor, lower[column] > FAR_OFF) if factor > FAR_OFF else None
+
+
+def under_prediction(rows: Scored, usual: int, counts: Ints) -> Level | None:
+    """Compare the predicted number of events with the true one, over the whole table.
+
+    Training raises the events' own probabilities, so a total that is too low even so
+    is telling. But a few unscored majority rows might hold what is missing, so the
+    finding is certain only if rows that score like the events are too scarce as well.
+    """
+    observed = np.bincount(rows.codes, rows.weights, len(counts))
+    parts = rows.weights[:, None] * rows.proba / np.maximum(observed, 1e-300)
+    # One majority row that stands for many must not talk the suspicion away.
+    trimmed = parts.sum(axis=0) - parts[rows.codes == usual].max(axis=0, initial=0)
+    trimmed[usual] = np.inf
+    column = int(np.argmin(trimmed))
+    ratio, limit = parts[:, column].sum(), 1 / FAR_OFF / (1 + _Z / np.sqrt(counts[column]))
+    if trimmed[column] > limit:
+        return None
+    events, others = (rows.only(rows.codes == code) for code in (column, usual))
+    is_certain = False
+    for cut in np.quantile(events.proba[:, column], [0.1, 0.2, 0.35, 0.5]):
+        high = events.only(events.proba[:, column] >= cut)
+        # At odds of 1 to m, each event has m rows of the usual class beside it.
+        implied = high.weights * high.proba[:, usual] / (high.proba[:, column] + 1e-12)
+        found = others.weights[others.proba[:, column] >= cut]
+        least = implied.sum() - _Z * np.sqrt(implied @ implied)
+        most = found.sum() + _Z * np.sqrt(found @ found) + _Z**2 * others.weights.max()
+        is_certain |= bool(least > FAR_OFF * most)
+    return Level(column, float(ratio), is_certain and ratio <= limit)
+
+
+def calibration_slope(rows: Scored, column: int, usual: int) -> Slope | None:
+    """Regress one class against the usual one on the log-odds, with equal weight."""
+    rows = rows.only(np.isin(rows.codes, (column, usual)) & (rows.weights > 0))
+    target = (rows.codes == column).astype(np.float64)
+    sizes = np.array([len(target) - target.sum(), target.sum()])
+    if sizes.min() < _TOO_FEW / 2:
+        return None
+    totals = np.bincount(rows.codes == column, rows.weights)
+    weights = rows.weights * (sizes.min() / totals)[target.astype(int)]
+    z = np.subtract(*to_logs(rows.proba[:, [column, usual]] + 1e-300).T)
+    middle = np.mean([np.median(z[target == each]) for each in (0, 1)])
+    z = np.clip(z - middle, -8, 8)  # or a tree's exact 0 and 1 would decide it all
+    if z.std() < 1e-9:
+        return None
+    design = np.stack([np.ones(len(z)), z / z.std()])
+    penalty = np.diag([1e-6, 1e-2])
+    coef, _ = fit_logistic(
+        design, target, weights, offset=0.0, penalty=penalty, lower=np.full(2, -np.inf)
+    )
+    proba = expit(coef @ design)
+    inverse = np.linalg.inv(
+        (design * weights * proba * (1 - proba)) @ design.T + penalty
+    )
+    pull = inverse[1] @ (design * weights * (target - proba))
+    error = np.sqrt(max(pull @ pull, inverse[1, 1] / 4))
+    return Slope(float(coef[1] / z.std()), float(_Z_STRICT * error / z.std()))

@@ -1,0 +1,1 @@
+"""Read and check input: containers, labels, numbers and rates."""

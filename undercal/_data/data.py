@@ -1,0 +1,85 @@
+"""The rows given to `fit`, checked once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .labels import Labels, is_standard, read_labels
+from .numbers import check_shares
+from .rows import count_rows, refuse_lazy
+from .types import Classes, Floats, Ints, Table
+
+
+@dataclass(frozen=True)
+class Data:
+    """Features, labels, and how many rows of the population each row stands for."""
+
+    X: Table
+    labels: Labels
+    weights: Floats | None = None  # those that the user gave the classifier
+    upstream: Floats | None = None  # (n, k): the rates at which the rows were thinned
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.labels.codes)
+
+    @cached_property
+    def population_weights(self) -> Floats | None:
+        """The weights that undo upstream thinning too."""
+        if self.upstream is None:
+            return self.weights
+        given = 1.0 if self.weights is None else self.weights
+        return given / own_rates(self.upstream, self.labels.codes)
+
+    @cached_property
+    def prior(self) -> Floats:
+        """The class shares in the population."""
+        return self.labels.shares(self.population_weights)
+
+    @cached_property
+    def mix(self) -> Floats:
+        """The class shares among the rows as given."""
+        return self.prior if self.upstream is None else self.labels.shares(self.weights)
+
+
+def read_rows(X: Table, y: Table) -> Labels:
+    """Read the labels, and make sure that X has a row for each."""
+    refuse_lazy(X, "X")
+    labels = read_labels(y)
+    n_rows = count_rows(X)
+    if n_rows != len(labels.codes):
+        has = "no rows to index" if n_rows is None else f"{n_rows} rows"
+        raise ValueError(
+            "X and y have inconsistent numbers of samples: X "
+            f"({type(X).__name__}) has {has}, and y has {len(labels.codes)} "
+            "labels. Their lengths must match."
+        )
+    return labels
+
+
+def read_row_rates(
+    values: ArrayLike, n_rows: int, classes: Classes, name: str
+) -> Floats:
+    """Return (n, k) keep rates from one per row, or one per row and class."""
+    rates = check_shares(values, name)
+    if rates.shape == (n_rows, len(classes)):
+        return rates
+    if rates.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must have one rate per row, shape ({n_rows},), or one per row and "
+            f"class, shape ({n_rows}, {len(classes)}); got shape {rates.shape}."
+        )
+    if not is_standard(classes):
+        raise ValueError(
+            f"A 1-D {name} is the negative class's rate, and needs 0/1, -1/1 or "
+            f"boolean labels; got {classes.tolist()}. After thinning, counts no longer "
+            "tell which class is rare, so give one column per class, in that order."
+        )
+    return np.column_stack([rates, np.ones(n_rows)])
+
+
+def own_rates(rates: Floats, codes: Ints) -> Floats:
+    """Pick each row's rate for its own class, from k rates or from k for each row."""
+    return rates[codes] if rates.ndim == 1 else rates[np.arange(len(codes)), codes]

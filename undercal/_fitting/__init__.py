@@ -1,0 +1,1 @@
+"""The steps of `fit`, and its checks."""

@@ -1,0 +1,182 @@
+"""Sample and train batch by batch."""
+
+from collections.abc import Mapping
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.sizes import kept_shares
+from .._data.data import Data, read_row_rates, read_rows
+from .._data.labels import among, check_classes, class_totals, read_labels
+from .._data.numbers import check_weights
+from .._data.rows import as_indexable, take_rows
+from .._data.types import Arguments, Classes, Estimator, Floats, Shares, Table
+from .._fitted.model import Fold, Model, make_member, make_model
+from .._sample.draws import draw_rows, new_seed
+from .._wrapped.arguments import per_row_keys, takes_weights
+from .._wrapped.traits import fit_arguments, seeded_copy
+from .options import Options
+from .runner import Runner
+
+_ROUNDING = 0.05  # a rate that fit drew differs this much at most from the beta asked
+
+
+class Stream(TypedDict):
+    """What `partial_fit` carries from call to call. It is saved with the model."""
+
+    totals: Floats  # each class's weight in the population so far
+    usual: int  # the class that a bare beta thins
+    n_batches: int
+
+
+def start_stream(data: Data) -> Stream:
+    """Return the state after the first rows."""
+    labels, weights = data.labels, data.population_weights
+    totals = labels.counts.astype(np.float64)
+    if weights is not None:
+        totals = class_totals(labels.codes, weights, len(totals))
+    return Stream(totals=totals, usual=int(labels.counts.argmax()), n_batches=1)
+
+
+def infer_stream(model: Model, prior: Floats) -> Stream:
+    """Return the state of a model that was saved in format 1, without any."""
+    member = model["folds"][0]["members"][0]
+    n_rows = np.size(member["rows"]) / (prior @ member["rates"])
+    return Stream(totals=prior * n_rows, usual=int(prior.argmax()), n_batches=1)
+
+
+def read_batch(
+    X: Table,
+    y: Table,
+    classes: ArrayLike | None,
+    known: Classes | None,
+    params: Arguments,
+    sample_beta: ArrayLike | None,
+) -> Data:
+    """Read a batch, in which classes may be absent."""
+    if classes is not None:
+        given = read_labels(classes, "classes").classes
+        check_classes(given, "classes")
+        if known is not None and given.tolist() != known.tolist():
+            raise ValueError(
+                f"classes={given.tolist()} is not the same as on the last call to "
+                f"partial_fit, {known.tolist()}. Leave it out after the first."
+            )
+        known = given if known is None else known
+    if known is None:
+        raise ValueError(
+            "classes must be passed on the first call to partial_fit, since a batch "
+            "may lack the rare class."
+        )
+    X = as_indexable(X)
+    labels = among(read_rows(X, y), known, "The batch")
+    n_rows, weights = len(labels.codes), params.get("sample_weight")
+    return Data(
+        X,
+        labels,
+        None if weights is None else check_weights(weights, n_rows),
+        None
+        if sample_beta is None
+        else read_row_rates(sample_beta, n_rows, known, "sample_beta"),
+    )
+
+
+def learn_batch(
+    before: tuple[Model, Stream] | None,
+    estimator: Estimator,
+    options: Options,
+    data: Data,
+    params: Arguments,
+    runner: Runner,
+) -> tuple[Model, Stream]:
+    """Update the members in place, or make them from `estimator` if there are none."""
+    beta, stream = _check_streaming(options), start_stream(data)
+    classes = data.labels.classes
+    if before:
+        model, last = before
+        stream = Stream(
+            totals=last["totals"] + stream["totals"],
+            usual=last["usual"],
+            n_batches=last["n_batches"] + 1,
+        )
+    named = (
+        beta if isinstance(beta, Mapping) else {classes.tolist()[stream["usual"]]: beta}
+    )
+    rates = kept_shares(classes, named)
+
+    if before:
+        fold = model["folds"][0]
+        if fold["guide"] or model["calibrator"]:
+            raise ValueError(
+                "This model was fitted with a pilot or a calibrator, which partial_fit "
+                "cannot update. Clone it first, or use fit."
+            )
+        correction, bases = (
+            fold["correction"],
+            [each["estimator"] for each in fold["members"]],
+        )
+        if np.allclose(rates, correction, rtol=_ROUNDING, atol=0):
+            rates = correction
+    else:
+        correction = np.ones(len(classes)) if options.correct_in == "fit" else rates
+        bases = [
+            seeded_copy(estimator, seed) for seed in runner.seeds(options.n_estimators)
+        ]
+
+    rng = np.random.default_rng([new_seed(runner.rng), stream["n_batches"]])
+    for base in bases:
+        _teach(base, data, params, rates, correction, rng)
+    members = [make_member(base, classes, rates, None, data.n_rows) for base in bases]
+    return make_model(
+        [Fold(members=members, correction=correction, guide=None)]
+    ), stream
+
+
+def _check_streaming(options: Options) -> Shares:
+    """Refuse options that need all rows at once; return beta."""
+    if options.beta is None:
+        raise ValueError(
+            "partial_fit needs beta, the share of majority rows to keep: a ratio or a "
+            "tolerance would give each batch another share. Set beta=0.01, say."
+        )
+    if options.sampler != "uniform" or options.calibration is not None:
+        raise ValueError(
+            "partial_fit works with sampler='uniform' and calibration=None only, since "
+            "a pilot or a calibrator needs all rows at once. Use fit."
+        )
+    return options.beta
+
+
+def _teach(
+    base: Estimator,
+    data: Data,
+    params: Arguments,
+    rates: Floats,
+    correction: Floats,
+    rng: np.random.Generator,
+) -> None:
+    """Draw at `rates`, and weight the rows as if they were drawn at `correction`."""
+    labels = data.labels
+    needs_weights = data.upstream is not None or (rates != correction).any()
+    if needs_weights and not takes_weights(base, "partial_fit"):
+        raise ValueError(
+            "correct_in='fit', sample_beta and a change of beta each need weights, and "
+            f"{type(base).__name__}.partial_fit takes no sample_weight."
+        )
+    # Rounding at random keeps the rate exact, however small the batch.
+    sizes = np.floor(labels.counts * rates + rng.random()).astype(np.intp)
+    (rows,) = draw_rows(labels.codes, np.minimum(sizes, labels.counts), rng)
+    cut = per_row_keys(params, data.n_rows)
+    if not len(rows):
+        return
+    params = params | {key: take_rows(params[key], rows) for key in cut}
+    if needs_weights:
+        given, factors = (
+            data.population_weights,
+            (correction / rates)[labels.codes[rows]],
+        )
+        params["sample_weight"] = factors if given is None else factors * given[rows]
+    if "classes" in fit_arguments(base, "partial_fit"):
+        params["classes"] = labels.classes
+    base.partial_fit(take_rows(data.X, rows), labels.take(rows), **params)

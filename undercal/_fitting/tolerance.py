@@ -1,0 +1,168 @@
+"""Find the smallest sample whose estimated loss of skill is within a tolerance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._core import skill
+from .._core.calibrators import calibrate, fit_calibrator
+from .._core.correction import to_logs, to_proba
+from .._core.evidence import Scored
+from .._core.logistic import fit_level
+from .._data.data import Data, own_rates
+from .._data.labels import rarest
+from .._data.types import Floats, Ints
+from .._fitted.model import Fold
+from .._sample.draws import draw_in_proportion
+from .._sample.sample import Part, Sample
+from .._sample.uniform import UniformSampler
+from .calibration import score_rows
+from .learner import Learner
+from .runner import Runner
+from .samplers import Samplers
+
+_SMALLEST = 250  # rows of a class; a smaller trial would save nothing and tell little
+# How fast the loss falls with the size. In theory 1; less, as rare regions fill up late.
+_POWER = {"guided": 0.85, "uniform": 0.7}
+_AIM = 0.85  # of the tolerance, so that one more fit is usually the last
+# Trees differ between any two fits, even on all rows, and that part is no loss. It is
+# most of the disagreement between large fits, so theirs counts for this share only.
+_LATER_SHARE = 0.6
+# Shares of all rows that the first two trials, and all trials, may take.
+_FIRST_BUDGET, _BUDGET = 0.4, 0.7
+_PROBE_ROWS, _PROBE_EVENTS, _PROBE_GROWTH = 2000, 300, 10
+
+
+@dataclass(frozen=True)
+class Found:
+    """The shares to keep, what they cost, and the trial fit on them, if there is one."""
+
+    shares: Floats
+    loss: float
+    fitted: tuple[Fold, Sample] | None
+
+
+def find_size(
+    tolerance: float,
+    whole: Part,
+    learner: Learner,
+    samplers: Samplers,
+    runner: Runner,
+    calibrated: bool,
+) -> Found:
+    """Fit at 1:1 and 1:2, and then at the size that their disagreement calls for."""
+    counts, data = whole.counts, learner.data
+    seeds = runner.seeds(1)  # the base's own randomness is no loss, so it is held fixed
+    draft = learner.base.as_draft()
+    scout = replace(learner, base=draft) if draft else learner
+
+    def cost(*sizes: int) -> float:
+        return sum(np.minimum(counts, size).sum() for size in sizes) / data.n_rows
+
+    def fit(size: int, by: Learner) -> tuple[Fold, Sample]:
+        samples = samplers.draw([whole], [np.minimum(counts, size)], 1)
+        return by.fit(f"trial at {_ratio(size, counts)}", samples, seeds, runner)[0]
+
+    tried = [max(int(counts.min()), _SMALLEST)]
+    size = 2 * tried[0]
+    if cost(*tried, size) > _FIRST_BUDGET:
+        return _all_rows(counts, runner, "two trials would cost nearly as much")
+    probe, before = Probe.around(
+        fit(tried[0], scout)[0], whole, data, calibrated, runner.rng
+    )
+    power = _POWER["guided" if samplers.pilot else "uniform"]
+    curve = skill.LossCurve(int(counts.max()), power)
+
+    while cost(*tried, size) <= _BUDGET:
+        is_second = len(tried) == 1
+        fitted = fit(size, scout if is_second else learner)
+        after = probe.score(fitted[0])
+        apart, off_level = skill.compare(before, after, data.prior)
+        loss = curve.through(apart, tried[-1], size).at(size)
+        if not is_second:
+            loss = max(_LATER_SHARE * loss, min(loss, curve.at(size)))
+        loss = loss if calibrated else max(loss, off_level)
+        title = f"{_ratio(size, counts)} ({len(fitted[1].rows):,} rows)"
+        verdict = f"loses about {loss:.1%} of the skill"
+        if loss <= tolerance and not (is_second and draft):
+            runner.log(f"chose {title}, which {verdict}", announce=True)
+            return Found(fitted[1].shares, loss, fitted)
+        runner.log(f"{title} {verdict}")
+        curve, before = curve.through(loss, size), after
+        tried.append(size)
+        least = tried[0] if is_second else int(1.5 * size)
+        size = max(curve.size_for(_AIM * tolerance), least)
+    return _all_rows(counts, runner, "a sample within the tolerance would save little")
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A few thousand rows that stand for the table, on which fits are compared."""
+
+    data: Data
+    rows: Ints
+    weights: Floats
+    calibrated: bool  # calibration will set the level, so a fit's own is immaterial
+
+    @classmethod
+    def around(
+        cls,
+        fold: Fold,
+        whole: Part,
+        data: Data,
+        calibrated: bool,
+        rng: np.random.Generator,
+    ) -> tuple["Probe", Scored]:
+        """Choose the rows with the help of a first fit; return its scores too."""
+        usual, rare = int(whole.counts.argmax()), rarest(whole.counts)
+        sampler = UniformSampler(whole, data.population_weights)
+        for size in (_PROBE_ROWS, _PROBE_GROWTH * _PROBE_ROWS):
+            limits = np.where(
+                np.arange(len(whole.counts)) == usual, size, _PROBE_EVENTS
+            )
+            (sample,) = sampler.draw(whole, np.minimum(whole.counts, limits), 1, rng)
+            codes = whole.codes[sample.rows]
+            weights = sample.weights(data.population_weights) / own_rates(
+                sample.shares, codes
+            )
+            probe = cls(data, sample.rows, weights, calibrated)
+            scored = probe.score(fold)
+            # Nearly separable classes meet in a few rows, which a small draw misses.
+            risk = scored.proba[:, rare]
+            if np.sum(risk[codes == usual] >= np.median(risk[codes == rare])) >= 8:
+                break
+        if size == _PROBE_ROWS:
+            return probe, scored
+        doubt = 1 - scored.proba[:, usual]
+        measure = np.where(codes == usual, weights * (doubt + data.prior[rare]), np.inf)
+        measure = np.minimum(measure, 1e3 * weights.max())
+        (kept,), chances = draw_in_proportion(
+            measure, _PROBE_ROWS + np.sum(codes != usual), 1, rng
+        )
+        probe = replace(
+            probe, rows=probe.rows[kept], weights=weights[kept] / chances[kept]
+        )
+        return probe, Scored(scored.proba[kept], codes[kept], probe.weights)
+
+    def score(self, fold: Fold) -> Scored:
+        """Return a fit's probabilities for the population."""
+        logs, rates = score_rows([fold], [self.rows], self.data.X, Runner())
+        codes = self.data.labels.codes[self.rows]
+        if fold["members"][0]["margins"]:
+            curve = fit_calibrator(
+                "sigmoid", logs, rates, codes, self.weights, margins=True
+            )
+            return Scored(to_proba(calibrate(curve, logs, rates)), codes, self.weights)
+        logs = logs - to_logs(rates)
+        if self.calibrated:
+            logs = logs + fit_level(logs, codes, self.weights)
+        return Scored(to_proba(logs), codes, self.weights)
+
+
+def _ratio(size: int, counts: Ints) -> str:
+    return f"1:{size / counts.min():,.1f}".removesuffix(".0")
+
+
+def _all_rows(counts: Ints, runner: Runner, reason: str) -> Found:
+    runner.log(f"chose all {counts.sum():,} rows, since {reason}", announce=True)
+    return Found(np.ones(len(counts)), 0.0, None)

@@ -1,0 +1,1 @@
+"""Choose rows, from arrays or from large tables."""

@@ -1,0 +1,225 @@
+"""What an adapter tells us of a classifier. The defaults suit one that we do not know."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from .._data.numbers import is_number
+from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
+
+# A pilot that we choose has this many trees, and a learning rate to match.
+PILOT_TREES = 12
+PILOT_RATE = 0.3
+# A draft learns no faster than this, and has no fewer trees.
+_DRAFT_RATE = 0.2
+_DRAFT_TREES = 25
+
+
+class Convention(NamedTuple):
+    """The arguments of `fit` by which a library takes validation sets."""
+
+    features: str
+    labels: str | None  # None: `features` holds (X, y) pairs
+    weights: str
+    offsets: str | None = None
+    listed: bool = True  # it takes several sets, so weights come in a list
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    """Rows on which a booster decides when to stop."""
+
+    X: Table
+    y: Table
+    codes: Ints
+    weights: Floats | None = None
+    offsets: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Balance:
+    """How equal the classes are among the rows that a classifier was trained on."""
+
+    mix: Floats  # each class's share of the weight
+    in_weight: bool
+    in_rows: bool
+
+
+class Adapter:
+    """A classifier, seen through what we know of its library."""
+
+    conventions: ClassVar[tuple[Convention, ...]] = ()
+    offset_argument: ClassVar[str | None] = None  # per-row log-odds to start from
+    resume_argument: ClassVar[str | None] = None  # an earlier model to continue
+    # Arguments of fit, beside validation sets, that a short pilot must not get.
+    stopping_arguments: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    @property
+    def params(self) -> Arguments:
+        if not hasattr(self.estimator, "get_params"):
+            return {}
+        return self.estimator.get_params(deep=False)
+
+    # Scores
+
+    def is_logistic(self) -> bool:
+        """Tell whether probabilities are the softmax of scores that we can rescale."""
+        return False
+
+    def takes_offsets(self) -> bool:
+        """Tell whether it can be trained with offsets, and then rescaled."""
+        return self.offset_argument is not None and self.is_logistic()
+
+    def raw_scores(self, X: Table) -> Floats | None:
+        """Return what may be its log-odds, or None if it shows none."""
+        method = getattr(self.estimator, "decision_function", None)
+        return None if method is None else method(X)
+
+    def rescale(self, slope: float, shift: Floats) -> None:
+        """Turn the fitted scores z into ``slope * z + shift``, in place.
+
+        `shift` has one value for two classes, otherwise one per class.
+        """
+        raise NotImplementedError
+
+    def add_to_scores(self, shift: Floats) -> None:
+        """Add a constant after training with offsets, which replace the intercept."""
+        self.rescale(1.0, shift)
+
+    # Continued training, for those with a resume_argument
+
+    def earlier_scores(self, earlier: object, X: Table) -> Floats:
+        """Return the log-odds of a model in any form that `resume_argument` takes."""
+        raise NotImplementedError
+
+    def prepend(self, earlier: object) -> None:
+        """Put the trees of an earlier model in front of the fitted ones, in place."""
+        raise NotImplementedError
+
+    # Training
+
+    def small_pilot(self) -> Estimator | None:
+        """Return a like classifier that is quick to fit and to score, if there is one."""
+        return None
+
+    def schedule(self) -> tuple[str, str] | None:
+        """Name the parameters that hold a booster's rounds and learning rate."""
+        return None
+
+    def draft(self) -> Arguments:
+        """Return settings that reach a like model in fewer, larger steps, if any do."""
+        names, params = self.schedule(), self.params
+        if names is None or not all(is_number(params.get(name)) for name in names):
+            return {}
+        rounds, rate = (params[name] for name in names)
+        factor = min(_DRAFT_RATE / rate, rounds / _DRAFT_TREES)
+        if factor < 1.5:
+            return {}
+        return dict(zip(names, (round(rounds / factor), rate * factor), strict=True))
+
+    def prepare(self, n_rows: int, has_validation: bool) -> None:
+        """Fix settings that would depend on the sample's size, not the table's."""
+
+    def validation_pairs(
+        self, convention: Convention, arguments: Arguments
+    ) -> list[tuple[Table, Table, object]]:
+        """Return the features, labels and weights of each validation set."""
+        features = arguments[convention.features]
+        labels = arguments.get(convention.labels or "")
+        if convention.labels is None:
+            single = isinstance(features, tuple) and not isinstance(features[0], tuple)
+            pairs = [features] if single else list(features)
+        elif convention.listed and all(
+            isinstance(each, tuple) for each in (features, labels)
+        ):
+            pairs = list(zip(features, labels or (), strict=True))
+        else:
+            pairs = [(features, labels)]
+        weights = arguments.get(convention.weights)
+        if not isinstance(weights, dict):  # LightGBM also takes {position: weights}
+            listed = weights is not None and convention.listed
+            weights = dict(enumerate(weights if listed else [weights]))
+        return [(X, y, weights.get(index)) for index, (X, y) in enumerate(pairs)]
+
+    def validation_arguments(
+        self,
+        convention: Convention,
+        sets: list[ValidationSet],
+        arguments: Arguments,
+        classes: Classes,
+    ) -> Arguments:
+        """Return the arguments that must change, for `fit` to get these sets."""
+        changed: Arguments = {}
+        given = self.validation_pairs(convention, arguments)
+        if any(each.X is not X for each, (X, _, _) in zip(sets, given, strict=True)):
+            if convention.labels is None:
+                changed[convention.features] = [(each.X, each.y) for each in sets]
+            elif isinstance(arguments[convention.features], tuple):
+                changed[convention.features] = tuple(each.X for each in sets)
+            else:
+                changed[convention.features] = sets[0].X
+        if any(each.weights is not None for each in sets):
+            weights = [
+                np.ones(len(each.codes)) if each.weights is None else each.weights
+                for each in sets
+            ]
+            changed[convention.weights] = weights if convention.listed else weights[0]
+        if convention.offsets and sets[0].offsets is not None:
+            changed[convention.offsets] = [each.offsets for each in sets]
+        return changed
+
+    # Explaining a fault
+
+    def rebalancing(self, balance: Balance) -> Iterator[str]:
+        """Name the parameters, peculiar to the library, that move the class balance."""
+        yield from ()
+
+    def balances_by_weight(self) -> bool:
+        """Tell whether automatic class weights allow for the sample weights."""
+        return False
+
+    def suffers_from_weights(self) -> bool:
+        """Tell whether very unequal weights cost it much of its skill."""
+        return False
+
+    def monotone_constraints(self) -> object:
+        """Return the constraints in a form that can be compared, or None."""
+        for name, value in self.params.items():
+            if name in ("monotone_constraints", "monotonic_cst"):
+                return active_constraints(value)
+        return None
+
+    # ONNX
+
+    def prepare_for_onnx(self) -> None:
+        """Make a private copy of the fitted classifier one that skl2onnx converts."""
+
+
+def active_constraints(value: Any) -> object:
+    """Return ``{feature: direction}`` without the zeros, or None if nothing is left."""
+    if isinstance(value, str):
+        value = [part.strip("()[] ") for part in value.split(",")]
+    pairs = value.items() if isinstance(value, dict) else enumerate(np.ravel(value))
+    active = {key: str(way) for key, way in pairs if str(way) not in ("0", "", "None")}
+    return active or None
+
+
+def register_classifier(kind: type, converter: object) -> None:
+    """Give skl2onnx one of onnxmltools' converters."""
+    from skl2onnx import update_registered_converter
+    from skl2onnx.common.shape_calculator import (
+        calculate_linear_classifier_output_shapes,
+    )
+
+    update_registered_converter(
+        kind,
+        f"{kind.__module__}.{kind.__name__}",
+        calculate_linear_classifier_output_shapes,
+        converter,
+        options={"nocl": [True, False], "zipmap": [True, False, "columns"]},
+    )

@@ -1,0 +1,31 @@
+"""One module for each library that we know, named after its top-level package.
+
+A module defines a subclass of `Adapter` as `ADAPTER`, and imports its library only
+inside methods. Nothing else needs to name it.
+"""
+
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+
+from ..adapter import Adapter, Convention
+
+
+@cache
+def _adapters() -> dict[str, type[Adapter]]:
+    names = [module.name for module in iter_modules(__path__)]
+    return {name: import_module(f"{__name__}.{name}").ADAPTER for name in names}
+
+
+def adapter_for(estimator: object) -> Adapter:
+    """Return the adapter of the library that `estimator`, or a parent class, is from."""
+    for kind in type(estimator).__mro__:
+        adapter = _adapters().get(kind.__module__.partition(".")[0])
+        if adapter:
+            return adapter(estimator)
+    return Adapter(estimator)
+
+
+def known_conventions() -> list[Convention]:
+    """List every way to pass validation sets; other libraries imitate these."""
+    return [each for adapter in _adapters().values() for each in adapter.conventions]

@@ -1,0 +1,193 @@
+"""LightGBM. Its models are edited in their text format."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..._data.types import Arguments, Classes, Estimator, Floats, Table
+from ..adapter import (
+    PILOT_RATE,
+    PILOT_TREES,
+    Adapter,
+    Balance,
+    Convention,
+    ValidationSet,
+    active_constraints,
+    register_classifier,
+)
+
+# The names under which LightGBM takes a parameter, in the order that it prefers.
+_ALIASES = {
+    "objective": "objective app loss application objective_type",
+    "boosting": "boosting boost boosting_type",
+    "frequency": "bagging_freq subsample_freq",
+    "positive": "pos_bagging_fraction pos_bagging pos_sub_row pos_subsample",
+    "negative": "neg_bagging_fraction neg_bagging neg_sub_row neg_subsample",
+    "unbalance": "is_unbalance unbalance unbalanced_sets",
+    "monotone": "monotone_constraints mc monotonic_cst monotone_constraint",
+    "rounds": "num_iterations n_iter nrounds max_iter num_tree num_round num_trees "
+    "num_rounds num_iteration num_boost_round",
+    "rate": "shrinkage_rate eta",
+    "stopping": "early_stopping_round early_stopping n_iter_no_change "
+    "early_stopping_rounds",
+}
+_SHIFTED = ("leaf_value", "internal_value", "leaf_const")
+_VALUES = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.M)
+
+
+class LightGBM(Adapter):
+    conventions = (
+        Convention("eval_set", None, "eval_sample_weight", "eval_init_score"),
+        Convention("eval_X", "eval_y", "eval_sample_weight", "eval_init_score"),
+    )
+    offset_argument = "init_score"
+    resume_argument = "init_model"
+    stopping_arguments = ("callbacks", "eval_names", "eval_metric", "eval_class_weight")
+
+    def is_logistic(self) -> bool:
+        return (
+            self._setting("objective")[1] in (None, "binary", "multiclass", "softmax")
+            and float(self.params.get("sigmoid", 1)) == 1
+            and not self._is_forest()
+        )
+
+    def raw_scores(self, X: Table) -> Floats:
+        return self.estimator.predict(X, raw_score=True)
+
+    def rescale(self, slope: float, shift: Floats) -> None:
+        booster = self.estimator.booster_
+        head, trees, tail = _split(booster)
+        # The first tree of each class takes the shift.
+        for index in range(len(shift) if slope == 1 else len(trees)):
+            added = shift[index] if index < len(shift) else 0.0
+            trees[index] = _rescale_tree(trees[index], slope, added)
+        _load(booster, head, trees, tail)
+
+    def earlier_scores(self, earlier: object, X: Table) -> Floats:
+        return _as_booster(earlier).predict(X, raw_score=True)
+
+    def prepend(self, earlier: object) -> None:
+        booster = self.estimator.booster_
+        head, trees, tail = _split(booster)
+        old = _split(_as_booster(earlier), rounds=None)[1]
+        _load(booster, head, old + trees, tail)
+        if booster.best_iteration > 0:
+            booster.best_iteration += len(old) // booster.num_model_per_iteration()
+            self.estimator._best_iteration = booster.best_iteration
+
+    def small_pilot(self) -> Estimator:
+        dropped = " ".join(_ALIASES[key] for key in ("rounds", "rate", "stopping"))
+        params = {k: v for k, v in self.params.items() if k not in dropped.split()}
+        params |= {"n_estimators": PILOT_TREES, "learning_rate": PILOT_RATE}
+        # Limits that suit all rows would leave a pilot's few rows without a split.
+        params["min_child_samples"] = min(params.get("min_child_samples", 20), 20)
+        return type(self.estimator)(**params)
+
+    def schedule(self) -> tuple[str, str] | None:
+        has_alias = any(self._setting(key)[0] for key in ("rounds", "rate"))
+        return (
+            None
+            if has_alias or self._is_forest()
+            else ("n_estimators", "learning_rate")
+        )
+
+    def validation_arguments(
+        self,
+        convention: Convention,
+        sets: list[ValidationSet],
+        arguments: Arguments,
+        classes: Classes,
+    ) -> Arguments:
+        changed = super().validation_arguments(convention, sets, arguments, classes)
+        is_encoded = classes.tolist() == list(range(len(classes)))
+        if convention.labels and not is_encoded and not _encodes_eval_y():
+            codes = tuple(each.codes.astype(np.int32) for each in sets)
+            several = isinstance(arguments["eval_X"], tuple)
+            changed["eval_y"] = codes if several else codes[0]
+        return changed
+
+    def rebalancing(self, balance: Balance) -> Iterator[str]:
+        name, value = self._setting("unbalance")
+        if str(value).lower() in ("true", "+") and not balance.in_rows:
+            yield name
+        shares = [self._setting(key) for key in ("positive", "negative")]
+        low, high = sorted((float(share or 1), name) for name, share in shares)
+        if int(self._setting("frequency")[1] or 0) > 0 and low[0] < high[0]:
+            yield low[1]
+
+    def suffers_from_weights(self) -> bool:
+        return self._is_forest()
+
+    def monotone_constraints(self) -> object:
+        return active_constraints(self._setting("monotone")[1])
+
+    def prepare_for_onnx(self) -> None:
+        from onnxmltools.convert.lightgbm.operator_converters.LightGbm import (
+            convert_lightgbm,
+        )
+
+        register_classifier(type(self.estimator), convert_lightgbm)
+
+    def _setting(self, key: str) -> tuple[str, Any]:
+        """Return the name under which a parameter is set, and its value."""
+        params = self.params
+        given = (name for name in _ALIASES[key].split() if params.get(name) is not None)
+        name = next(given, "")
+        return name, params.get(name)
+
+    def _is_forest(self) -> bool:
+        return self._setting("boosting")[1] in ("rf", "random_forest")
+
+
+def _as_booster(model: Any) -> Any:
+    import lightgbm
+
+    if isinstance(model, lightgbm.LGBMModel):
+        return model.booster_
+    if isinstance(model, lightgbm.Booster):
+        return model
+    return lightgbm.Booster(model_file=model)
+
+
+def _split(booster: Any, rounds: int | None = -1) -> tuple[str, list[str], str]:
+    """Cut the text of a model up; None rounds means those up to the best."""
+    body, tail = booster.model_to_string(num_iteration=rounds).split("end of trees", 1)
+    head, *trees = re.split(r"\nTree=\d+\n", body)
+    return head, [tree + "\n" for tree in trees], tail
+
+
+def _load(booster: Any, head: str, trees: list[str], tail: str) -> None:
+    texts = [f"Tree={index}\n{tree}" for index, tree in enumerate(trees)]
+    sizes = " ".join(str(len(text)) for text in texts)
+    head = re.sub(r"tree_sizes=.*", f"tree_sizes={sizes}", head)
+    booster.model_from_string(f"{head}\n{''.join(texts)}end of trees{tail}")
+
+
+def _rescale_tree(tree: str, slope: float, shift: float) -> str:
+    def rewrite(match: re.Match[str]) -> str:
+        added = shift if match[1] in _SHIFTED else 0.0
+        values = (repr(float(slope * float(old) + added)) for old in match[2].split())
+        return f"{match[1]}={' '.join(values)}"
+
+    return _VALUES.sub(rewrite, tree)
+
+
+@cache
+def _encodes_eval_y() -> bool:
+    """Find out by trying: version 4.7 takes eval_y for class numbers as it is."""
+    import lightgbm
+
+    X, y = np.zeros((4, 1)), np.array(["a", "b", "a", "b"])
+    try:
+        lightgbm.LGBMClassifier(n_estimators=1, verbose=-1).fit(
+            X, y, eval_X=X, eval_y=y
+        )
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+ADAPTER = LightGBM

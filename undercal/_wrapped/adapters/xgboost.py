@@ -1,0 +1,166 @@
+"""XGBoost. Its models are edited in their JSON format."""
+
+import json
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from ..._data.types import Estimator, Floats, Table
+from ..adapter import PILOT_RATE, PILOT_TREES, Adapter, Convention, register_classifier
+
+Json = dict[str, Any]
+
+
+class XGBoost(Adapter):
+    conventions = (
+        Convention("eval_set", None, "sample_weight_eval_set", "base_margin_eval_set"),
+    )
+    offset_argument = "base_margin"
+    resume_argument = "xgb_model"
+
+    def is_logistic(self) -> bool:
+        logistic = (
+            "binary:logistic",
+            "reg:logistic",
+            "multi:softprob",
+            "multi:softmax",
+        )
+        params = self.params
+        return (
+            params.get("objective") in logistic
+            and params.get("multi_strategy") != "multi_output_tree"
+        )
+
+    def takes_offsets(self) -> bool:
+        # One Newton step, as a forest takes, ends near where the offsets began.
+        return self.is_logistic() and not self.suffers_from_weights()
+
+    def raw_scores(self, X: Table) -> Floats:
+        return self.estimator.predict(X, output_margin=True)
+
+    def rescale(self, slope: float, shift: Floats) -> None:
+        model = _read(self.estimator.get_booster())
+        _rescale(model, slope, shift + (slope - 1) * _intercept(model, len(shift)))
+        self._load(model)
+
+    def add_to_scores(self, shift: Floats) -> None:
+        # Training ignored base_score in favour of the offsets, but prediction adds it.
+        model = _read(self.estimator.get_booster())
+        _rescale(model, 1.0, shift - _intercept(model, len(shift)))
+        self._load(model)
+
+    def earlier_scores(self, earlier: object, X: Table) -> Floats:
+        booster, missing = _as_booster(earlier), self.estimator.missing
+        return booster.inplace_predict(X, predict_type="margin", missing=missing)
+
+    def prepend(self, earlier: object) -> None:
+        model, old = _read(self.estimator.get_booster()), _read(_as_booster(earlier))
+        if {_booster(each)["name"] for each in (model, old)} != {"gbtree"}:
+            raise ValueError(
+                "xgb_model can be continued at another scale only with "
+                "booster='gbtree'. Fit from the start instead."
+            )
+        ours, theirs = _booster(model)["model"], _booster(old)["model"]
+        n_outputs = max(theirs["tree_info"]) + 1
+        _rescale(old, 1.0, _intercept(old, n_outputs))
+        ours["iteration_indptr"] = theirs["iteration_indptr"] + [
+            end + len(theirs["trees"]) for end in ours["iteration_indptr"][1:]
+        ]
+        ours["tree_info"] = theirs["tree_info"] + ours["tree_info"]
+        ours["trees"] = theirs["trees"] + ours["trees"]
+        ours["gbtree_model_param"]["num_trees"] = str(len(ours["trees"]))
+        for index, tree in enumerate(ours["trees"]):
+            tree["id"] = index
+        attributes = model["learner"]["attributes"]
+        if "best_iteration" in attributes:
+            best = (
+                int(attributes["best_iteration"]) + len(theirs["iteration_indptr"]) - 1
+            )
+            attributes["best_iteration"] = str(best)
+        self._load(model)
+
+    def small_pilot(self) -> Estimator | None:
+        if self.suffers_from_weights() or self.params.get("booster") == "gblinear":
+            return None
+        short = {"n_estimators": PILOT_TREES, "learning_rate": PILOT_RATE}
+        unstopped = {"early_stopping_rounds": None, "callbacks": None}
+        params = {name: value for name, value in self.params.items() if name != "eta"}
+        return type(self.estimator)(**params | short | unstopped)
+
+    def schedule(self) -> tuple[str, str] | None:
+        return (
+            None if self.suffers_from_weights() else ("n_estimators", "learning_rate")
+        )
+
+    def suffers_from_weights(self) -> bool:
+        return any(
+            kind.__name__ == "XGBRFClassifier" for kind in type(self.estimator).__mro__
+        )
+
+    def prepare_for_onnx(self) -> None:
+        from onnxmltools.convert.xgboost.operator_converters.XGBoost import (
+            convert_xgboost,
+        )
+
+        self.estimator.get_booster().feature_names = None  # it wants f0, f1, ...
+        register_classifier(type(self.estimator), convert_xgboost)
+
+    def _load(self, model: Json) -> None:
+        booster = self.estimator.get_booster()
+        config = booster.save_config()  # loading a model resets the other settings
+        booster.load_model(bytearray(json.dumps(model), "utf-8"))
+        booster.load_config(config)
+
+
+def _as_booster(model: Any) -> Any:
+    import xgboost
+
+    if isinstance(model, xgboost.XGBModel):
+        return model.get_booster()
+    if isinstance(model, xgboost.Booster):
+        return model
+    return xgboost.Booster(model_file=model)
+
+
+def _read(booster: Any) -> Json:
+    return json.loads(booster.save_raw("json"))
+
+
+def _booster(model: Json) -> Json:
+    return model["learner"]["gradient_booster"]
+
+
+def _intercept(model: Json, n_outputs: int) -> Floats:
+    """Return base_score in log-odds; for two classes it is kept as a probability."""
+    stored = json.loads(model["learner"]["learner_model_param"]["base_score"])
+    score = np.broadcast_to(np.float32(stored), n_outputs).astype(np.float64)
+    return logit(score) if n_outputs == 1 else score
+
+
+def _rescale(model: Json, slope: float, shift: Floats) -> None:
+    """Rescale all but base_score. The first tree of each class takes the shift."""
+    booster = _booster(model)
+    if booster["name"] == "gblinear":
+        weights = slope * np.array(booster["model"]["weights"])
+        weights[-len(shift) :] += shift  # the biases come last
+        booster["model"]["weights"] = weights.tolist()
+        return
+    forest = booster.get("gbtree", booster)["model"]
+    tree_weights = booster.get("weight_drop") or forest.get("weight_drop")  # of dart
+    pending = dict(enumerate(shift))
+    for index, tree in enumerate(forest["trees"]):
+        added = pending.pop(forest["tree_info"][index], 0.0)
+        if added or slope != 1:
+            added /= tree_weights[index] if tree_weights else 1
+            # A leaf keeps its value where another node keeps its threshold.
+            values = np.array(tree["split_conditions"], dtype=np.float64)
+            is_leaf = np.array(tree["left_children"]) == -1
+            values[is_leaf] = slope * values[is_leaf] + added
+            tree["split_conditions"] = values.tolist()
+            tree["base_weights"] = (
+                slope * np.array(tree["base_weights"]) + added
+            ).tolist()
+
+
+ADAPTER = XGBoost

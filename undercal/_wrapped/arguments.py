@@ -1,0 +1,172 @@
+"""Where the arguments of `fit` go, and which of them have one value per row."""
+
+from itertools import pairwise
+
+from sklearn import get_config
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
+
+from .._data.rows import count_rows
+from .._data.types import Arguments, Estimator
+from .traits import fit_arguments
+from .walk import argument_path, is_ours, is_sampler, links
+
+_PER_ROW = ("sample_weight", "groups", "base_margin", "init_score", "baseline")
+# These can be as long as X by chance.
+_NEVER_PER_ROW = (
+    "callbacks",
+    "cat_features",
+    "categorical_feature",
+    "classes",
+    "coef_init",
+    "feature_name",
+    "feature_weights",
+    "intercept_init",
+    "validation_data",
+)
+
+
+def routing_enabled() -> bool:
+    """Tell whether scikit-learn's metadata routing is on."""
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def route(
+    router: object,
+    base: Estimator,
+    sample_weight: object,
+    params: Arguments,
+    method: str = "fit",
+) -> dict[str, Arguments]:
+    """Return the arguments for each part of the `router`, by the part's name.
+
+    Without metadata routing, everything goes to ``"estimator"``.
+    """
+    weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+    if not routing_enabled() or not (params or weighted):
+        if weighted:
+            weighted = {_weight_key(base, params, method): sample_weight}
+        return {"estimator": params | weighted}
+
+    routed = process_routing(router, method, **params | weighted)
+    if weighted and not get_routing_for_object(base).consumes(method, list(weighted)):
+        raise ValueError(
+            f"sample_weight was given, but {type(base).__name__} does not request it, "
+            f"so the weights would be lost. Call set_{method}_request(sample_weight="
+            "True) on the estimator, or use one that takes weights."
+        )
+    return {
+        name: {key: value for each in methods.values() for key, value in each.items()}
+        for name, methods in routed.items()
+    }
+
+
+def takes_weights(base: Estimator, method: str = "fit") -> bool:
+    """Tell whether the classifier in `base` names `sample_weight` as an argument."""
+    final = argument_path(base)[-1].part
+    if "**" in fit_arguments(final, method) and links(final):  # a vote passes them on
+        return all(takes_weights(link.part, method) for link in links(final))
+    return any(
+        "sample_weight" in fit_arguments(link.part, method)
+        for link in argument_path(base)
+        if hasattr(link.part, method) and not (is_ours(link.part) and links(link.part))
+    )
+
+
+def key_for(base: Estimator, argument: str) -> str | None:
+    """Return the keyword by which `base.fit` hands `argument` to its classifier.
+
+    Under metadata routing there is none, unless the classifier requests it.
+    """
+    path = argument_path(base)
+    if routing_enabled():
+        is_router = not hasattr(get_routing_for_object(base), "fit")
+        return _requested_key(base, argument) if is_router else argument
+    prefix = ""
+    for outer, inner in pairwise(path):
+        if isinstance(outer.part, Pipeline):
+            prefix += f"{inner.name}__"
+        elif argument in fit_arguments(outer.part) and not is_ours(outer.part):
+            break  # as bagging takes weights itself
+    return prefix + argument
+
+
+def get_argument(base: Estimator, params: Arguments, argument: str) -> object:
+    """Return the value of `argument` that the classifier in `base` will get."""
+    return params.get(key_for(base, argument) or "") if params else None
+
+
+def set_argument(
+    base: Estimator, params: Arguments, argument: str, value: object
+) -> None:
+    """Put a value into `params`. Under routing this may change a request of `base`."""
+    key, path = key_for(base, argument), argument_path(base)
+    if key is None or (routing_enabled() and key not in params and len(path) > 1):
+        # An alias, since other steps may have an argument of the same name.
+        key, final = f"undercal_{argument}", path[-1].part
+        if not hasattr(final, "set_fit_request"):
+            raise ValueError(
+                f"{type(final).__name__} needs {argument} for the correction, but "
+                "cannot request it under metadata routing. Turn routing off, or put the "
+                "transformers in front of this estimator."
+            )
+        final.set_fit_request(**{argument: key})
+    params[key] = value
+
+
+def per_row_keys(params: Arguments, n_rows: int) -> list[str]:
+    """Name the arguments that must be cut with the training rows."""
+    keys = []
+    for key, value in params.items():
+        name = key.rpartition("__")[2]
+        length = count_rows(value)
+        if length is None or name in _NEVER_PER_ROW or _is_for_validation(name):
+            continue
+        if length == n_rows:
+            keys.append(key)
+        elif name in _PER_ROW:
+            raise ValueError(
+                f"{key} must have one value per row: X has {n_rows} rows, but {key} "
+                f"has length {length}."
+            )
+    return keys
+
+
+def _is_for_validation(name: str) -> bool:
+    return name.startswith("eval_") or name.endswith(("_val", "_valid", "_eval_set"))
+
+
+def _requested_key(estimator: Estimator, argument: str) -> str | None:
+    routing = get_routing_for_object(estimator)
+    if hasattr(routing, "fit"):
+        alias = routing.fit.requests.get(argument)
+        # Other strings are scikit-learn's markers, such as "$WARN$".
+        is_alias = isinstance(alias, str) and alias.isidentifier()
+        return alias if is_alias else argument if alias is True else None
+    parts = [
+        link.part
+        for link in links(estimator)
+        if hasattr(link.part, "fit") and not is_sampler(link.part)
+    ]
+    key = next(filter(None, (_requested_key(part, argument) for part in parts)), None)
+    consumes = argument in fit_arguments(estimator) and routing.consumes(
+        "fit", [argument]
+    )
+    return key or (
+        argument if consumes and not (is_ours(estimator) and parts) else None
+    )
+
+
+def _weight_key(base: Estimator, params: Arguments, method: str) -> str:
+    """Return where a plain `sample_weight` goes: in a Pipeline, to the last step."""
+    final = argument_path(base)[-1].part
+    if not (takes_weights(base, method) or "**" in fit_arguments(final, method)):
+        raise ValueError(
+            f"{type(final).__name__}.{method} does not take sample_weight, so the "
+            "weights would be lost. Use an estimator that takes them, or leave them "
+            "out. An ensemble such as BaggingClassifier passes weights of its own."
+        )
+    key = key_for(base, "sample_weight") or "sample_weight"
+    if key in params:
+        raise ValueError(f"sample_weight and {key} mean the same. Give one of them.")
+    return key

@@ -1,0 +1,109 @@
+"""Read probabilities and log-odds from a fitted classifier."""
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from .._data.rows import private_copy
+from .._data.types import Estimator, Floats, Table
+from .adapters import adapter_for
+from .walk import links
+
+_ROUNDING = 1e-5  # how far float32 arithmetic can take a probability past 0 or 1
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
+
+
+class BadScores(ValueError):
+    """The estimator answered, but not with what its method promises."""
+
+
+def read_proba(estimator: Estimator, X: Table, n_classes: int) -> Floats:
+    """Return (n, k) probabilities in float64, or refuse what cannot be any."""
+    proba = np.asarray(estimator.predict_proba(X), dtype=np.float64)
+    _check_shape(proba, n_classes, f"{type(estimator).__name__}.predict_proba")
+    low, high = (proba.min(), proba.max()) if proba.size else (0, 1)
+    if low >= 0 and high <= 1:
+        return proba
+    _check_finite(proba, f"{type(estimator).__name__}.predict_proba")
+    if low < -_ROUNDING or high > 1 + _ROUNDING:
+        raise not_probabilities(estimator, f"values from {low:.3g} to {high:.3g}")
+    return proba.clip(0, 1)
+
+
+def not_probabilities(estimator: Estimator, found: str) -> BadScores:
+    """Return the error for a `predict_proba` that gives something else."""
+    return BadScores(
+        f"{type(estimator).__name__}.predict_proba returns {found}, which are not "
+        "probabilities. Use an objective that gives them, such as 'binary:logistic' "
+        "in XGBoost or 'binary' in LightGBM."
+    )
+
+
+def read_margins(estimator: Estimator, X: Table, n_classes: int) -> Floats:
+    """Return `decision_function` as (n, k) logs."""
+    name = f"{type(estimator).__name__}.decision_function"
+    logs = as_logs(estimator.decision_function(X))
+    _check_shape(logs, n_classes, name)
+    _check_finite(logs, name)
+    return logs
+
+
+def read_raw(estimator: Estimator, X: Table) -> Floats | None:
+    """Return the scores that may lie behind the probabilities, as (n, k) logs."""
+    if isinstance(estimator, FrozenEstimator):
+        return read_raw(estimator.estimator, X)
+    if type(estimator) is Pipeline and not hasattr(estimator, "decision_function"):
+        return read_raw(estimator[-1], transform(estimator, X))
+    scores = adapter_for(estimator).raw_scores(X)
+    return None if scores is None else as_logs(scores)
+
+
+def transform(pipeline: Estimator, X: Table) -> Table:
+    """Return the rows as the last step of a fitted Pipeline gets them."""
+    for _, step in pipeline.steps[:-1]:
+        if hasattr(step, "transform"):
+            X = step.transform(X)
+    return X
+
+
+def as_logs(scores: object) -> Floats:
+    """Give the log-odds of two classes a column of zeros for the first."""
+    logs = np.asarray(scores, dtype=np.float64)
+    if logs.ndim == 1 or logs.shape[1] == 1:
+        return np.column_stack([np.zeros(len(logs)), logs])
+    return logs
+
+
+def as_scores(logs: Floats) -> Floats:
+    """Undo `as_logs`: boosters take one number for two classes."""
+    return logs[..., 1] - logs[..., 0] if logs.shape[-1] == 2 else logs
+
+
+def protect(estimator: Estimator, X: Table) -> Table:
+    """Copy X, unless `estimator` is known to leave it alone.
+
+    A transformer with ``copy=False``, for one, would change it for the next reader.
+    """
+    if type(estimator).__module__.partition(".")[0] in _LIBRARIES:
+        state = getattr(estimator, "__dict__", {})
+        if not state.keys() & {"steps", "estimator", "estimators"} or not links(
+            estimator
+        ):
+            return X
+    return private_copy(X)
+
+
+def _check_shape(scores: Floats, n_classes: int, name: str) -> None:
+    if scores.shape[1:] != (n_classes,):
+        raise BadScores(
+            f"{name} must return one column for each of the {n_classes} classes; got "
+            f"shape {scores.shape}. Check the estimator's objective."
+        )
+
+
+def _check_finite(scores: Floats, name: str) -> None:
+    if not np.isfinite(scores).all():
+        raise BadScores(
+            f"{name} returned {np.sum(~np.isfinite(scores))} NaN or infinite values. "
+            "Check X and the estimator's settings."
+        )

@@ -1,0 +1,107 @@
+"""Ask an estimator what it takes and gives, and make fresh copies of it."""
+
+import inspect
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, get_tags
+
+from .._data.compat import copy_settings
+from .._data.types import Estimator
+from .walk import final_step, is_estimator
+
+
+def tags_of(estimator: object) -> Tags | None:
+    """Return an estimator's tags, or None if it only quacks like an estimator."""
+    try:
+        return get_tags(estimator)
+    except (AttributeError, TypeError):
+        return None
+
+
+def is_pairwise(estimator: object) -> bool:
+    """Tell whether `estimator` takes a precomputed kernel or distance matrix."""
+    tags = tags_of(estimator)
+    return tags is not None and tags.input_tags.pairwise
+
+
+def will_have(estimator: Estimator, method: str) -> bool:
+    """Tell whether `estimator` will have a prediction method once it is fitted."""
+    if hasattr(estimator, method):
+        return True
+    # A stack shows no methods until fit has filled in its default logistic model.
+    final = final_step(estimator)
+    return isinstance(final, StackingClassifier) and final.final_estimator is None
+
+
+def fit_arguments(estimator: Estimator, method: str = "fit") -> set[str]:
+    """Name what `fit` takes, with ``"**"`` for any keyword.
+
+    A subclass that passes ``**kwargs`` on takes what its parent takes.
+    """
+    names: set[str] = set()
+    for kind in type(estimator).__mro__:
+        if method in vars(kind):
+            function = getattr(kind if names else estimator, method)
+            parameters = inspect.signature(function).parameters.values()
+            names.update(parameter.name for parameter in parameters)
+            if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+                return names
+    return names | {"**"}
+
+
+def check_is_classifier(estimator: object) -> None:
+    """Refuse a base that is no scikit-learn estimator, and name the way round it."""
+    inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    if is_estimator(inner) and (inner is not estimator or hasattr(inner, "get_params")):
+        return
+    message = (
+        "estimator must be a classifier instance, such as LogisticRegression(); got "
+        f"{inner!r:.120}."
+    )
+    if hasattr(inner, "predict") and not isinstance(inner, type):
+        message += (
+            " A statsmodels fit or a native Booster has no scikit-learn interface. "
+            "Call its predict yourself, and pass the probabilities to "
+            "undercal.correct_proba(p_s, beta)."
+        )
+    raise ValueError(message)
+
+
+def fresh_copy(value: Any) -> Any:
+    """Clone, also where a part such as CatBoost copies the lists that it is given."""
+    try:
+        return clone(value, safe=False)
+    except RuntimeError:
+        if isinstance(value, list | tuple):
+            return type(value)(fresh_copy(item) for item in value)
+        if isinstance(value, dict):
+            return {key: fresh_copy(item) for key, item in value.items()}
+        return rebuild(value)
+
+
+def rebuild(estimator: Estimator) -> Estimator:
+    """Construct an estimator anew, without checking that it keeps what it is given."""
+    params = estimator.get_params(deep=False)
+    copy = type(estimator)(**{name: fresh_copy(each) for name, each in params.items()})
+    copy_settings(estimator, copy)
+    return copy
+
+
+def seeded_copy(
+    estimator: Estimator, seed: int | None, *, override: bool = False
+) -> Estimator:
+    """Clone, and fill in each `random_state` that the user left at None."""
+    estimator = fresh_copy(estimator)
+    if seed is None or isinstance(estimator, FrozenEstimator):
+        return estimator
+    names = [
+        name
+        for name, value in estimator.get_params(deep=True).items()
+        if name.rpartition("__")[2] == "random_state" and (override or value is None)
+    ]
+    for offset, name in enumerate(sorted(names)):
+        estimator.set_params(**{name: (seed + offset) % (2**31 - 1)})
+    return estimator

@@ -1,0 +1,29 @@
+"""Measures that stay informative when events are rare, and weights for thinned rows.
+
+To use a measure as a scorer, pass ``response_method="predict_proba"`` to
+:func:`sklearn.metrics.make_scorer`.
+"""
+
+from ._calibration import (
+    _Parts,
+    calibration_intercept,
+    calibration_slope,
+    expected_observed_ratio,
+    score_decomposition,
+)
+from ._net_benefit import net_benefit
+from ._thinned import _PopulationScorer, population_scorer, sampling_weights
+
+__all__ = [
+    "calibration_intercept",
+    "calibration_slope",
+    "expected_observed_ratio",
+    "net_benefit",
+    "population_scorer",
+    "sampling_weights",
+    "score_decomposition",
+]
+
+# Saved scorers and results name this module, wherever the definitions move.
+for _each in (_Parts, _PopulationScorer, *(globals()[name] for name in __all__)):
+    _each.__module__ = __name__

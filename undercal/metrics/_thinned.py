@@ -1,0 +1,182 @@
+"""Judge a model on thinned rows as if on the population."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import config_context
+from sklearn.metrics import get_scorer
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from .._core.sizes import kept_shares
+from .._data.data import own_rates, read_row_rates
+from .._data.labels import Labels, among, read_labels
+from .._data.numbers import check_shares, check_weights
+from .._data.types import Estimator, Floats, Shares, Table
+from .._fitted.model import Upstream, all_members
+from .._warnings import warn
+from .._wrapped.walk import is_ours, output_model
+
+
+def sampling_weights(y: ArrayLike, beta: Shares | ArrayLike) -> Floats:
+    """Return weights that make a metric on a thinned set estimate the population's.
+
+    Each row stands for ``1 / beta`` rows like it.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        The labels of the thinned set. It may lack a class.
+    beta : dict, float or array-like
+        The shares kept, in one of these forms:
+
+        - ``{label: share}``; a class that is left out was kept whole.
+        - A float, for the negative class of 0/1, -1/1 or boolean labels.
+        - One per class in sorted order, such as a model's `class_beta_`.
+        - One per row, or per row and class, as `sample_beta` takes them.
+
+    Returns
+    -------
+    sample_weight : ndarray of shape (n_samples,)
+        For any metric's `sample_weight`.
+
+    Examples
+    --------
+    >>> from undercal.metrics import sampling_weights
+    >>> sampling_weights(["ok", "fraud", "ok"], beta={"ok": 0.01})
+    array([100.,   1., 100.])
+    >>> sampling_weights([0, 1, 0], beta=[0.5, 0.5, 0.1])
+    array([ 2.,  1., 10.])
+    """
+    labels = _with_absent_classes(read_labels(y), beta)
+    classes, codes = labels.classes, labels.codes
+    if isinstance(beta, Mapping) or np.ndim(beta) == 0:
+        return 1 / kept_shares(classes, beta)[codes]  # type: ignore[arg-type]
+    rates = check_shares(beta, "beta")
+    if rates.shape != classes.shape:
+        return 1 / own_rates(read_row_rates(rates, len(codes), classes, "beta"), codes)
+    if len(codes) == 2 and isinstance(classes[0], np.number | np.bool_):
+        per_row = np.where(codes == 0, rates, 1)
+        if not np.array_equal(per_row, rates[codes]):
+            raise ValueError(
+                "With two rows and two classes, beta could be per row or per class. "
+                "Give {label: share}, or an array of shape (2, 2)."
+            )
+    return 1 / rates[codes]
+
+
+def _with_absent_classes(labels: Labels, beta: object) -> Labels:
+    """Add the classes that a day without events lacks, where they can be told."""
+    present = labels.classes.tolist()
+    if isinstance(beta, Mapping):
+        # With several classes present and one unnamed, an unknown key may be a typo.
+        if len(present) > 1 and not set(present) <= set(beta):
+            return labels
+        known = [*present, *(label for label in beta if label not in present)]
+        if len({isinstance(label, str) for label in known}) > 1:
+            return labels
+        return among(labels, np.array(known, dtype=object), "y")
+    if present in ([0], [1], [-1]):
+        return among(labels, np.array([min(present[0], 0), 1]), "y")
+    return labels
+
+
+def population_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]:
+    """Return a scorer for thinned rows, which weights them to stand for the population.
+
+    The weights come from what the fitted model knows of upstream thinning: the `beta`
+    or `prevalence` of a :class:`~undercal.PriorCorrectedClassifier`, or `sample_beta`.
+    Rates that differ between rows reach the scorer through metadata routing, which must
+    then be on. A model that knows of no thinning is scored without weights.
+
+    Parameters
+    ----------
+    scoring : str or callable
+        The name of one of scikit-learn's scorers, or a scorer that takes
+        `sample_weight`.
+
+    Returns
+    -------
+    scorer : callable
+        For `scoring` in cross-validation and searches.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from undercal import PriorCorrectedClassifier
+    >>> from undercal.metrics import population_scorer
+    >>> X, y = [[0]] * 100, [0, 1] * 50
+    >>> model = PriorCorrectedClassifier(DummyClassifier(), beta=1 / 99).fit(X, y)
+    >>> round(population_scorer("accuracy")(model, X, y), 6)
+    0.99
+    """
+    if not (isinstance(scoring, str) or callable(scoring)):
+        raise ValueError(
+            "scoring must be a scorer or the name of one, such as 'neg_log_loss'; got "
+            f"{scoring!r}. For several, make a population_scorer of each."
+        )
+    return _PopulationScorer(get_scorer(scoring))
+
+
+class _PopulationScorer:
+    def __init__(self, scorer: Callable[..., float]) -> None:
+        self.scorer = scorer
+
+    def __call__(
+        self,
+        estimator: Estimator,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sample_beta: ArrayLike | None = None,
+    ) -> float:
+        labels = among(read_labels(y), np.asarray(estimator.classes_), "y")
+        n_rows, upstream = len(labels.codes), upstream_rates(estimator)
+        rates = np.ones(len(labels.classes)) if upstream is None else upstream["fixed"]
+        if sample_beta is not None:
+            rates = rates * read_row_rates(
+                sample_beta, n_rows, labels.classes, "sample_beta"
+            )
+        elif upstream is not None and upstream["row_mean"] is not None:
+            rates = rates * upstream["row_mean"]
+            if upstream["varies"]:
+                warn(
+                    "The model's rows were thinned at rates of their own, and the scorer "
+                    "got no sample_beta, so it uses each class's mean rate. Call "
+                    "sklearn.set_config(enable_metadata_routing=True) to route it."
+                )
+        weights = 1 / own_rates(rates, labels.codes)
+        if sample_weight is not None:
+            weights *= check_weights(sample_weight, n_rows)
+        # Routing would hold the weights back from a scorer that has not asked for them.
+        with config_context(enable_metadata_routing=False):
+            return self.scorer(estimator, X, y, sample_weight=weights)
+
+    def __repr__(self) -> str:
+        return f"population_scorer({self.scorer!r})"
+
+    def _accept_sample_weight(self) -> bool:
+        return True  # searches ask this of a scorer when routing is off
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner="population_scorer")
+        for name in ("sample_weight", "sample_beta"):
+            request.score.add_request(param=name, alias=True)
+        return request
+
+
+def upstream_rates(estimator: Estimator) -> Upstream | None:
+    """Return what a fitted model, inside any wrappers, knows of upstream thinning."""
+    model = output_model(estimator)
+    if not is_ours(model):
+        return None
+    own = model._model["upstream"]
+    inner = (
+        None
+        if model._model["calibrator"]
+        else upstream_rates(all_members(model._model)[0]["estimator"])
+    )
+    if own is None or inner is None:
+        return own or inner
+    per_row = own if own["row_mean"] is not None else inner
+    return per_row | {"fixed": own["fixed"] * inner["fixed"]}
