@@ -1,6 +1,6 @@
 """Train on undersampled data, and keep the probabilities right."""
 
-from . import metrics
+from . import export, metrics
 from ._correction import correct_proba, undersampled_proba
 from ._decision_curve import DecisionCurveDisplay
 from ._decisions import bayes_threshold
@@ -20,6 +20,7 @@ __all__ = [
     "UndersampledCalibratedClassifier",
     "bayes_threshold",
     "correct_proba",
+    "export",
     "metrics",
     "undersample",
     "undersampled_proba",

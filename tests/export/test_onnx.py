@@ -1,0 +1,142 @@
+import sys
+
+import numpy as np
+import pytest
+from imblearn.over_sampling import SMOTE
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC, LinearSVC
+
+from undercal import CalibrationWarning, PriorCorrectedClassifier
+from undercal.export import to_onnx
+
+from ..helpers import (
+    CONFIGURATIONS,
+    Spy,
+    learner,
+    logistic_data,
+    three_class_data,
+    wrap,
+)
+
+runtime = pytest.importorskip("onnxruntime")
+skl2onnx = pytest.importorskip("skl2onnx")
+# These come from within the converters.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore:Attribute `prob"
+)
+
+X, y = logistic_data()[0].astype(np.float32), logistic_data()[1]
+
+
+def run(exported, inputs):
+    session = runtime.InferenceSession(exported.SerializeToString())
+    return session.run(["label", "probabilities"], inputs)
+
+
+def check(model, rows=X):
+    label, proba = run(to_onnx(model, rows), {"X": rows})
+    # An isotonic step can be steep enough to show the float32 rounding of a score.
+    has_steps = getattr(model, "calibration", None) == "isotonic"
+    assert_allclose(proba, model.predict_proba(rows), atol=2e-3 if has_steps else 2e-5)
+    assert np.abs(proba - model.predict_proba(rows)).mean() < 2e-5
+    assert np.mean(label == model.predict(rows)) > 0.998
+
+
+@pytest.mark.parametrize("name", ["logistic", "lightgbm", "xgboost"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_every_configuration(name, n_classes, options):
+    rows, labels = (X, y) if n_classes == 2 else three_class_data(3000)[:2]
+    rows = rows.astype(np.float32)
+    if n_classes == 3 and isinstance(options.get("threshold"), float):
+        options = options | {"threshold": {2: 0.1}}
+    check(wrap(learner(name), self_check=False, **options).fit(rows, labels), rows)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        wrap(RandomForestClassifier(10, min_samples_leaf=5), self_check=False),
+        wrap(make_pipeline(StandardScaler(), GaussianNB()), sampler="guided"),
+        wrap(GridSearchCV(LogisticRegression(), {"C": [1]}), n_estimators=2),
+        wrap(LinearSVC(), calibration="spline", cv=2, sampler="guided"),
+        wrap(SVC(), calibration="sigmoid", cv=2),
+        wrap(sampler="guided", pilot=LinearSVC()),
+        wrap(sampler=SMOTE(), calibration="sigmoid", cv=2),
+        make_pipeline(StandardScaler(), wrap(**CONFIGURATIONS["guided"])),
+        PriorCorrectedClassifier(wrap(sampler="guided"), prevalence={"fraud": 0.01}),
+    ],
+    ids=range(9),
+)
+def test_other_bases_and_nestings_with_text_labels(model):
+    check(model.fit(X, np.array(["ok", "fraud"])[y]))
+
+
+def test_a_frozen_base_and_float64_input():
+    frozen = FrozenEstimator(GaussianNB().fit(X, y))
+    check(PriorCorrectedClassifier(frozen, beta=0.1).fit(), X.astype(np.float64))
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
+@pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
+def test_a_booster_that_stopped_early(name):
+    base = learner(name, n_estimators=300, learning_rate=0.5, early_stopping_rounds=3)
+    quiet = {"verbose": False} if name == "xgboost" else {}
+    pairs = [logistic_data(seed=1)[:2]]
+    check(wrap(base, self_check=False).fit(X, y, eval_set=pairs, **quiet))
+
+
+@pytest.mark.parametrize("name", ["encoded", "lightgbm", "xgboost"])
+def test_a_frame_gives_an_input_for_each_column(name):
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcd"))
+    if name == "encoded":
+        frame["d"] = np.where(X[:, 3] > 0, "up", "down").astype(object)
+        frame = frame.astype({"d": object})
+        encoder = make_column_transformer(
+            (OneHotEncoder(), ["d"]), (StandardScaler(), ["a", "b", "c"])
+        )
+        base = make_pipeline(encoder, LogisticRegression())
+    else:
+        base = learner(name)
+    model = wrap(base, sampler="guided", self_check=False).fit(frame, y)
+    inputs = {column: frame[[column]].to_numpy() for column in frame}
+    assert_allclose(
+        run(to_onnx(model, frame), inputs)[1], model.predict_proba(frame), atol=2e-5
+    )
+
+
+@pytest.mark.parametrize("options", [None, {"zipmap": False}])
+def test_skl2onnx_converts_a_pipeline_that_ends_in_ours(options):
+    model = make_pipeline(
+        StandardScaler(), wrap(learner("lightgbm"), threshold="prior", n_estimators=2)
+    )
+    exported = skl2onnx.to_onnx(model.fit(X, y), X[:1], options=options)
+    label, proba = run(exported, {"X": X})
+    assert_allclose(proba, model.predict_proba(X), atol=2e-5)
+    assert_array_equal(label, model.predict(X))
+
+
+def test_an_inexact_converter_is_noticed(monkeypatch):
+    model = wrap(n_estimators=2).fit(X, y)
+    monkeypatch.setattr(
+        LogisticRegression, "predict_proba", lambda _, X: np.full((len(X), 2), 0.5)
+    )
+    with pytest.warns(CalibrationWarning, match="ONNX model differs"):
+        to_onnx(model, X)
+
+
+def test_refusals(monkeypatch):
+    with pytest.raises(ValueError, match="cannot convert Spy"):
+        to_onnx(wrap(Spy()).fit(X, y), X)
+    with pytest.raises(ValueError, match="one of undercal's estimators"):
+        to_onnx(LogisticRegression().fit(X, y), X)
+    monkeypatch.setitem(sys.modules, "skl2onnx", None)
+    with pytest.raises(ImportError, match="'onnx' extra"):
+        to_onnx(wrap().fit(X, y), X)

@@ -1,0 +1,175 @@
+"""Write the steps of a prediction as ONNX nodes, in float64.
+
+Each function mirrors one in `_fitted.predict` or `_core`, on names of tensors.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from .._core.calibrators import Calibrator, Curve
+from .._data.types import Floats
+from .._fitted.model import Fold, Member, Model
+
+Value = str | float | np.ndarray
+# Adds a member's nodes, and names its (n, k) probabilities or margins.
+Scorer = Callable[[Member], str]
+
+_TINY = 1e-300
+
+
+@dataclass
+class Graph:
+    """Nodes and constants, under names that start with a prefix of their own."""
+
+    prefix: str
+    nodes: list[NodeProto] = field(default_factory=list)
+    constants: list[TensorProto] = field(default_factory=list)
+
+    def __call__(self, kind: str, *inputs: Value, **attributes: object) -> str:
+        """Add a node, and return the name of its output."""
+        names = [
+            each if isinstance(each, str) else self._constant(each) for each in inputs
+        ]
+        output = f"{self.prefix}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, names, [output], output, **attributes))
+        return output
+
+    def column(self, table: str, index: int) -> str:
+        return self("Gather", table, np.array([index]), axis=1)
+
+    def mean(self, parts: list[str]) -> str:
+        total = parts[0]
+        for part in parts[1:]:
+            total = self("Add", total, part)
+        return self("Div", total, len(parts))
+
+    def normalise(self, table: str, n_columns: int) -> str:
+        return self("Div", table, self("MatMul", table, np.ones((n_columns, 1))))
+
+    def log(self, value: str) -> str:
+        return self("Log", self("Max", value, _TINY))
+
+    def expit(self, value: str) -> str:
+        # The runtime's own Sigmoid is an approximation.
+        odds_against = self("Exp", self("Min", self("Neg", value), 700))
+        return self("Div", 1, self("Add", 1, odds_against))
+
+    def _constant(self, value: float | np.ndarray) -> str:
+        array = value if isinstance(value, np.ndarray) else np.array(value, np.float64)
+        name = f"{self.prefix}_constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name
+
+
+def probabilities(g: Graph, model: Model, score: Scorer) -> str:
+    """Return the model's (n, k) probabilities."""
+    results = []
+    for fold in model["folds"]:
+        scores = g.mean([score(member) for member in fold["members"]])
+        rates, n_classes = _rates(g, fold, score), len(fold["correction"])
+        if model["calibrator"] is None:
+            results.append(
+                g.normalise(g("Div", scores, g("Concat", *rates, axis=1)), n_classes)
+            )
+        else:
+            margins = fold["members"][0]["margins"]
+            results.append(_calibrate(g, model["calibrator"], scores, rates, margins))
+    return g.mean(results)
+
+
+def _rates(g: Graph, fold: Fold, score: Scorer) -> list[str]:
+    """Return a column for each class; all of one row, or all of n."""
+    guide, shares = fold["guide"], fold["correction"]
+    if guide is None:
+        return [g("Identity", np.full((1, 1), share)) for share in shares]
+    proba = score(guide["pilot"])
+    if guide["pilot"]["margins"]:
+        proba = g("Softmax", proba, axis=1)
+    columns = []
+    for index, rule in enumerate(guide["rules"]):
+        own = g.column(proba, index)
+        if rule is None:
+            columns.append(g("Add", g("Mul", own, 0), shares[index]))
+            continue
+        soft = rule["softening"]
+        odds = g("Div", g("Sub", 1 + soft, own), g("Add", own, soft))
+        chance = g(
+            "Add", rule["floor"], g("Mul", rule["scale"], g("Pow", odds, rule["power"]))
+        )
+        columns.append(
+            g("Add", rule["base"], g("Mul", rule["pool"], g("Min", chance, 1)))
+        )
+    return columns
+
+
+def _calibrate(
+    g: Graph, calibrator: Calibrator, scores: str, rates: list[str], margins: bool
+) -> str:
+    n_classes, columns = len(rates), []
+    for column, curve in zip(calibrator["columns"], calibrator["curves"], strict=True):
+        logs = scores if margins else g.log(g("Add", scores, curve["epsilon"] or 0))
+        raw = _against_rest(g, logs, column, n_classes)
+        corrected = g("Sub", logs, g.log(g("Concat", *rates, axis=1)))
+        shift = g("Sub", _against_rest(g, corrected, column, n_classes), raw)
+        intercept, slope, shift_slope = curve["coef"]
+        z = g(
+            "Add",
+            g("Add", intercept, g("Mul", slope, raw)),
+            g("Mul", shift_slope, shift),
+        )
+        columns.append(_bend(g, calibrator["method"], curve, z))
+    if n_classes > 2:
+        return g.normalise(g("Concat", *columns, axis=1), n_classes)
+    pair = [g("Sub", 1, columns[0]), columns[0]]
+    return g("Concat", *(pair if calibrator["columns"] == [1] else pair[::-1]), axis=1)
+
+
+def _against_rest(g: Graph, logs: str, column: int, n_classes: int) -> str:
+    rest = [g.column(logs, other) for other in range(n_classes) if other != column]
+    peak = g("Max", *rest)
+    mean = g.mean([g("Exp", g("Sub", each, peak)) for each in rest])
+    return g(
+        "Sub", g("Sub", g.column(logs, column), peak), g.log(g("Mul", mean, len(rest)))
+    )
+
+
+def _bend(g: Graph, method: str, curve: Curve, z: str) -> str:
+    """Return the probability that the curve gives for the sigmoid's log-odds."""
+    if method == "sigmoid":
+        return g.expit(z)
+    value = _interpolate(g, z, curve["knots"], curve["values"])
+    if method == "spline":
+        return g.expit(g("Add", z, value))
+    share = curve["blend"]
+    return g("Add", g("Mul", value, 1 - share), g("Mul", g.expit(z), share))
+
+
+def _interpolate(g: Graph, z: str, knots: Floats, values: Floats) -> str:
+    """Do what np.interp does: each piece adds the part of its rise that z has passed."""
+    widths, rises = np.append(np.diff(knots), 1), np.append(np.diff(values), 0)
+    passed = g("Div", g("Sub", z, knots[None]), np.maximum(widths, _TINY)[None])
+    return g(
+        "Add", g("MatMul", g("Min", g("Max", passed, 0), 1), rises[:, None]), values[0]
+    )
+
+
+def decisions(
+    g: Graph,
+    proba: str,
+    prior: Floats | None,
+    cut: tuple[int, float] | None,
+    n_classes: int,
+) -> str:
+    """Return the column to predict, by a named cut, the lift over `prior`, or neither."""
+    if cut is not None:
+        column, level = cut
+        reached = g("GreaterOrEqual", g.column(proba, column), level)
+        # Probabilities lie in [0, 1], so 2 more or less decides for or against a class.
+        vote = g("Sub", g("Mul", g("Cast", reached, to=TensorProto.DOUBLE), 4), 2)
+        proba = g("Add", proba, g("Mul", vote, np.eye(n_classes)[[column]]))
+    elif prior is not None:
+        proba = g("Div", proba, prior)
+    return g("ArgMax", proba, axis=1, keepdims=0)

@@ -1,0 +1,156 @@
+"""Fold the correction into a copy of the base."""
+
+from copy import copy, deepcopy
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.types import Estimator, Floats
+from .._fitted.model import Model
+from .._wrapped.adapters import adapter_for
+from .._wrapped.scores import as_scores
+from .._wrapped.walk import is_ours, links, output_model
+
+_WOULD_WORK = (
+    "to_plain needs one member (n_estimators=1); uniform sampling or correct_in='fit'; "
+    "and no calibration, or for two classes calibration='sigmoid' with ensemble=False. "
+    "to_onnx covers the other settings."
+)
+
+
+class NotPlain(ValueError):
+    """No model of the base's class gives the same probabilities."""
+
+
+def to_plain(model: Estimator) -> Estimator:
+    """Return a fitted copy of the base that gives the model's probabilities by itself.
+
+    The correction and a sigmoid calibration are folded into the coefficients of a
+    linear model, or into the trees of LightGBM, XGBoost or CatBoost. A base of any
+    other kind can be returned only if it was corrected in training.
+
+    Parameters
+    ----------
+    model : fitted UndersampledCalibratedClassifier or PriorCorrectedClassifier
+        It is left unchanged. It may be the last step of a Pipeline, or inside a search.
+
+    Returns
+    -------
+    plain : classifier
+        Of the base's own class, and a Pipeline stays one; of a search, the best
+        estimator. It loads where undercal is not installed. Its `predict` picks the
+        most probable class, so apply any `threshold` to its probabilities.
+
+    Raises
+    ------
+    ValueError
+        If the result would not be exact. The message names the settings that work.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_classification
+    >>> from undercal import UndersampledCalibratedClassifier
+    >>> from undercal.export import to_plain
+    >>> X, y = make_classification(5000, weights=[0.95], random_state=0)
+    >>> model = UndersampledCalibratedClassifier(random_state=0).fit(X, y)
+    >>> plain = to_plain(model)
+    >>> type(plain).__name__
+    'LogisticRegression'
+    >>> np.allclose(plain.predict_proba(X), model.predict_proba(X))
+    True
+    """
+    check_exportable(model, "to_plain")
+    return _folded(model, 1.0, np.zeros(len(model.classes_)))
+
+
+def check_exportable(model: Estimator, function: str) -> None:
+    """Refuse anything but a fitted model of ours, inside whatever wrappers."""
+    check_is_fitted(model)
+    if not is_ours(output_model(model)):
+        raise ValueError(
+            f"{function} takes one of undercal's estimators, or a Pipeline or search "
+            f"that ends in one; got {type(model).__name__}."
+        )
+
+
+def _folded(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
+    """Return a copy whose logs are `slope` times the estimator's, plus `shift`."""
+    if is_ours(estimator):
+        base, own_slope, own_shift = _as_line(estimator._model)
+        return _folded(base, slope * own_slope, slope * own_shift + shift)
+    inner = next((link.part for link in links(estimator) if link.is_output), None)
+    if isinstance(estimator, Pipeline) and inner is not None:
+        pipeline = copy(estimator)
+        last = estimator.steps[-1][0], _folded(inner, slope, shift)
+        pipeline.steps = [*deepcopy(estimator.steps[:-1]), last]
+        return pipeline
+    if inner is not None and _only_wraps(estimator):
+        return _folded(inner, slope, shift)
+
+    name = type(estimator).__name__
+    if any(is_ours(part) for part in _parts(estimator)):
+        raise NotPlain(
+            f"{name} holds an estimator of undercal's, so it cannot be plain."
+        )
+    plain = deepcopy(estimator)
+    if slope == 1 and not np.ptp(shift):
+        return plain
+    adapter = adapter_for(plain)
+    if not adapter.is_logistic():
+        raise NotPlain(
+            f"The correction cannot be folded into this {name} exactly. That works for "
+            "logistic models, and for LightGBM, XGBoost and CatBoost with their default "
+            "objectives. For another base that takes weights, use correct_in='fit' "
+            "without calibration; or use to_onnx."
+        )
+    adapter.rescale(slope, np.atleast_1d(as_scores(shift)))
+    return plain
+
+
+def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
+    """Return the only member, and the line that takes its logs to the model's."""
+    fold, calibrator = model["folds"][0], model["calibrator"]
+    member = fold["members"][0]
+    obstacles = {
+        "several members": len(model["folds"]) > 1 or len(fold["members"]) > 1,
+        "a pilot in every prediction": fold["guide"] is not None,
+        "a precomputed kernel": member["kernel_width"] is not None,
+        "a base without predict_proba": member["margins"],
+        "a base with its classes in another order": member["order"] is not None,
+        "a calibration that is no straight line in the base's log-odds": calibrator
+        is not None
+        and (
+            calibrator["method"] != "sigmoid"
+            or len(calibrator["curves"]) > 1
+            or calibrator["curves"][0]["epsilon"] is not None
+        ),
+    }
+    for obstacle, applies in obstacles.items():
+        if applies:
+            raise NotPlain(f"This model has {obstacle}. {_WOULD_WORK}")
+    shift = -np.log(fold["correction"])
+    shift -= shift[0]
+    if calibrator is None:
+        return member["estimator"], 1.0, shift
+    intercept, slope, shift_slope = calibrator["curves"][0]["coef"]
+    shift *= shift_slope
+    shift[calibrator["columns"][0]] += intercept
+    return member["estimator"], float(slope), shift
+
+
+def _only_wraps(estimator: Estimator) -> bool:
+    """Tell whether the inner model sees X as it is, unlike one behind a selector."""
+    is_frozen = type(estimator).__name__ == "FrozenEstimator"
+    return (
+        is_frozen
+        or "best_estimator_" in vars(estimator)
+        or (hasattr(estimator, "response_method") and is_ours(output_model(estimator)))
+    )
+
+
+def _parts(estimator: Estimator) -> list[Estimator]:
+    return [
+        each for link in links(estimator) for each in (link.part, *_parts(link.part))
+    ]

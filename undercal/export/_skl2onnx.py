@@ -1,0 +1,186 @@
+"""The converter that skl2onnx finds on our estimators.
+
+Each member is converted by itself, and its nodes are copied into the one graph.
+"""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto, compose, helper
+from skl2onnx import convert_sklearn, update_registered_converter
+from skl2onnx.common.data_types import (
+    DoubleTensorType,
+    FloatTensorType,
+    Int64TensorType,
+    StringTensorType,
+    guess_tensor_type,
+)
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from .._core.decisions import named_cut
+from .._data.types import Estimator
+from .._fitted.model import Member
+from .._wrapped.adapters import adapter_for
+from .._wrapped.walk import is_ours, links, output_model
+from ._graph import Graph, decisions, probabilities
+from ._plain import NotPlain, to_plain
+
+# skl2onnx has no types for these: a scope, an operator and a container of nodes.
+Handle = Any
+
+OPSETS = {"": 15, "ai.onnx.ml": 3}
+
+
+def register(kind: type) -> None:
+    """Declare the options that a Pipeline passes to any classifier; none has effect."""
+    alias = f"undercal.{kind.__name__}"
+
+    def parse(
+        scope: Handle, model: Estimator, inputs: list[Handle], **_: object
+    ) -> list[Handle]:
+        # skl2onnx's parser would add a ZipMap, but only from the second conversion on.
+        operator = scope.declare_local_operator(alias, model)
+        operator.inputs = inputs
+        kind = guess_tensor_type(inputs[0].type)
+        operator.outputs.append(
+            scope.declare_local_variable("label", Int64TensorType())
+        )
+        operator.outputs.append(scope.declare_local_variable("probabilities", kind))
+        return operator.outputs
+
+    options = {"zipmap": [True, False], "nocl": [True, False]}
+    update_registered_converter(
+        kind, alias, declare_outputs, convert, parser=parse, options=options
+    )
+
+
+def declare_outputs(operator: Handle) -> None:
+    """Give the label and the probabilities their types."""
+    classes = operator.raw_operator.classes_
+    is_text = isinstance(classes[0], str)
+    label, proba = operator.outputs
+    label.type = (StringTensorType if is_text else Int64TensorType)([None])
+    is_double = isinstance(proba.type, DoubleTensorType)
+    proba.type = (DoubleTensorType if is_double else FloatTensorType)(
+        [None, len(classes)]
+    )
+
+
+def convert(scope: Handle, operator: Handle, container: Handle) -> None:
+    """Add the nodes of a fitted estimator of ours."""
+    model, (label, output) = operator.raw_operator, operator.outputs
+    classes, g = model.classes_, Graph(scope.get_unique_variable_name("undercal"))
+
+    def score(member: Member) -> str:
+        return _member_scores(g, member, operator.inputs, container)
+
+    try:  # folding the correction in first spares it the base's float32 rounding
+        plain = to_plain(model)
+    except NotPlain:
+        proba = probabilities(g, model._model, score)
+    else:
+        proba = score(model._model["folds"][0]["members"][0] | {"estimator": plain})
+
+    prior = getattr(model, "class_prior_", None)
+    cut = named_cut(model.threshold, classes, prior)
+    column = decisions(
+        g, proba, None if model.threshold is None else prior, cut, len(classes)
+    )
+    values = classes.astype(object if isinstance(classes[0], str) else np.int64)
+    kind = (
+        TensorProto.DOUBLE
+        if isinstance(output.type, DoubleTensorType)
+        else TensorProto.FLOAT
+    )
+    results = {label: g("Gather", values, column), output: g("Cast", proba, to=kind)}
+
+    container.initializers.extend(g.constants)
+    container.nodes.extend(g.nodes)
+    container.node_domain_version_pair_sets.add(("", OPSETS[""]))
+    for variable, name in results.items():
+        node = scope.get_unique_operator_name("Identity")
+        container.add_node("Identity", name, variable.full_name, name=node)
+
+
+def _member_scores(
+    g: Graph, member: Member, inputs: list[Handle], container: Handle
+) -> str:
+    estimator, n_classes = convertible(member["estimator"]), len(member["rates"])
+    if member["kernel_width"] is not None:
+        raise ValueError("A model on a precomputed kernel cannot be converted to ONNX.")
+    names = [variable.full_name for variable in inputs]
+    types = [(variable.raw_name, variable.type) for variable in inputs]
+    if not _takes_columns(estimator) and (
+        len(inputs) > 1 or _is_numeric(inputs[0].type)
+    ):
+        # Trees, for one, convert for float32 only.
+        floats = [g("Cast", name, to=TensorProto.FLOAT) for name in names]
+        width = sum(variable.type.shape[1] for variable in inputs)
+        names, types = (
+            [g("Concat", *floats, axis=1)],
+            [("X", FloatTensorType([None, width]))],
+        )
+
+    converted = compose.add_prefix(
+        _convert_alone(estimator, types), f"{g.prefix}_{len(g.nodes)}_"
+    )
+    graph = converted.graph
+    wanted = [each.name for each in graph.input]
+    for name, target in zip(names, wanted, strict=True):
+        g.nodes.append(helper.make_node("Identity", [name], [target], target))
+    # A ZipMap would turn the table of scores into a list of dictionaries.
+    zipped = [node.input[0] for node in graph.node if node.op_type == "ZipMap"]
+    g.nodes.extend(node for node in graph.node if node.op_type != "ZipMap")
+    g.constants.extend(graph.initializer)
+    for opset in converted.opset_import:
+        container.node_domain_version_pair_sets.add((opset.domain, opset.version))
+
+    scores = g("Cast", [*zipped, graph.output[1].name][0], to=TensorProto.DOUBLE)
+    if not member["margins"]:
+        scores = g("Max", scores, 0)  # a forest's float32 votes can sum to just below
+    elif n_classes == 2:  # the one margin comes alone, or beside its negative
+        is_svm = any(node.op_type == "SVMClassifier" for node in graph.node)
+        scores = g("Mul", g.column(scores, 0 if is_svm else -1), np.array([[0.0, 1.0]]))
+    order = member["order"]
+    return scores if order is None else g("Gather", scores, np.array(order), axis=1)
+
+
+def _convert_alone(estimator: Estimator, types: list[tuple[str, Handle]]) -> ModelProto:
+    final = output_model(estimator)
+    try:
+        return convert_sklearn(estimator, initial_types=types, target_opset=OPSETS)
+    except RuntimeError as error:
+        raise ValueError(
+            f"skl2onnx cannot convert {type(final).__name__}, or a step in front of it: "
+            f"{str(error)[:300]}\nUse to_plain and the library's own export, or register "
+            "a converter with skl2onnx.update_registered_converter."
+        ) from error
+
+
+def convertible(estimator: Estimator) -> Estimator:
+    """Strip what only matters in training, and make the boosters known to skl2onnx."""
+    if isinstance(estimator, FrozenEstimator) or "best_estimator_" in vars(estimator):
+        return convertible(links(estimator)[-1].part)
+    if isinstance(estimator, Pipeline):
+        *steps, (name, last) = estimator.steps
+        steps = [step for step in steps if hasattr(step[1], "transform")]
+        return Pipeline([*steps, (name, convertible(last))])
+    if is_ours(estimator):
+        return estimator
+    estimator = deepcopy(estimator)
+    adapter_for(estimator).prepare_for_onnx()
+    return estimator
+
+
+def _takes_columns(estimator: Estimator) -> bool:
+    """Tell whether the first step picks columns, and so needs them one by one."""
+    while isinstance(estimator, Pipeline):
+        estimator = estimator.steps[0][1]
+    return isinstance(estimator, ColumnTransformer) or is_ours(estimator)
+
+
+def _is_numeric(kind: Handle) -> bool:
+    return isinstance(kind, FloatTensorType | DoubleTensorType | Int64TensorType)
