@@ -6,6 +6,7 @@ from ._decision_curve import DecisionCurveDisplay
 from ._decisions import bayes_threshold
 from ._display import ReliabilityDisplay
 from ._frames import undersample
+from ._prevalence import estimate_prevalence
 from ._prior_corrected import PriorCorrectedClassifier
 from ._undersampled import UndersampledCalibratedClassifier
 from ._warnings import CalibrationWarning
@@ -20,6 +21,7 @@ __all__ = [
     "UndersampledCalibratedClassifier",
     "bayes_threshold",
     "correct_proba",
+    "estimate_prevalence",
     "export",
     "metrics",
     "undersample",

@@ -1,0 +1,88 @@
+"""Fit a histogram of scores as a mixture of two others, all three of them noisy."""
+
+import numpy as np
+
+from .._data.types import Floats
+
+_EVENTS_PER_BIN = 15
+_OTHERS_PER_BIN = 8
+_GOLDEN = (np.sqrt(5) - 1) / 2
+
+
+def histograms(
+    new: Floats, others: Floats, events: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Count the scores in bins that resolve both classes.
+
+    Bins that only the events reach are kept, since they tell most about their share.
+    """
+    n_bins = int(np.clip(len(events) // _EVENTS_PER_BIN, 2, 12))
+    of_events = np.quantile(events, np.arange(n_bins) / n_bins, method="lower")
+    n_bins = int(np.clip(len(others) // (4 * _OTHERS_PER_BIN), 2, 8))
+    of_others = np.quantile(others, np.arange(1, n_bins) / n_bins, method="lower")
+    edges = np.unique(np.r_[of_events, of_others])
+    counts = np.array(
+        [
+            np.bincount(np.searchsorted(edges, each, "right"), minlength=len(edges) + 1)
+            for each in (new, others, events)
+        ],
+        dtype=np.float64,
+    )
+
+    # A bin with few other rows in the reference could not be trusted, so it is merged
+    # into the one below, as is a bin with next to nothing.
+    starts, pending = [], np.zeros(3)
+    for index in range(counts.shape[1] - 1, 0, -1):
+        pending += counts[:, index]
+        below = counts[1:, :index].sum()
+        is_enough = pending[1] >= _OTHERS_PER_BIN or pending[2] >= len(events) / 2
+        if is_enough and below >= _OTHERS_PER_BIN:
+            starts.append(index)
+            pending = np.zeros(3)
+    merged = np.add.reduceat(counts, [0, *starts[::-1]], axis=1)
+    return merged[0], merged[1], merged[2]
+
+
+def fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, Floats]:
+    """Return the events' share that minimises chi-square, and that minimum.
+
+    The last axis holds counts; any before it are separate problems. The share may
+    leave [0, 1] a little, so that an interval can be formed before it is clipped.
+    """
+    sizes = [counts.sum(axis=-1, keepdims=True) for counts in (new, others, events)]
+    seen, low, high = (
+        counts / size for counts, size in zip((new, others, events), sizes, strict=True)
+    )
+    # Half a row in each bin keeps an empty one from counting as certain.
+    low_noise, high_noise = (
+        (others + 0.5) / sizes[1] ** 2,
+        (events + 0.5) / sizes[2] ** 2,
+    )
+
+    def chi_square(share: Floats) -> Floats:
+        share = share[..., None]
+        expected = (1 - share) * low + share * high
+        # The new rows say how full a bin is too, which steadies the weights.
+        variance = (np.maximum(expected, 0) + seen + 1 / sizes[0]) / 2 / sizes[0]
+        variance += (1 - share) ** 2 * low_noise + share**2 * high_noise
+        return ((seen - expected) ** 2 / variance).sum(axis=-1)
+
+    left, right = np.full(new.shape[:-1], -0.5), np.full(new.shape[:-1], 1.5)
+    for _ in range(45):
+        step = _GOLDEN * (right - left)
+        is_left = chi_square(right - step) < chi_square(left + step)
+        left, right = (
+            np.where(is_left, left, right - step),
+            np.where(is_left, left + step, right),
+        )
+    return left, chi_square(left)
+
+
+def resample(
+    counts: Floats, n_draws: int, rng: np.random.Generator, shares: Floats | None = None
+) -> Floats:
+    """Draw histograms of the same size, from these shares or the histogram's own."""
+    shares = counts if shares is None else shares
+    return rng.multinomial(int(counts.sum()), shares / shares.sum(), n_draws).astype(
+        np.float64
+    )
