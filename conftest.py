@@ -8,5 +8,12 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
-_DOCTESTS_NEED = {"undercal/_display.py": "matplotlib", "undercal/_frames.py": "pandas"}
+_DOCTESTS_NEED = {
+    "undercal/_decision_curve.py": "matplotlib",
+    "undercal/_display.py": "matplotlib",
+    "undercal/_frames.py": "pandas",
+    "undercal/export/_graph.py": "onnx",
+    "undercal/export/_onnx.py": "onnxmltools",
+    "undercal/export/_skl2onnx.py": "skl2onnx",
+}
 collect_ignore = [path for path, need in _DOCTESTS_NEED.items() if not find_spec(need)]

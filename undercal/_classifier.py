@@ -153,8 +153,9 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         fold = model["folds"][0]
         if len(self.classes_) > 2 or fold["guide"] or model["calibrator"]:
             raise AttributeError(
-                "log_odds_offset_ needs two classes, no calibration, and uniform sampling "
-                "or correct_in='fit'; otherwise the correction is not one constant."
+                "log_odds_offset_ needs two classes, no calibration, and uniform "
+                "sampling or correct_in='fit'; otherwise the correction is not one "
+                "constant."
             )
         return float(np.log(fold["correction"][0]) - np.log(fold["correction"][1]))
 

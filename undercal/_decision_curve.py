@@ -172,7 +172,7 @@ class DecisionCurveDisplay:
         if ref_line and _ALL not in ax.get_legend_handles_labels()[1]:
             ax.plot(cuts, rate - (1 - rate) * cuts / (1 - cuts), "k--", label=_ALL)
             ax.axhline(0, color="k", linestyle=":", label=_NONE)
-        style = {"label": name or self.name or "Classifier"} | kwargs
+        style: dict[str, Any] = {"label": name or self.name or "Classifier"} | kwargs
         (self.line_,) = ax.plot(cuts, self.net_benefit, **style)
         if rate > 0:  # acting on all falls far below what is of interest
             ax.set_ylim(-0.25 * rate, 1.1 * rate)

@@ -190,7 +190,10 @@ class ReliabilityDisplay:
         )
         _frame_axes(ax, np.concatenate([x, y, upper]), ref_line)
 
-        style = {"marker": "o", "label": name or self.name or "Classifier"} | kwargs
+        style: dict[str, Any] = {
+            "marker": "o",
+            "label": name or self.name or "Classifier",
+        } | kwargs
         drawn = (x > 0) & (y > 0)
         (self.line_,) = ax.plot(x[drawn], y[drawn], **style)
         color = self.line_.get_color()
@@ -223,7 +226,7 @@ def _mark_zero(
     ax: "Axes", x: float, y: float, lower: float, upper: float, color: object
 ) -> None:
     """Pin a point with a coordinate of 0 to the edge, wherever later curves move it."""
-    style = {"color": color, "linestyle": "", "clip_on": False}
+    style: dict[str, Any] = {"color": color, "linestyle": "", "clip_on": False}
     if x > 0:
         ax.plot([x], [0], marker="v", transform=ax.get_xaxis_transform(), **style)
         return

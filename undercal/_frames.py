@@ -26,8 +26,8 @@ def undersample(
 ) -> tuple[Table, Any]:
     """Draw an undersampled set from a table, without loading the rest of it.
 
-    Rows are drawn without replacement, and keep their order. A lazy table is read twice:
-    its label column, then all of it. With `pilot` it is read once more.
+    Rows are drawn without replacement, and keep their order. A lazy table is read
+    twice: its label column, then all of it. With `pilot` it is read once more.
 
     Parameters
     ----------
@@ -44,9 +44,9 @@ def undersample(
         without events keeps what it would at the whole table's event rate.
     pilot : fitted classifier, default=None
         Keep the rows that this model finds hard more often. It is given the columns
-        that it was fitted on, on the engine's workers. Keep it small, or fit it on other
-        rows: one that knows the table's events by heart leaks their labels. With `by`,
-        a segment of easy rows may get fewer than its size.
+        that it was fitted on, on the engine's workers. Keep it small, or fit it on
+        other rows: one that knows the table's events by heart leaks their labels. With
+        `by`, a segment of easy rows may get fewer than its size.
     random_state : int, RandomState or Generator, default=None
         A seed gives the same rows again for the same table, partitions and engine
         version.
@@ -57,9 +57,10 @@ def undersample(
         The rows kept, in memory and with every column: a Polars frame for Polars
         input, otherwise a pandas frame.
     beta : dict or ndarray
-        ``{label: share kept}``, as :class:`PriorCorrectedClassifier` takes it. With `by`
-        or `pilot`, the rates for `sample_beta` instead: 1-D where only the negative
-        class of 0/1, -1/1 or boolean labels was thinned, else (n_samples, n_classes).
+        ``{label: share kept}``, as :class:`PriorCorrectedClassifier` takes it. With
+        `by` or `pilot`, the rates for `sample_beta` instead: 1-D where only the
+        negative class of 0/1, -1/1 or boolean labels was thinned, else (n_samples,
+        n_classes).
 
     Examples
     --------
@@ -99,7 +100,7 @@ def _check_columns(
     columns: list[Hashable], target: Hashable, by: list[Hashable]
 ) -> None:
     for option, name in [("target", target), *(("by", name) for name in by)]:
-        found = columns.count(name) if np.ndim(name) == 0 else 0
+        found = columns.count(name) if isinstance(name, Hashable) else 0
         if found != 1:
             raise ValueError(
                 f"{option} must name exactly one column, and the frame has "
@@ -118,6 +119,7 @@ def _check_pilot(pilot: Estimator) -> None:
     )
     if not (gives_scores and hasattr(pilot, "classes_")):
         raise ValueError(
-            "pilot must be a fitted classifier with predict_proba or decision_function; "
-            f"got {pilot!r:.120}. Fit a small one on a first, uniform sample."
+            "pilot must be a fitted classifier with predict_proba or "
+            f"decision_function; got {pilot!r:.120}. Fit a small one on a first, "
+            "uniform sample."
         )

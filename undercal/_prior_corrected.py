@@ -204,9 +204,9 @@ default=None
         self._check_options(classes, has_rates=False)
         if known is None and self.beta is None:
             raise ValueError(
-                "prevalence is compared with the class shares that the base was trained "
-                "on, so this requires y to be passed, but the target y is None. Pass the "
-                "training labels, or give beta instead."
+                "prevalence is compared with the class shares that the base was "
+                "trained on, so this requires y to be passed, but the target y is "
+                "None. Pass the training labels, or give beta instead."
             )
         check_threshold(self.threshold, classes)
         rates = self._rates(classes, np.ones(len(classes)) if known is None else known)

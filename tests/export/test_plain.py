@@ -124,10 +124,11 @@ import pickle, sys
 sys.modules["undercal"] = None
 import catboost, lightgbm, numpy as np, xgboost
 X, models = pickle.load(open("all.pickle", "rb"))
+reloaded = catboost.CatBoostClassifier().load_model("catboost.cbm")
 own_files = {
     "lightgbm": lightgbm.Booster(model_file="lightgbm.txt").predict(X),
     "xgboost": xgboost.Booster(model_file="xgboost.json").inplace_predict(X),
-    "catboost": catboost.CatBoostClassifier().load_model("catboost.cbm").predict_proba(X)[:, 1],
+    "catboost": reloaded.predict_proba(X)[:, 1],
 }
 for name, (plain, expected) in models.items():
     np.testing.assert_allclose(plain.predict_proba(X)[:, 1], expected, atol=2e-6)

@@ -153,9 +153,21 @@ def test_callbacks_hear_what_was_tried_and_chosen():
     assert any(event.startswith("<chose 1:") for event in recorder.events)
 
 
-def test_memory_follows_the_sample():
+def very_rare():
     X, y = separable_data(2_000_000, 300, 0)
-    X = np.tile(X / [3, 1] + np.random.default_rng(0).standard_normal(X.shape), 5)
+    return np.tile(X / [3, 1] + np.random.default_rng(0).standard_normal(X.shape), 5), y
+
+
+def test_weights_do_not_stop_a_logistic_fit_early():
+    X, y = very_rare()
+    model = wrap(**HEADLINE, self_check=False).fit(X, y)
+    assert len(model.sample_indices_) < 5000
+    # The classes are 1.5 apart in a column of variance 1 + 1/9, repeated five times.
+    assert model.estimator_.coef_[0, ::2].sum() == pytest.approx(1.35, abs=0.2)
+
+
+def test_memory_follows_the_sample():
+    X, y = very_rare()
     tracemalloc.start()
     wrap(**HEADLINE, self_check=False).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]

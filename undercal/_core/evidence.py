@@ -111,7 +111,10 @@ def under_prediction(rows: Scored, usual: int, counts: Ints) -> Level | None:
     trimmed = parts.sum(axis=0) - parts[rows.codes == usual].max(axis=0, initial=0)
     trimmed[usual] = np.inf
     column = int(np.argmin(trimmed))
-    ratio, limit = parts[:, column].sum(), 1 / FAR_OFF / (1 + _Z / np.sqrt(counts[column]))
+    ratio, limit = (
+        parts[:, column].sum(),
+        1 / FAR_OFF / (1 + _Z / np.sqrt(counts[column])),
+    )
     if trimmed[column] > limit:
         return None
     events, others = (rows.only(rows.codes == code) for code in (column, usual))

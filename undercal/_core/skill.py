@@ -37,7 +37,7 @@ class LossCurve:
 
 
 def compare(smaller: Scored, larger: Scored, prior: Floats) -> tuple[float, float]:
-    """Return two fits' disagreement and the larger one's level loss, as shares of skill."""
+    """Return the disagreement and the larger fit's level loss, as shares of skill."""
     claimed = gain(larger, prior)
     if claimed < 1e-9 * prior.min():  # it has learnt nothing, but may with more rows
         return 1.0, 0.0

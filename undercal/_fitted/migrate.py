@@ -11,8 +11,8 @@ def migrate(saved: State) -> Model:
     """Return a model that predicts what the saved one did."""
     if saved["format"] > FORMAT:
         raise ValueError(
-            f"This model was saved in format {saved['format']}, and this undercal reads "
-            f"up to format {FORMAT}. Upgrade undercal."
+            f"This model was saved in format {saved['format']}, and this undercal "
+            f"reads up to format {FORMAT}. Upgrade undercal."
         )
     if saved["format"] == 1:
         saved = _from_format_1(saved)

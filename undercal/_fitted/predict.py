@@ -146,6 +146,7 @@ def _input(member: Member, X: Table, alone: bool) -> Table:
         raise ValueError(
             f"X has {np.shape(X)[-1]} features, but {type(estimator).__name__} is "
             f"expecting {width} features as input: a precomputed kernel needs one "
-            f"column for every row given to fit. Reshape your data to (n_rows, {width})."
+            "column for every row given to fit. Reshape your data to (n_rows, "
+            f"{width})."
         )
     return take_kernel(X, columns=member["rows"])

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from .._core.calibrators import Calibrator, calibrate, fit_calibrator
 from .._core.correction import against_rest
-from .._data.data import Data, own_rates
+from .._data.data import Data
 from .._data.labels import rarest
 from .._data.rows import chunks
 from .._data.types import Floats, Ints, Table
@@ -51,14 +51,13 @@ def calibrate_folds(
     `final` is the one model that the curve will serve, unless the folds are kept.
     """
     data, growth = held_out.data, 1
+    rare = rarest(data.labels.counts)
     while True:
         codes, weights = _pooled(samples, data)
         runner.log(f"calibrating on {len(codes):,} held-out rows")
         logs, rates = score_rows(folds, [each.rows for each in samples], data.X, runner)
         is_complete = all((sample.shares == 1).all() for sample in samples)
-        if is_complete or _covers_the_events(
-            logs, rates, codes, rarest(data.labels.counts)
-        ):
+        if is_complete or _covers_the_events(logs, rates, codes, rare):
             break
         growth *= _GROWTH
         samples = [held_out.draw(part, runner.rng, growth) for part in parts]
@@ -113,22 +112,19 @@ def _match_level(
 
 def _pooled(samples: list[Sample], data: Data) -> tuple[Ints, Floats]:
     """Return the rows' classes, and how much of the population each stands for."""
-    classes = data.labels.classes
-    codes = [data.labels.codes[sample.rows] for sample in samples]
+    classes, all_codes = data.labels.classes, data.labels.codes
+    codes = np.concatenate([all_codes[sample.rows] for sample in samples])
     weights = np.concatenate(
-        [
-            sample.weights(data.population_weights) / own_rates(sample.shares, own)
-            for sample, own in zip(samples, codes, strict=True)
-        ]
+        [each.stand_in_weights(data.population_weights, all_codes) for each in samples]
     )
-    absent = np.bincount(np.concatenate(codes), weights, len(classes)) == 0
+    absent = np.bincount(codes, weights, len(classes)) == 0
     if absent.any():
         raise ValueError(
             f"The {len(samples)} folds of cv hold out no rows of class "
             f"{classes[absent].tolist()} with any weight, so there is nothing to "
             "calibrate it on. Use a stratified splitter, or larger test sets."
         )
-    return np.concatenate(codes), weights
+    return codes, weights
 
 
 def score_rows(

@@ -36,9 +36,9 @@ def warn_of_training(sample: Sample, learner: Learner) -> bool:
     if base.argument(adapter.offset_argument) is not None:
         message = (
             f"{name} was trained from {adapter.offset_argument}, which predict_proba "
-            "does not have, so its probabilities lack that part. Make it a feature, set "
-            "calibration='sigmoid', or add it yourself to the raw scores of estimator_ "
-            "and set self_check=False."
+            "does not have, so its probabilities lack that part. Make it a feature, "
+            "set calibration='sigmoid', or add it yourself to the raw scores of "
+            "estimator_ and set self_check=False."
         )
     elif sample.guide and base.argument(adapter.resume_argument) is not None:
         message = (
@@ -59,7 +59,7 @@ def warn_of_training(sample: Sample, learner: Learner) -> bool:
 
 
 def warn_of_constraints(base: Base, pilot: Estimator) -> None:
-    """Warn if a pilot that prediction uses can break the base's monotone constraints."""
+    """Warn if a pilot that prediction uses can break monotone constraints."""
     constraints = base.adapter.monotone_constraints()
     if (
         constraints
@@ -77,9 +77,10 @@ def warn_of_warm_start(estimator: Estimator) -> None:
     for path, part in level_parts(estimator):
         if adapter_for(part).params.get("warm_start") is True:
             warn(
-                f"{path}__warm_start has no effect: each fit starts from a fresh clone, "
-                "and what was learnt before is dropped. To continue, use partial_fit, "
-                "or a booster's init_model or xgb_model with correct_in='fit'."
+                f"{path}__warm_start has no effect: each fit starts from a fresh "
+                "clone, and what was learnt before is dropped. To continue, use "
+                "partial_fit, or a booster's init_model or xgb_model with "
+                "correct_in='fit'."
             )
             return
 

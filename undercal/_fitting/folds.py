@@ -40,7 +40,9 @@ def make_splits(
             f"Class {labels.classes.tolist()[rare]!r} has {labels.counts[rare]} rows, "
             f"fewer than the {n_folds} folds of cv. Lower cv, or set calibration=None."
         )
-    if cv is None or is_count(cv, 2):
+    is_plain_count = cv is None or is_count(cv, 2)
+    masks: Iterator[tuple[Mask, Mask]]
+    if is_plain_count:
         fold_of = _assign_folds(n_folds, data, params.get("groups"), rng)
         masks = ((fold_of != fold, fold_of == fold) for fold in range(n_folds))
     else:
@@ -51,7 +53,7 @@ def make_splits(
             "cv gave no folds. A generator of splits runs out after one fit; pass a "
             "list or a splitter."
         )
-    if not (cv is None or is_count(cv, 2)):
+    if not is_plain_count:
         _warn_of_copies(data, splits[0])
     return splits
 

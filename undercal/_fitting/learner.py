@@ -42,8 +42,9 @@ class Learner:
             raise ValueError(
                 f"{cause} corrects in training, with offsets or sample_weight, and "
                 f"{type(final_step(self.base.estimator)).__name__} takes neither. Use "
-                "an estimator that takes weights, or correct one rate for all rows when "
-                "predicting (correct_in='predict', and beta in place of sample_beta)."
+                "an estimator that takes weights, or correct one rate for all rows "
+                "when predicting (correct_in='predict', and beta in place of "
+                "sample_beta)."
             )
 
     @cached_property
@@ -103,11 +104,8 @@ class Learner:
         """Fit on X itself, uncut and unseeded."""
         classes, n_rows = self.data.labels.classes, self.data.n_rows
         sample = Sample(np.arange(n_rows), np.ones(len(classes)))
-        estimator = train(
-            self.job(
-                sample, 0 if self.base.fits_transformers_twice else None, cut=False
-            )
-        )
+        seed = 0 if self.base.fits_transformers_twice else None
+        estimator = train(self.job(sample, seed, cut=False))
         member = make_member(estimator, classes, sample.shares, None, n_rows)
         return Fold(members=[member], correction=sample.shares, guide=None), sample
 
@@ -120,17 +118,14 @@ class Learner:
         changed = (given is not None or not self.is_pilot) and not np.array_equal(
             weights, np.ones(len(weights)) if given is None else given[sample.rows]
         )
-        if sample.synthetic is not None and (
-            base.per_row or self.data.upstream is not None
-        ):
+        per_row = base.per_row + ["sample_beta"] * (self.data.upstream is not None)
+        if sample.synthetic is not None and per_row:
             raise ValueError(
-                f"The sampler makes new rows, which have no {[*base.per_row, 'sample_beta'][0]}. Leave "
-                "that argument out, or use a sampler that only selects rows."
+                f"The sampler makes new rows, which have no {per_row[0]}. Leave that "
+                "argument out, or use a sampler that only selects rows."
             )
         X, y = sample.synthetic or (
-            self._features(sample.rows)
-            if cut
-            else protect(base.estimator, self.data.X),
+            self._features(sample.rows if cut else None),
             labels.take(sample.rows),
         )
         validation = base.validation and weigh_validation(
@@ -149,8 +144,10 @@ class Learner:
             can_resume=self.uses_offsets and sample.synthetic is None,
         )
 
-    def _features(self, rows: Ints) -> Table:
+    def _features(self, rows: Ints | None) -> Table:
         X = self.data.X
+        if rows is None:
+            return protect(self.base.estimator, X)
         if not is_pairwise(self.base.estimator):
             # A sampler object may repeat rows, so the count alone would not tell.
             is_all = len(rows) == self.data.n_rows and (np.diff(rows) > 0).all()

@@ -40,8 +40,8 @@ class Options:
         has_size = self.beta is not None or not is_default(self.sampling_strategy)
         if self.tolerance is not None and has_size:
             raise ValueError(
-                "tolerance finds the size of the sample, so leave sampling_strategy and "
-                "beta alone, or leave tolerance out."
+                "tolerance finds the size of the sample, so leave sampling_strategy "
+                "and beta alone, or leave tolerance out."
             )
         if self.sampler in ("uniform", "guided"):
             return

@@ -118,8 +118,9 @@ def _plan(
             count, n_seen = int(part.counts[code]), sizes[code]
             size = min(n_seen + pool_size(n_rare, int(wanted[code])), count)
             drawn = rng.choice(count, size, replace=False)
-            ranks = [np.sort(drawn[n_seen:]), np.sort(drawn[:n_seen])]
-            pools[code] = Pool(*locate(part.codes == code, count, ranks))
+            ranks: list[Ints] = [np.sort(drawn[n_seen:]), np.sort(drawn[:n_seen])]
+            to_score, to_learn = locate(part.codes == code, count, ranks)
+            pools[code] = Pool(to_score, to_learn)
 
     left = sizes.copy()
     left[[code for code, pool in pools.items() if len(pool.seen)]] = 0

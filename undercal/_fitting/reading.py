@@ -56,7 +56,7 @@ def refuse_fixed_folds(base: Estimator) -> None:
         if listed or hasattr(cv, "test_fold"):
             raise ValueError(
                 f"The cv of {type(link.part).__name__} names rows by their position in "
-                f"X ({type(cv).__name__}), but the estimator is fitted on a sample. Put "
-                "the search around this estimator, or give it a cv that makes its own "
-                "folds."
+                f"X ({type(cv).__name__}), but the estimator is fitted on a sample. "
+                "Put the search around this estimator, or give it a cv that makes its "
+                "own folds."
             )

@@ -33,7 +33,7 @@ class Task:
 
     @contextmanager
     def running(self, fitted: bool = False, **data: object) -> Iterator[None]:
-        """Report the beginning and the end; `fitted` if the owner can predict by then."""
+        """Report the beginning and the end; `fitted` if the owner can then predict."""
         if self.context:
             self.context.call_on_fit_task_begin(estimator=self.owner, **data)
         yield

@@ -8,7 +8,6 @@ from sklearn.metrics import roc_auc_score
 
 from .._core import evidence
 from .._core.evidence import Level, Scored
-from .._data.data import own_rates
 from .._data.labels import rarest
 from .._data.rows import take_rows
 from .._data.types import Floats, Ints, Table
@@ -43,8 +42,7 @@ def own_rows(
     scores = check_scores(member, take_rows(learner.data.X, sample.rows[picked.rows]))
     if scores is None:
         return None
-    own = codes[picked.rows]
-    scored = Scored(scores, own, picked.weights(weights) / picked.shares[own])
+    scored = Scored(scores, codes[picked.rows], picked.stand_in_weights(weights, codes))
     return scored if rates is None else scored.times(rates[picked.rows])
 
 
@@ -167,9 +165,8 @@ class SelfCheck:
         guide = self.model["folds"][0]["guide"]
         is_seen = np.zeros(data.n_rows, dtype=bool)
         for member in all_members(self.model) + ([guide["pilot"]] if guide else []):
-            is_seen[self.sample.rows if member["rows"] is None else member["rows"]] = (
-                True
-            )
+            rows = member["rows"]
+            is_seen[self.sample.rows if rows is None else rows] = True
         unseen = Part.without(data.labels, is_seen)
         return Part.without(data.labels, np.logical_not(is_seen, out=is_seen)), unseen
 
@@ -180,9 +177,7 @@ class SelfCheck:
         limit = np.where(np.arange(len(part.counts)) == self.usual, size, _OWN_ROWS)
         (sample,) = sampler.draw(part, np.minimum(part.counts, limit), 1, self.rng)
         codes = data.labels.codes[sample.rows]
-        weights = sample.weights(data.population_weights) / own_rates(
-            sample.shares, codes
-        )
+        weights = sample.stand_in_weights(data.population_weights, data.labels.codes)
         proba = predict_proba(model, take_rows(data.X, sample.rows))
         return Scored(proba, codes, weights).times(self.inner_rates).only(weights > 0)
 
@@ -247,8 +242,8 @@ class SelfCheck:
             f"Probabilities of class {self._label(level.column)!r} are "
             f"{_times(level.factor)}: they add up to {level.factor:.0%} of its rows. A "
             "penalty weighs more on a small sample, most of all where the classes are "
-            "nearly separable. Set calibration='sigmoid', regularise less, or keep more "
-            "rows (tolerance=0.02)."
+            "nearly separable. Set calibration='sigmoid', regularise less, or keep "
+            "more rows (tolerance=0.02)."
         )
 
     def _label(self, column: int) -> object:
@@ -265,9 +260,8 @@ def _pick(
     codes: Ints, weights: Floats, n_classes: int, size: int, rng: np.random.Generator
 ) -> Sample:
     part = Part(codes, np.bincount(codes, minlength=n_classes))
-    return UniformSampler(part, weights).draw(
-        part, np.minimum(part.counts, size), 1, rng
-    )[0]
+    sizes = np.minimum(part.counts, size)
+    return UniformSampler(part, weights).draw(part, sizes, 1, rng)[0]
 
 
 def _subsample(sample: Sample, kept: Ints) -> Sample:

@@ -135,7 +135,7 @@ def _fit_folds(
 
 
 def _note_log_odds(fitted: list[tuple[Fold, Sample]], learner: Learner) -> None:
-    """Record if the base gives log-odds. One calibrator serves all folds, so all must."""
+    """Record if the base gives log-odds. The folds share a calibrator, so all must."""
     fold, sample = fitted[-1]
     if len(fold["members"]) == 1:
         X = take_rows(learner.data.X, sample.rows[spread(len(sample.rows), 50)])

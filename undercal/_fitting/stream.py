@@ -42,7 +42,8 @@ def start_stream(data: Data) -> Stream:
 def infer_stream(model: Model, prior: Floats) -> Stream:
     """Return the state of a model that was saved in format 1, without any."""
     member = model["folds"][0]["members"][0]
-    n_rows = np.size(member["rows"]) / (prior @ member["rates"])
+    n_kept = 0 if member["rows"] is None else len(member["rows"])
+    n_rows = n_kept / (prior @ member["rates"])
     return Stream(totals=prior * n_rows, usual=int(prior.argmax()), n_batches=1)
 
 
@@ -112,10 +113,8 @@ def learn_batch(
                 "This model was fitted with a pilot or a calibrator, which partial_fit "
                 "cannot update. Clone it first, or use fit."
             )
-        correction, bases = (
-            fold["correction"],
-            [each["estimator"] for each in fold["members"]],
-        )
+        correction = fold["correction"]
+        bases = [each["estimator"] for each in fold["members"]]
         if np.allclose(rates, correction, rtol=_ROUNDING, atol=0):
             rates = correction
     else:
@@ -128,9 +127,8 @@ def learn_batch(
     for base in bases:
         _teach(base, data, params, rates, correction, rng)
     members = [make_member(base, classes, rates, None, data.n_rows) for base in bases]
-    return make_model(
-        [Fold(members=members, correction=correction, guide=None)]
-    ), stream
+    fold = Fold(members=members, correction=correction, guide=None)
+    return make_model([fold]), stream
 
 
 def _check_streaming(options: Options) -> Shares:
@@ -172,10 +170,8 @@ def _teach(
         return
     params = params | {key: take_rows(params[key], rows) for key in cut}
     if needs_weights:
-        given, factors = (
-            data.population_weights,
-            (correction / rates)[labels.codes[rows]],
-        )
+        given = data.population_weights
+        factors = (correction / rates)[labels.codes[rows]]
         params["sample_weight"] = factors if given is None else factors * given[rows]
     if "classes" in fit_arguments(base, "partial_fit"):
         params["classes"] = labels.classes

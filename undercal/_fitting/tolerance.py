@@ -9,7 +9,7 @@ from .._core.calibrators import calibrate, fit_calibrator
 from .._core.correction import to_logs, to_proba
 from .._core.evidence import Scored
 from .._core.logistic import fit_level
-from .._data.data import Data, own_rates
+from .._data.data import Data
 from .._data.labels import rarest
 from .._data.types import Floats, Ints
 from .._fitted.model import Fold
@@ -22,7 +22,7 @@ from .runner import Runner
 from .samplers import Samplers
 
 _SMALLEST = 250  # rows of a class; a smaller trial would save nothing and tell little
-# How fast the loss falls with the size. In theory 1; less, as rare regions fill up late.
+# How fast the loss falls with the size: in theory 1, but rare regions fill up late.
 _POWER = {"guided": 0.85, "uniform": 0.7}
 _AIM = 0.85  # of the tolerance, so that one more fit is usually the last
 # Trees differ between any two fits, even on all rows, and that part is no loss. It is
@@ -35,7 +35,7 @@ _PROBE_ROWS, _PROBE_EVENTS, _PROBE_GROWTH = 2000, 300, 10
 
 @dataclass(frozen=True)
 class Found:
-    """The shares to keep, what they cost, and the trial fit on them, if there is one."""
+    """The shares to keep, what they cost, and any trial fit on them."""
 
     shares: Floats
     loss: float
@@ -122,9 +122,7 @@ class Probe:
             )
             (sample,) = sampler.draw(whole, np.minimum(whole.counts, limits), 1, rng)
             codes = whole.codes[sample.rows]
-            weights = sample.weights(data.population_weights) / own_rates(
-                sample.shares, codes
-            )
+            weights = sample.stand_in_weights(data.population_weights, whole.codes)
             probe = cls(data, sample.rows, weights, calibrated)
             scored = probe.score(fold)
             # Nearly separable classes meet in a few rows, which a small draw misses.

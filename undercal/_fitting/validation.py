@@ -42,11 +42,13 @@ def weigh_validation(
             factors = factors * own_rates(rates, each.codes)
         if not np.allclose(factors, 1, rtol=1e-12, atol=0):
             if not validation.takes_weights:
+                name = validation.convention.features
                 warn(
-                    f"The estimator takes no weights for {validation.convention.features}, "
-                    "so it is passed on unchanged. Its class mix is not the one that the "
-                    "estimator is trained to predict, which misleads early stopping. "
-                    "With correct_in='predict', thin it as the training rows are thinned."
+                    f"The estimator takes no weights for {name}, "
+                    "so it is passed on unchanged. Its class mix is not the one that "
+                    "the estimator is trained to predict, which misleads early "
+                    "stopping. With correct_in='predict', thin it as the training "
+                    "rows are thinned."
                 )
             else:
                 each = replace(

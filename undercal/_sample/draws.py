@@ -78,7 +78,7 @@ def draw_where(mask: Mask, size: int, rng: np.random.Generator) -> Ints:
 def draw_in_proportion(
     measure: Floats, size: int, n_draws: int, rng: np.random.Generator
 ) -> tuple[list[Ints], Floats]:
-    """Draw positions with chances in proportion to `measure`; return the chances too."""
+    """Draw positions in proportion to `measure`; return their chances too."""
     chances = proportional_chances(measure, size)
     return draw_by_chance(chances, n_draws, rng), chances
 

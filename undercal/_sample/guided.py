@@ -34,7 +34,7 @@ class Pool:
     """The rows of one class among which the pilot chooses."""
 
     rows: Ints = field(default_factory=_NO_ROWS.copy)
-    # Rows that the pilot learnt from. It finds them too easy, so they are drawn blindly.
+    # The pilot finds the rows that it learnt from too easy, so they are drawn blindly.
     seen: Ints = field(default_factory=_NO_ROWS.copy)
     chances: Floats | None = None  # of being in the pool, if it was drawn by weight
 
@@ -105,7 +105,7 @@ class GuidedSampler:
     def _draw_blindly(
         self, part: Part, code: int, size: int, n_draws: int, rng: np.random.Generator
     ) -> list[tuple[Ints, Floats]]:
-        """Return each draw's rows of a class that is not guided, with weight factors."""
+        """Return each draw's rows of an unguided class, with weight factors."""
         if self.uniform.uneven[code]:
             sizes = np.where(np.arange(len(part.counts)) == code, size, 0)
             samples = self.uniform.draw(part, sizes, n_draws, rng)

@@ -39,14 +39,14 @@ class Sample:
     rows: Ints
     shares: Floats  # of each class's rows
     guided_rates: Floats | None = None  # (n, k), where rates differ between rows
-    # Heavy rows are drawn more often than their rate; weights times this make up for it.
+    # Heavy rows are drawn more often than their rate; this factor makes up for it.
     weight_factors: Floats | None = None
     guide: Guide | None = None  # gives the rates of new rows
     synthetic: tuple[Table, Table] | None = None  # the X and y that were made of rows
 
     @property
     def rates(self) -> Floats:
-        """For each row and class, the chance of being kept had it been of that class."""
+        """Each row's chance of being kept, had it been of each class in turn."""
         if self.guided_rates is not None:
             return self.guided_rates
         return np.broadcast_to(self.shares, (len(self.rows), len(self.shares)))
@@ -55,6 +55,10 @@ class Sample:
         """Return the weights of the rows, as if all had been drawn at their rate."""
         weights = np.ones(len(self.rows)) if given is None else given[self.rows]
         return weights if self.weight_factors is None else weights * self.weight_factors
+
+    def stand_in_weights(self, given: Floats | None, codes: Ints) -> Floats:
+        """Return weights by which unguided rows stand for all that could be drawn."""
+        return self.weights(given) / self.shares[codes[self.rows]]
 
 
 class Sampler(Protocol):

@@ -1,4 +1,4 @@
-"""What an adapter tells us of a classifier. The defaults suit one that we do not know."""
+"""What an adapter tells us of a classifier. The defaults suit an unknown one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,6 +25,11 @@ class Convention(NamedTuple):
     weights: str
     offsets: str | None = None
     listed: bool = True  # it takes several sets, so weights come in a list
+
+    @property
+    def arguments(self) -> list[str]:
+        names = self.features, self.labels, self.weights, self.offsets
+        return [name for name in names if name]
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,7 @@ class Adapter:
     # Training
 
     def small_pilot(self) -> Estimator | None:
-        """Return a like classifier that is quick to fit and to score, if there is one."""
+        """Return a like classifier that is quick to fit and to score, if any."""
         return None
 
     def schedule(self) -> tuple[str, str] | None:
@@ -125,6 +130,9 @@ class Adapter:
     def prepare(self, n_rows: int, has_validation: bool) -> None:
         """Fix settings that would depend on the sample's size, not the table's."""
 
+    def prepare_for_weights(self, rare_share: float) -> None:
+        """Fix settings that fail once our weights leave a class this small a share."""
+
     def validation_pairs(
         self, convention: Convention, arguments: Arguments
     ) -> list[tuple[Table, Table, object]]:
@@ -142,8 +150,8 @@ class Adapter:
             pairs = [(features, labels)]
         weights = arguments.get(convention.weights)
         if not isinstance(weights, dict):  # LightGBM also takes {position: weights}
-            listed = weights is not None and convention.listed
-            weights = dict(enumerate(weights if listed else [weights]))
+            listed = weights if weights is not None and convention.listed else [weights]
+            weights = dict(enumerate(listed))
         return [(X, y, weights.get(index)) for index, (X, y) in enumerate(pairs)]
 
     def validation_arguments(

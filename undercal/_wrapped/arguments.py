@@ -107,8 +107,8 @@ def set_argument(
         if not hasattr(final, "set_fit_request"):
             raise ValueError(
                 f"{type(final).__name__} needs {argument} for the correction, but "
-                "cannot request it under metadata routing. Turn routing off, or put the "
-                "transformers in front of this estimator."
+                "cannot request it under metadata routing. Turn routing off, or put "
+                "the transformers in front of this estimator."
             )
         final.set_fit_request(**{argument: key})
     params[key] = value

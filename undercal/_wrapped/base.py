@@ -76,7 +76,7 @@ class Base:
         if small is not None:
             dropped += [*adapter.stopping_arguments, adapter.offset_argument]
             if validation:
-                dropped += [n for n in validation.convention[:4] if isinstance(n, str)]
+                dropped += validation.convention.arguments
             estimator, validation = _with_final(estimator, small), None
         keys = {key_for(self.estimator, name) for name in dropped if name}
         params = {key: value for key, value in self.params.items() if key not in keys}
@@ -94,10 +94,8 @@ def inspect_base(estimator: Estimator, params: Arguments, data: Data) -> Base:
     """Copy the estimator, and sort out its arguments."""
     estimator = fresh_copy(estimator)
     validation = find_validation(estimator, params, data) if params else None
-    whole = set()
-    if validation:
-        names = validation.convention[:4]
-        whole = {key_for(estimator, name) for name in names if isinstance(name, str)}
+    names = validation.convention.arguments if validation else []
+    whole = {key_for(estimator, name) for name in names}
     params = {k: v if k in whole else as_indexable(v) for k, v in params.items()}
     per_row = [key for key in per_row_keys(params, data.n_rows) if key not in whole]
     adapter_for(final_step(estimator)).prepare(data.n_rows, validation is not None)

@@ -53,7 +53,7 @@ def read_raw(estimator: Estimator, X: Table) -> Floats | None:
     if isinstance(estimator, FrozenEstimator):
         return read_raw(estimator.estimator, X)
     if type(estimator) is Pipeline and not hasattr(estimator, "decision_function"):
-        return read_raw(estimator[-1], transform(estimator, X))
+        return read_raw(estimator.steps[-1][1], transform(estimator, X))
     scores = adapter_for(estimator).raw_scores(X)
     return None if scores is None else as_logs(scores)
 
@@ -86,9 +86,8 @@ def protect(estimator: Estimator, X: Table) -> Table:
     """
     if type(estimator).__module__.partition(".")[0] in _LIBRARIES:
         state = getattr(estimator, "__dict__", {})
-        if not state.keys() & {"steps", "estimator", "estimators"} or not links(
-            estimator
-        ):
+        may_wrap = state.keys() & {"steps", "estimator", "estimators"}
+        if not (may_wrap and links(estimator)):
             return X
     return private_copy(X)
 

@@ -1,4 +1,4 @@
-"""One fit of the base, with weights or offsets, validation sets and an earlier model."""
+"""One fit of the base, with weights, offsets, validation sets or an earlier model."""
 
 from dataclasses import dataclass, replace
 
@@ -46,6 +46,8 @@ def train(job: Job) -> Estimator:
     adapter = adapter_for(final_step(estimator))
     if job.weights is not None:
         set_argument(estimator, params, "sample_weight", job.weights)
+        totals = np.bincount(job.codes, job.weights)
+        adapter.prepare_for_weights(totals.min() / totals.sum())
     earlier = None
     if job.can_resume and adapter.resume_argument:
         earlier = get_argument(estimator, params, adapter.resume_argument)
@@ -70,7 +72,9 @@ def train(job: Job) -> Estimator:
 
     estimator.fit(job.X, job.y, **params)
     if start is not None and start.level is not None:
-        _fold_in(job, start, steps)
+        adapter.add_to_scores(np.atleast_1d(as_scores(start.level)))
+    if start is not None and start.earlier is not None:
+        _join(job, start.earlier, steps)
     return estimator
 
 
@@ -119,19 +123,16 @@ def _set_offsets(
     estimator = job.estimator
     adapter = adapter_for(final_step(estimator))
     logs = start.logs if job.rates is None else start.logs + np.log(job.rates)
-    set_argument(
-        estimator,
-        params,
-        adapter.offset_argument or "",
-        np.ascontiguousarray(as_scores(logs)),
-    )
+    scores = np.ascontiguousarray(as_scores(logs))
+    set_argument(estimator, params, adapter.offset_argument or "", scores)
     if start.earlier is not None:
         del params[key_for(estimator, adapter.resume_argument or "") or ""]
-    if start.level is None:  # the user's validation offsets are on the right scale
+    level = start.level
+    if level is None:  # the user's validation offsets are on the right scale
         return sets
 
     def offsets(each: ValidationSet) -> Floats:
-        logs = np.zeros((len(each.codes), len(job.classes))) + start.level
+        logs = np.tile(level, (len(each.codes), 1))
         if start.earlier is not None:
             logs += as_logs(adapter.earlier_scores(start.earlier, each.X))
         return as_scores(logs)
@@ -139,19 +140,13 @@ def _set_offsets(
     return [replace(each, offsets=offsets(each)) for each in sets]
 
 
-def _fold_in(job: Job, start: _Start, steps: list[Estimator]) -> None:
-    """Make the fitted trees predict by themselves what they predicted with offsets."""
-    assert start.level is not None
+def _join(job: Job, earlier: object, steps: list[Estimator]) -> None:
+    """Put the earlier model's trees in front of those that were fitted on top of it."""
     adapter = adapter_for(final_step(job.estimator))
-    adapter.add_to_scores(np.atleast_1d(as_scores(start.level)))
-    if start.earlier is None:
-        return
     X = apply_transformers(steps, take_rows(job.X, spread(len(job.codes), 500)))
-    parts = adapter.raw_scores(X), adapter.earlier_scores(start.earlier, X)
-    adapter.prepend(start.earlier)
-    if not np.allclose(
-        as_logs(adapter.raw_scores(X)), sum(map(as_logs, parts)), atol=1e-3
-    ):
+    apart = as_logs(adapter.raw_scores(X)) + as_logs(adapter.earlier_scores(earlier, X))
+    adapter.prepend(earlier)
+    if not np.allclose(as_logs(adapter.raw_scores(X)), apart, atol=1e-3):
         raise ValueError(
             f"The trees of {adapter.resume_argument} score these rows differently once "
             "they are joined to the new ones. Give X the same columns, and the same "

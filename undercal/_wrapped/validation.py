@@ -58,11 +58,7 @@ def find_validation(
     arguments = final_arguments(base, params)
     sets = [
         _read_set(X, y, weights, data.labels.classes, name)
-        for X, y, weights in adapter.validation_pairs(
-            convention,
-            arguments
-            | {convention.features: get_argument(base, params, convention.features)},
-        )
+        for X, y, weights in adapter.validation_pairs(convention, arguments)
     ]
     if not sets:
         return None
@@ -78,12 +74,7 @@ def find_validation(
 
 def final_arguments(base: Estimator, params: Arguments) -> Arguments:
     """Return the arguments that the classifier in `base` gets, by its own names."""
-    names = {
-        name
-        for each in known_conventions()
-        for name in each[:4]
-        if isinstance(name, str)
-    }
+    names = {name for each in known_conventions() for name in each.arguments}
     names |= fit_arguments(final_step(base)) - {"**"}
     found = {name: get_argument(base, params, name) for name in names}
     return {name: value for name, value in found.items() if value is not None}
@@ -131,17 +122,14 @@ def _read_set(
 
 
 def _is_raw(features: Table, base: Estimator, data: Data) -> bool:
-    """Tell raw rows from those that the user has transformed, by what they look like."""
+    """Tell raw rows from those that the user has transformed, by their looks."""
     X = data.X
+    if not hasattr(features, "shape") and getattr(X, "shape", ())[1:]:
+        return True  # a transformer returns no list
     if getattr(features, "shape", ())[1:] != getattr(X, "shape", ())[1:]:
-        return not (hasattr(X, "shape") and hasattr(features, "shape")) and (
-            not hasattr(features, "shape") or isinstance(X[0], list | tuple)
-        )
-    if (
-        library_of(X)
-        and library_of(features)
-        and column_names(X) != column_names(features)
-    ):
+        return not hasattr(X, "shape") and isinstance(X[0], list | tuple)
+    are_frames = library_of(X) and library_of(features)
+    if are_frames and column_names(X) != column_names(features):
         return False
     rows = np.union1d(spread(data.n_rows, _PROBE_ROWS), _first_of_each(data))
     raw = take_rows(X, rows)

@@ -5,6 +5,7 @@ Each function mirrors one in `_fitted.predict` or `_core`, on names of tensors.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
@@ -28,7 +29,7 @@ class Graph:
     nodes: list[NodeProto] = field(default_factory=list)
     constants: list[TensorProto] = field(default_factory=list)
 
-    def __call__(self, kind: str, *inputs: Value, **attributes: object) -> str:
+    def __call__(self, kind: str, *inputs: Value, **attributes: Any) -> str:
         """Add a node, and return the name of its output."""
         names = [
             each if isinstance(each, str) else self._constant(each) for each in inputs
@@ -148,7 +149,7 @@ def _bend(g: Graph, method: str, curve: Curve, z: str) -> str:
 
 
 def _interpolate(g: Graph, z: str, knots: Floats, values: Floats) -> str:
-    """Do what np.interp does: each piece adds the part of its rise that z has passed."""
+    """Do as np.interp: each piece adds the part of its rise that z has passed."""
     widths, rises = np.append(np.diff(knots), 1), np.append(np.diff(values), 0)
     passed = g("Div", g("Sub", z, knots[None]), np.maximum(widths, _TINY)[None])
     return g(
@@ -163,7 +164,7 @@ def decisions(
     cut: tuple[int, float] | None,
     n_classes: int,
 ) -> str:
-    """Return the column to predict, by a named cut, the lift over `prior`, or neither."""
+    """Return the column to predict: by a cut, the lift over `prior`, or neither."""
     if cut is not None:
         column, level = cut
         reached = g("GreaterOrEqual", g.column(proba, column), level)

@@ -82,12 +82,12 @@ def _compare(exported: "ModelProto", X: Table, expected: np.ndarray) -> None:
         [X.iloc[:, [i]].to_numpy() for i in range(X.shape[1])] if library_of(X) else [X]
     )
     (found,) = session.run(["probabilities"], dict(zip(names, parts, strict=True)))
-    # A value on a tree's threshold may go the other way in float32, so a few can differ.
+    # A few can differ: in float32, a value on a tree's threshold may go either way.
     differs = ~np.isclose(found, expected, rtol=0.01, atol=1e-5).all(axis=1)
     if differs.mean() > 0.02:
         warn(
             f"The ONNX model differs from predict_proba on {differs.sum()} of "
             f"{len(differs)} rows, by up to {np.abs(found - expected).max():.2g}. The "
-            "base's converter is inexact for these settings or columns. Train on numeric "
-            "float32 columns, or use to_plain."
+            "base's converter is inexact for these settings or columns. Train on "
+            "numeric float32 columns, or use to_plain."
         )

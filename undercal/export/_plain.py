@@ -101,9 +101,9 @@ def _folded(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
     if not adapter.is_logistic():
         raise NotPlain(
             f"The correction cannot be folded into this {name} exactly. That works for "
-            "logistic models, and for LightGBM, XGBoost and CatBoost with their default "
-            "objectives. For another base that takes weights, use correct_in='fit' "
-            "without calibration; or use to_onnx."
+            "logistic models, and for LightGBM, XGBoost and CatBoost with their "
+            "default objectives. For another base that takes weights, use "
+            "correct_in='fit' without calibration; or use to_onnx."
         )
     adapter.rescale(slope, np.atleast_1d(as_scores(shift)))
     return plain

@@ -154,9 +154,9 @@ def _convert_alone(estimator: Estimator, types: list[tuple[str, Handle]]) -> Mod
         return convert_sklearn(estimator, initial_types=types, target_opset=OPSETS)
     except RuntimeError as error:
         raise ValueError(
-            f"skl2onnx cannot convert {type(final).__name__}, or a step in front of it: "
-            f"{str(error)[:300]}\nUse to_plain and the library's own export, or register "
-            "a converter with skl2onnx.update_registered_converter."
+            f"skl2onnx cannot convert {type(final).__name__}, or a step in front of "
+            f"it: {str(error)[:300]}\nUse to_plain and the library's own export, or "
+            "register a converter with skl2onnx.update_registered_converter."
         ) from error
 
 

@@ -36,7 +36,8 @@ def net_benefit(
     Returns
     -------
     benefit : float or ndarray of shape (n_thresholds,)
-        In caught events per row. Acting on none gives 0, and the most is the event rate.
+        In caught events per row. Acting on none gives 0, and the most is the event
+        rate.
 
     References
     ----------

@@ -70,5 +70,6 @@ def _warn_if_thinned(estimator: Estimator, y: ArrayLike) -> None:
         warn(
             "These rows seem thinned like the training rows, while the model predicts "
             "for the population, so it will look far off. Pass sample_weight="
-            "undercal.metrics.sampling_weights(y, beta), or use rows that are not thinned."
+            "undercal.metrics.sampling_weights(y, beta), or use rows that are not "
+            "thinned."
         )

@@ -141,9 +141,10 @@ class _PopulationScorer:
             rates = rates * upstream["row_mean"]
             if upstream["varies"]:
                 warn(
-                    "The model's rows were thinned at rates of their own, and the scorer "
-                    "got no sample_beta, so it uses each class's mean rate. Call "
-                    "sklearn.set_config(enable_metadata_routing=True) to route it."
+                    "The model's rows were thinned at rates of their own, and the "
+                    "scorer got no sample_beta, so it uses each class's mean rate. "
+                    "Call sklearn.set_config(enable_metadata_routing=True) to route "
+                    "it."
                 )
         weights = 1 / own_rates(rates, labels.codes)
         if sample_weight is not None:

@@ -57,7 +57,8 @@ def distinct_rows(
     chunk: Table, columns: list[Hashable]
 ) -> tuple[list[tuple[Any, ...]], Ints]:
     """Return the combinations of values in these columns, and each row's position."""
-    index, keys = np.zeros(len(chunk), dtype=np.intp), [()]
+    index: Ints = np.zeros(len(chunk), dtype=np.intp)
+    keys: list[tuple[Any, ...]] = [()]
     for name in columns:
         values, codes = _factorise(chunk[name])
         pairs, index = _renumber(index * len(values) + codes, len(keys) * len(values))
@@ -133,14 +134,13 @@ class Polars:
 
         if len(columns) > 1:
             query = self.frame.group_by(columns).agg(pl.len().alias(self.row))
-        else:  # a dominant label comes in long runs, which are faster to count than rows
+        else:  # a dominant label comes in long runs, which are quick to count
             runs = self.frame.select(run=pl.col(columns[0]).rle()).unnest("run")
             query = runs.group_by("value").agg(pl.col("len").cast(pl.UInt64).sum())
         counts = Counts()
         for *key, count in query.collect(engine="streaming").iter_rows():
-            counts[tuple(None if is_missing(value) else value for value in key)] += (
-                count
-            )
+            values = tuple(None if is_missing(value) else value for value in key)
+            counts[values] += count
         return counts
 
     def thin(self, choose: Chooser, seed: int) -> Table:
@@ -157,7 +157,7 @@ class Polars:
     ) -> Table:
         import polars as pl
 
-        # Polars has no streaming random numbers; a seeded hash of the row number serves.
+        # Polars streams no random numbers; a seeded hash of the row number serves.
         coin = pl.col(self.row).hash(new_seed(rng))
         frame = self.frame.with_row_index(self.row)
         for label, chance in chances.items():
@@ -203,9 +203,8 @@ class _Partition:
         self.choose, self.seed, self.token = choose, seed, uuid4().hex
 
     def __call__(self, part: Table, partition_info: dict[str, int]) -> Table:
-        coins = np.random.default_rng([self.seed, partition_info["number"]]).random(
-            len(part)
-        )
+        rng = np.random.default_rng([self.seed, partition_info["number"]])
+        coins = rng.random(len(part))
         return part.take(self.choose(part, coins)) if len(part) else part
 
     def __dask_tokenize__(self) -> str:

@@ -150,22 +150,15 @@ class _Design:
         balance = np.exp(fit_level(to_logs(proba + 1e-12), codes, equal))
         proba = reweight(proba, balance)
 
-        totals, wanted, shares = (
-            cells.counts.sum(axis=0),
-            sizes.sum(axis=0),
-            cells.shares(sizes),
-        )
-        rare = rarest(totals)
+        totals, wanted = cells.counts.sum(axis=0), sizes.sum(axis=0)
+        shares, rare = cells.shares(sizes), rarest(totals)
         rules: list[KeepRule | None] = [None] * len(totals)
         scales = cells.generous_chances(sizes)
         limits = np.ones(shares.shape)
-        for code in np.flatnonzero(
-            (wanted < totals) & (np.arange(len(totals)) != rare)
-        ):
-            pooled = (
-                min(pool_size(int(totals[rare]), int(wanted[code])), totals[code])
-                / wanted[code]
-            )
+        is_guided = (wanted < totals) & (np.arange(len(totals)) != rare)
+        for code in np.flatnonzero(is_guided).tolist():
+            n_pool = min(pool_size(int(totals[rare]), int(wanted[code])), totals[code])
+            pooled = n_pool / wanted[code]
             doubt = doubts(proba[codes == code], code)
             power = tempered_power(doubt, None, len(totals) - 1)
             rule = fit_rule(doubt, power, 0, len(doubt), len(doubt) / pooled)

@@ -18,7 +18,7 @@ def _adapters() -> dict[str, type[Adapter]]:
 
 
 def adapter_for(estimator: object) -> Adapter:
-    """Return the adapter of the library that `estimator`, or a parent class, is from."""
+    """Return the adapter for the library of `estimator`, or of a parent class."""
     for kind in type(estimator).__mro__:
         adapter = _adapters().get(kind.__module__.partition(".")[0])
         if adapter:

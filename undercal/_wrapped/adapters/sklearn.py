@@ -15,6 +15,7 @@ from ..._data.types import Estimator, Floats
 from ..adapter import PILOT_RATE, PILOT_TREES, Adapter, Convention
 
 _FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
+_DEFAULT_TOL = 1e-4
 _AUTO_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" is on
 
 
@@ -77,6 +78,13 @@ class ScikitLearn(Adapter):
             and n_rows > _AUTO_STOPPING_ROWS
         ):
             self.estimator.set_params(early_stopping=True)
+
+    def prepare_for_weights(self, rare_share: float) -> None:
+        # The gradient of the mean loss is of the order of that share from the start, so
+        # the default would end the fit before it has learnt much.
+        model = self.estimator
+        if isinstance(model, LogisticRegression) and model.tol == _DEFAULT_TOL:
+            model.set_params(tol=min(model.tol, float(rare_share) / 50))
 
     def balances_by_weight(self) -> bool:
         return isinstance(self.estimator, LogisticRegression)
