@@ -27,7 +27,7 @@ _POWER = {"guided": 0.85, "uniform": 0.7}
 _AIM = 0.85  # of the tolerance, so that one more fit is usually the last
 # Trees differ between any two fits, even on all rows, and that part is no loss. It is
 # most of the disagreement between large fits, so theirs counts for this share only.
-_LATER_SHARE = 0.6
+_LATER_SHARE = 0.5
 # Shares of all rows that the first two trials, and all trials, may take.
 _FIRST_BUDGET, _BUDGET = 0.4, 0.7
 _PROBE_ROWS, _PROBE_EVENTS, _PROBE_GROWTH = 2000, 300, 10
@@ -59,23 +59,27 @@ def find_size(
     def cost(*sizes: int) -> float:
         return sum(np.minimum(counts, size).sum() for size in sizes) / data.n_rows
 
-    def fit(size: int, by: Learner) -> tuple[Fold, Sample]:
-        samples = samplers.draw([whole], [np.minimum(counts, size)], 1)
+    def draw(size: int) -> list[Sample]:
+        return list(samplers.draw([whole], [np.minimum(counts, size)], 1))
+
+    def fit(size: int, samples: list[Sample], by: Learner) -> tuple[Fold, Sample]:
         return by.fit(f"trial at {_ratio(size, counts)}", samples, seeds, runner)[0]
 
     tried = [max(int(counts.min()), _SMALLEST)]
     size = 2 * tried[0]
     if cost(*tried, size) > _FIRST_BUDGET:
         return _all_rows(counts, runner, "two trials would cost nearly as much")
-    probe, before = Probe.around(
-        fit(tried[0], scout)[0], whole, data, calibrated, runner.rng
-    )
+    second = draw(size)  # the larger draw comes first, so one pool serves both
+    first, _ = fit(tried[0], draw(tried[0]), scout)
+    probe, before = Probe.around(first, whole, data, calibrated, runner.rng)
     power = _POWER["guided" if samplers.pilot else "uniform"]
     curve = skill.LossCurve(int(counts.max()), power)
 
     while cost(*tried, size) <= _BUDGET:
         is_second = len(tried) == 1
-        fitted = fit(size, scout if is_second else learner)
+        fitted = (
+            fit(size, second, scout) if is_second else fit(size, draw(size), learner)
+        )
         after = probe.score(fitted[0])
         apart, off_level = skill.compare(before, after, data.prior)
         loss = curve.through(apart, tried[-1], size).at(size)
