@@ -51,17 +51,18 @@ def lost(model, on_all, X=X_new, truth=truth):
 def test_the_loss_is_within_the_tolerance_and_near_its_estimate(sampler, correct_in):
     on_all, sizes = LogisticRegression().fit(X, y), []
     for tolerance in (0.1, 0.005):
-        model = wrap(
-            tolerance=tolerance,
-            sampler=sampler,
-            correct_in=correct_in,
-            self_check=False,
-        ).fit(X, y)
-        assert 0 < model.sampling_loss_ <= tolerance
-        assert lost(model, on_all) == pytest.approx(
-            model.sampling_loss_, abs=0.01 + tolerance / 2
+        options = {"sampler": sampler, "correct_in": correct_in, "self_check": False}
+        # The estimate is of the mean loss, around which single draws scatter.
+        models = [
+            wrap(tolerance=tolerance, **options).set_params(random_state=seed).fit(X, y)
+            for seed in range(4)
+        ]
+        estimates = [model.sampling_loss_ for model in models]
+        assert 0 < min(estimates) <= max(estimates) <= tolerance
+        assert np.mean([lost(model, on_all) for model in models]) == pytest.approx(
+            np.mean(estimates), abs=0.01 + tolerance / 3
         )
-        sizes.append(len(model.sample_indices_))
+        sizes.append(np.mean([len(model.sample_indices_) for model in models]))
     assert 2 * sizes[0] < sizes[1] <= len(y)
 
 
