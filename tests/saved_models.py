@@ -31,6 +31,7 @@ ATTRIBUTES = [
     "beta_",
     "log_odds_offset_",
     "sample_indices_",
+    "sampling_loss_",
     "n_features_in_",
 ]
 
@@ -64,13 +65,35 @@ class TinyKernel(Tiny):
         return tags
 
 
+class TinyWeighted(Tiny):
+    def fit(self, X, y, sample_weight=None):
+        self.__dict__.pop("classes_", None)
+        return self.partial_fit(X, y, np.unique(y), sample_weight)
+
+    def partial_fit(self, X, y, classes=None, sample_weight=None):
+        if not hasattr(self, "classes_"):
+            self.classes_, self.totals_, self.sums_ = np.asarray(classes), 0, 0
+        weights = np.asarray(y) == self.classes_[:, None]
+        weights = weights * (1.0 if sample_weight is None else sample_weight)
+        self.totals_ += weights.sum(axis=1)
+        self.sums_ += weights @ X
+        self.means_ = self.sums_ / self.totals_[:, None]
+        self.bias_ = np.log(self.totals_) - (self.means_**2).sum(axis=1) / 2
+        return self
+
+
 def cases():
-    """Return ``{name: (model, X, y)}``."""
+    """Return ``{name: (model, X, y)}``. A function in place of y fits the model."""
     X, three, _ = three_class_data(300)
     y = np.where(three == 1, "fraud", "ok")
     calibrated = {"calibration": "sigmoid", "cv": 2}
-    binary = {name: wrap(Tiny(), **options) for name, options in CONFIGURATIONS.items()}
+    binary = {
+        name: wrap(TinyWeighted(), **options)
+        for name, options in CONFIGURATIONS.items()
+    }
+    rates = np.column_stack([np.ones(len(y)), np.where(X[:, 0] > 0, 0.5, 0.2)])
     binary |= {
+        "tolerance": wrap(TinyWeighted(), tolerance=0.1, threshold={"fraud": 0.2}),
         "random-sampler": wrap(Tiny(), sampler=RandomUnderSampler()),
         "smote": wrap(Tiny(), sampler=SMOTE(), **calibrated),
         "margins": wrap(TinyMargins(), sampler="guided", **calibrated),
@@ -89,6 +112,24 @@ def cases():
         "kernel": (wrap(TinyKernel(), self_check=False), X @ X.T / 20, y),
         "three-classes": (wrap(Tiny(), threshold="prior"), X, three),
         "three-classes-spline": (wrap(Tiny(), calibration="spline", cv=2), X, three),
+        "three-classes-guided": (wrap(Tiny(), sampler="guided"), X, three),
+        "sample-beta": (
+            PriorCorrectedClassifier(TinyWeighted()),
+            X,
+            lambda model: model.fit(X, y, sample_beta=rates),
+        ),
+        "stream": (
+            wrap(TinyWeighted(), beta=0.5),
+            X,
+            lambda model: model.partial_fit(X, y, classes=["fraud", "ok"]),
+        ),
+        "no-labels": (
+            PriorCorrectedClassifier(
+                FrozenEstimator(Tiny().fit(X, y)), beta={"ok": 0.1}
+            ),
+            X,
+            lambda model: model.fit(),
+        ),
     }
 
 
@@ -103,7 +144,7 @@ def store():
     for name, (model, X, y) in cases().items():
         path = FOLDER / f"format-{FORMAT}" / f"{name}.pickle"
         if not path.exists():
-            model.fit(X, y)
+            y(model) if callable(y) else model.fit(X, y)
             case = {"model": model, "X": X[:25], "expected": observe(model, X[:25])}
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(pickle.dumps(case, protocol=4))

@@ -140,3 +140,9 @@ def test_refusals(monkeypatch):
     monkeypatch.setitem(sys.modules, "skl2onnx", None)
     with pytest.raises(ImportError, match="'onnx' extra"):
         to_onnx(wrap().fit(X, y), X)
+
+
+def test_one_of_ours_inside_another():
+    inner = wrap(sampler="guided", calibration="sigmoid", cv=2)
+    check(PriorCorrectedClassifier(inner, prevalence=0.01).fit(X, y))
+    check(wrap(PriorCorrectedClassifier(LogisticRegression(), beta=0.1)).fit(X, y))

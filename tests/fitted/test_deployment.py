@@ -2,7 +2,6 @@ import subprocess
 import sys
 
 import joblib
-import numpy as np
 import pytest
 from imblearn.over_sampling import SMOTE
 from imblearn.under_sampling import RandomUnderSampler
@@ -19,6 +18,7 @@ X, y, _ = logistic_data()
 MODELS = {name: wrap(**options) for name, options in CONFIGURATIONS.items()} | {
     "random sampler": wrap(sampler=RandomUnderSampler()),
     "smote": wrap(sampler=SMOTE(), calibration="sigmoid", cv=2),
+    "tolerance": wrap(tolerance=0.05, sampler="guided", correct_in="fit"),
     "margins": wrap(LinearSVC(), calibration="isotonic", cv=2),
     "prevalence": PriorCorrectedClassifier(wrap(), prevalence=0.01),
     "frozen": PriorCorrectedClassifier(
@@ -76,33 +76,8 @@ def test_shap_values_and_the_offset_add_up_to_decision_function(name):
 
 def test_importing_loads_no_optional_package():
     # scikit-learn itself loads pandas where it is installed.
-    optional = {"matplotlib", "polars", "dask", "lightgbm", "xgboost", "shap", "skops"}
+    optional = {"matplotlib", "polars", "dask", "lightgbm", "xgboost", "catboost"}
+    optional |= {"onnx", "skl2onnx", "shap", "skops"}
     code = "import sys, undercal; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not optional & set(loaded)
-
-
-@pytest.mark.parametrize("base", ["logistic", "forest", "pipeline"])
-@pytest.mark.parametrize("labels", [[0, 1], ["ok", "fraud"]])
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # raised within the converter
-def test_onnx_recipe_matches(base, labels):
-    pytest.importorskip("skl2onnx")
-    runtime = pytest.importorskip("onnxruntime")
-    from sklearn.ensemble import RandomForestClassifier
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    from examples.onnx_export import to_corrected_onnx
-
-    estimator = {
-        "logistic": LogisticRegression(),
-        "forest": RandomForestClassifier(20, min_samples_leaf=5),
-        "pipeline": make_pipeline(StandardScaler(), LogisticRegression()),
-    }[base]
-    rows = X.astype(np.float32)
-    model = wrap(estimator, self_check=False).fit(rows, np.array(labels)[y])
-    session = runtime.InferenceSession(
-        to_corrected_onnx(model, rows).SerializeToString()
-    )
-    (proba,) = session.run(None, {"X": rows})
-    assert_allclose(proba, model.predict_proba(rows), atol=1e-5, rtol=0)

@@ -46,16 +46,58 @@ def test_a_model_from_a_later_release_is_refused(data):
         pickle.loads(pickle.dumps(model))
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        "_undersampled.UndersampledCalibratedClassifier",
+        "_prior_corrected.PriorCorrectedClassifier",
+        "_correction.correct_proba",
+        "_correction.undersampled_proba",
+        "_decisions.bayes_threshold",
+        "_frames.undersample",
+        "_display.ReliabilityDisplay",
+        "_decision_curve.DecisionCurveDisplay",
+        "_prevalence.estimate_prevalence",
+        "_warnings.CalibrationWarning",
+        "metrics.calibration_slope",
+        "metrics._Parts",
+        "metrics._PopulationScorer",
+    ],
+)
+def test_a_name_in_a_released_pickle_still_loads(path):
+    module, _, name = path.rpartition(".")
+    loaded = pickle.loads(f"cundercal.{module}\n{name}\n.".encode())
+    assert loaded.__name__ == name
+
+
+def test_the_estimators_keep_the_modules_that_skops_files_trust():
+    assert type(wrap()).__module__ == "undercal._undersampled"
+    assert undercal.PriorCorrectedClassifier.__module__ == "undercal._prior_corrected"
+
+
 OUTCOMES = "y_true y_proba * sample_weight pos_label"
 RELEASED = {
     "UndersampledCalibratedClassifier": "estimator * sampling_strategy beta sampler "
     "pilot n_estimators calibration cv threshold self_check n_jobs random_state "
-    "verbose",
-    "PriorCorrectedClassifier": "estimator * beta prevalence threshold",
+    "verbose tolerance correct_in ensemble",
+    "UndersampledCalibratedClassifier.fit": "self X y sample_weight * sample_beta",
+    "UndersampledCalibratedClassifier.partial_fit": "self X y classes sample_weight * "
+    "sample_beta",
+    "PriorCorrectedClassifier": "estimator * beta prevalence threshold self_check",
+    "PriorCorrectedClassifier.fit": "self X y sample_weight * sample_beta",
     "correct_proba": "p_s beta *",
     "undersampled_proba": "p beta *",
     "bayes_threshold": "cost_fp cost_fn *",
-    "undersample": "frame target * sampling_strategy beta random_state",
+    "undersample": "frame target * sampling_strategy beta random_state by pilot",
+    "estimate_prevalence": "y_proba y_reference proba_reference * confidence pos_label",
+    "export.to_plain": "model *",
+    "export.to_onnx": "model X *",
+    "metrics.population_scorer": "scoring *",
+    "metrics.calibration_intercept": OUTCOMES,
+    "metrics.net_benefit": "y_true y_proba thresholds * sample_weight pos_label",
+    "DecisionCurveDisplay": "thresholds net_benefit prevalence * name",
+    "DecisionCurveDisplay.from_estimator": "estimator X y * pos_label name",
+    "DecisionCurveDisplay.from_predictions": f"{OUTCOMES} thresholds name ax ref_line",
     "metrics.sampling_weights": "y beta *",
     "metrics.expected_observed_ratio": OUTCOMES,
     "metrics.calibration_slope": OUTCOMES,

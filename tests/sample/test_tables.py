@@ -3,10 +3,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from scipy.stats import chisquare, kstest
+from scipy.stats import binom, chisquare, kstest
 from sklearn.linear_model import LogisticRegression
 
 from undercal import PriorCorrectedClassifier, undersample
+from undercal._sample.tables.cells import Cells
+from undercal._sample.tables.engines import engine_for
 
 from ..helpers import Spy, excess_loss, logistic_data, wrap
 
@@ -204,3 +206,10 @@ def test_a_lazy_frame_in_fit_points_here(kind, model):
     for X, y in [(ENGINES[kind](frame), frame["y"]), (frame, ENGINES[kind](frame))]:
         with pytest.raises(TypeError, match=r"undercal.undersample\(frame, target\)"):
             model.fit(X, y)
+
+
+def test_the_scan_practically_never_falls_short():
+    cells = Cells.count(engine_for(table([100_000, 5])), "y", [])
+    for size in (1, 30, 1000, 50_000):
+        chance = cells.generous_chances(np.array([[size, 5]]))[0, 0]
+        assert binom.cdf(size - 1, 100_000, chance) < 1e-13
