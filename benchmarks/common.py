@@ -1,5 +1,6 @@
 """Data, timing and tables for the benchmarks."""
 
+import re
 import time
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def simulated_sets():
     return sets
 
 
-def load_sets(folder, *, binary=True):
+def load_sets(folder):
     """Read each CSV in `folder` that has a `target` column; simulate if it is None."""
     if folder is None:
         return simulated_sets()
@@ -62,9 +63,7 @@ def load_sets(folder, *, binary=True):
         if "target" not in X:
             continue
         y = X.pop("target")
-        if not binary:
-            sets[path.name.partition(".")[0]] = X, y
-        elif y.nunique() == 2:
+        if y.nunique() == 2:
             is_rare = y == y.value_counts().idxmin()
             sets[path.name.partition(".")[0]] = X, is_rare.to_numpy(dtype=int)
     if not sets:
@@ -99,19 +98,37 @@ def timed(function, *args, **kwargs):
     return result, time.perf_counter() - start
 
 
+def fastest(*calls, repeats):
+    """Take turns, so that a noisy moment hits every call alike."""
+    return np.min([[timed(call)[1] for call in calls] for _ in range(repeats)], axis=0)
+
+
+def peak_megabytes():
+    status = Path("/proc/self/status")
+    if status.exists():  # on Linux, getrusage would include the parent's peak
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
 
 
 def show(title, table, digits=3):
     """Print a frame as a Markdown table."""
-    table = table.reset_index()
+    table = table.reset_index().rename(columns=_heading)
     print(f"\n{title}\n")
     print("| " + " | ".join(map(str, table.columns)) + " |")
     print("|" + "---|" * table.shape[1])
     for row in table.itertuples(index=False):
         cells = [f"{v:.{digits}f}" if isinstance(v, float) else str(v) for v in row]
         print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def _heading(name):
+    return re.sub(r"^(level_\d|index)$", "", str(name))
 
 
 def verdict(name, value, *, at_most=np.inf, at_least=-np.inf):

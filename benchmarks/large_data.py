@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from common import show, timed, verdict
+from common import peak_megabytes, show, timed, verdict
 
 from undercal import undersample
 
@@ -67,15 +67,6 @@ def prepare(task, folder):
         if task.endswith("filter")
         else partial(undersample, frame, "y", random_state=0)
     )
-
-
-def peak_megabytes():
-    status = Path("/proc/self/status")
-    if status.exists():  # on Linux, getrusage would include the parent's peak
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def measure(task, folder):

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import simulate, timed, verdict
+from common import fastest, simulate, timed, verdict
 from imblearn.pipeline import make_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from matplotlib.figure import Figure
@@ -18,11 +18,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
 from undercal import ReliabilityDisplay, UndersampledCalibratedClassifier, metrics
-
-
-def fastest(*calls, repeats):
-    """Take turns, so that a noisy moment hits every call alike."""
-    return np.min([[timed(call)[1] for call in calls] for _ in range(repeats)], axis=0)
 
 
 def peak_bytes(call):

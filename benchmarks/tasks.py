@@ -1,0 +1,151 @@
+"""Real tables, split for a race, and learners that are tuned on all their rows."""
+
+import json
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import RESULTS, encoder, simulate
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import StandardScaler
+
+HEADLINE = {"tolerance": 0.02, "sampler": "guided", "correct_in": "fit"}
+CLIP = 1e-7  # or one exact 0 from a forest would decide its log loss
+MOST_ROUNDS, PATIENCE = 2000, 30
+# The one setting of each learner that is searched, from simple to flexible.
+GRIDS = {
+    "lightgbm": ("num_leaves", [4, 8, 16, 32, 64, 128]),
+    "xgboost": ("max_depth", [2, 3, 4, 6, 8, 10]),
+    "catboost": ("depth", [4, 6, 8, 10]),
+    "logistic": ("C", [0.001, 0.01, 0.1, 1]),
+}
+
+
+@dataclass(frozen=True)
+class Task:
+    """A table. With `in_time`, its last rows are held out, not random ones."""
+
+    name: str
+    X: pd.DataFrame
+    y: np.ndarray
+    in_time: bool = False
+
+    def split(self, seed, share=1 / 3):
+        """Return the training and the held-out part."""
+        rows = np.arange(len(self.y))
+        if self.in_time:
+            parts = np.split(rows, [int((1 - share) * len(rows))])
+        else:
+            parts = train_test_split(
+                rows, test_size=share, stratify=self.y, random_state=seed
+            )
+        return [
+            replace(self, X=self.X.iloc[part], y=self.y[part])
+            for part in map(np.sort, parts)
+        ]
+
+    def prepared(self, learner):
+        """Encode once for all methods, so that only the learner is timed."""
+        if learner == "catboost":  # it takes no missing category
+            kinds = self.X.select_dtypes("category")
+            codes = {name: kinds[name].cat.codes.astype("category") for name in kinds}
+            return replace(self, X=self.X.assign(**codes))
+        if learner in ("logistic", "forest"):
+            values = StandardScaler().fit_transform(encoder().fit_transform(self.X))
+            return replace(self, X=pd.DataFrame(values))
+        return self
+
+
+def read_tasks(paths, by_time=False):
+    """Read Parquet or CSV files with a 0/1 `target`; simulate one if there are none.
+
+    With `by_time`, a table whose `time` holds timestamps is split by time as well.
+    """
+    if not paths:
+        X, y, _ = simulate(600_000, 0.003, seed=0)
+        return [Task("simulated", pd.DataFrame(X).add_prefix("x"), y)]
+    tasks = []
+    for path in map(Path, paths):
+        X = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
+        y, time = X.pop("target").to_numpy(), X.pop("time") if "time" in X else None
+        texts = X.select_dtypes(exclude=["number", "bool"]).columns
+        X, name = X.astype(dict.fromkeys(texts, "category")), path.name.split(".")[0]
+        tasks.append(Task(name, X, y))
+        if by_time and time is not None and time.dtype.kind == "M":
+            order = np.argsort(time.to_numpy(), kind="stable")
+            tasks.append(Task(f"{name} by time", X.iloc[order], y[order], True))
+    return tasks
+
+
+def make(learner, X, **settings):
+    """Return a regularised learner on one thread."""
+    if learner == "logistic":
+        # The default solver stops early where events are very rare.
+        return LogisticRegression(solver="newton-cholesky", tol=1e-6, **settings)
+    if learner == "lightgbm":
+        from lightgbm import LGBMClassifier
+
+        fixed = {"learning_rate": 0.05, "min_child_samples": 100, "reg_lambda": 10}
+        return LGBMClassifier(n_jobs=1, verbose=-1, **fixed | settings)
+    if learner == "xgboost":
+        from xgboost import XGBClassifier
+
+        fixed = {"learning_rate": 0.05, "reg_lambda": 10, "enable_categorical": True}
+        return XGBClassifier(n_jobs=1, **fixed | settings)
+    from catboost import CatBoostClassifier
+
+    return CatBoostClassifier(
+        learning_rate=0.1,
+        cat_features=tuple(X.select_dtypes("category").columns),
+        one_hot_max_size=255,
+        thread_count=1,
+        verbose=0,
+        allow_writing_files=False,
+        **settings,
+    )
+
+
+def tuned(learner, task):
+    """Return the best settings on all training rows. They are kept in a file."""
+    path = RESULTS / "tuned" / f"{task.name} {learner}.json"
+    if not path.exists():
+        train, valid = task.prepared(learner).split(0)[0].split(0, share=0.2)
+        name, values = GRIDS[learner]
+        tried = [_try(learner, {name: value}, train, valid) for value in values]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(min(tried, key=lambda each: each[0])[1]))
+    return json.loads(path.read_text())
+
+
+def _try(learner, settings, train, valid):
+    """Return the validation loss, and the settings with the best number of rounds."""
+    if learner == "logistic":
+        model = make(learner, train.X, **settings).fit(train.X, train.y)
+        return loss(model, valid), settings
+    stopping = {"n_estimators": MOST_ROUNDS, "early_stopping_rounds": PATIENCE}
+    model = make(learner, train.X, **settings, **stopping)
+    quiet = {} if learner == "lightgbm" else {"verbose": False}
+    with warnings.catch_warnings():  # LightGBM 4.6 lacks what replaces eval_set
+        warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
+        model.fit(train.X, train.y, eval_set=[(valid.X, valid.y)], **quiet)
+    best = model.best_iteration if learner == "xgboost" else model.best_iteration_
+    rounds = int(best) + (learner != "lightgbm")  # the others count from 0
+    return loss(model, valid), settings | {"n_estimators": rounds}
+
+
+def loss(model, test):
+    proba = np.clip(model.predict_proba(test.X).astype(np.float64), CLIP, 1)
+    return log_loss(test.y, proba / proba.sum(axis=1, keepdims=True))
+
+
+def null_loss(train, test):
+    """Return the loss of predicting the training rows' class shares."""
+    return -np.log(np.bincount(train.y) / len(train.y))[test.y].mean()
+
+
+def skill(own, on_all_rows, null):
+    return (null - own) / (null - on_all_rows)
