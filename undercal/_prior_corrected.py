@@ -69,9 +69,9 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         What is added to the base's log-odds of ``classes_[1]``; two classes only.
     n_features_in_ : int
         The number of columns of X, where it has columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, where all are strings.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         The base's, where it has them.
 
     See Also

@@ -144,9 +144,9 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
         and no calibration, and either uniform sampling or ``correct_in="fit"``.
     n_features_in_ : int
         The number of columns of X, where it has columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, where all are strings.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         The members' mean, where the base has it.
 
     See Also

@@ -5,7 +5,11 @@ import pytest
 from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.datasets import make_classification
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
@@ -191,3 +195,18 @@ def test_the_curve_passes_through_what_was_measured_and_inverts():
     assert curve.at(100) + curve.at(200) == pytest.approx(0.3)
     assert curve.size_for(curve.at(700)) in (700, 701)
     assert curve.at(10_000) == 0
+
+
+def test_fits_that_agree_on_the_same_mistakes_do_not_end_the_search():
+    """Both first trials miss the few hard majority rows, and lose a tenth of skill."""
+    X, y = make_classification(200_000, weights=[0.995], flip_y=0, random_state=0)
+    X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)
+    base = HistGradientBoostingClassifier(
+        max_leaf_nodes=8, l2_regularization=10, random_state=0
+    )
+    ours, best = (
+        log_loss(y_test, model.fit(X, y).predict_proba(X_test))
+        for model in (wrap(base, **HEADLINE), base)
+    )
+    null = log_loss(y_test, np.full(len(y_test), y.mean()))
+    assert (ours - best) / (null - best) < 0.035

@@ -13,6 +13,8 @@ from scipy.special import rel_entr
 from .._data.types import Floats
 from .evidence import Scored
 
+_LEAST = 1e-4  # or one exact 0 from a tree would decide a mean log loss
+
 
 @dataclass(frozen=True)
 class LossCurve:
@@ -76,3 +78,21 @@ def level_loss(rows: Scored, prior: Floats) -> float:
     )
     ratio = np.maximum(nearest / prior, 1e-6)
     return float(prior @ (ratio - 1 - np.log(ratio)))
+
+
+def overfit_loss(table: Scored, own: Scored, usual: int, prior: Floats) -> float:
+    """Return the share of skill lost by fitting the drawn majority rows too closely.
+
+    `own` holds those rows, weighted to stand for their class. To second order, their
+    loss falls as far below that of a fit on all rows as the table's rises above it.
+    """
+
+    def mean_and_variance(rows: Scored) -> tuple[float, float]:
+        rows = rows.only(rows.codes == usual)
+        losses = -np.log(np.maximum(rows.proba[:, usual], _LEAST))
+        share = rows.weights / rows.weights.sum()
+        return share @ losses, np.sum((share * (losses - share @ losses)) ** 2)
+
+    (outside, noise), (inside, more) = map(mean_and_variance, (table, own))
+    gap = prior[usual] * (outside - inside - np.sqrt(noise + more))
+    return float(np.clip(gap / 2 / max(gain(table, prior), 1e-300), 0, 1))

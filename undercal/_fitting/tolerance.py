@@ -9,8 +9,9 @@ from .._core.calibrators import calibrate, fit_calibrator
 from .._core.correction import to_logs, to_proba
 from .._core.evidence import Scored
 from .._core.logistic import fit_level
-from .._data.data import Data
+from .._data.data import Data, own_rates
 from .._data.labels import rarest
+from .._data.rows import spread
 from .._data.types import Floats, Ints
 from .._fitted.model import Fold
 from .._sample.draws import draw_in_proportion
@@ -85,7 +86,8 @@ def find_size(
         loss = curve.through(apart, tried[-1], size).at(size)
         if not is_second:
             loss = max(_LATER_SHARE * loss, min(loss, curve.at(size)))
-        loss = loss if calibrated else max(loss, off_level)
+        if not calibrated:
+            loss = max(loss, off_level, probe.overfit(*fitted, after))
         title = f"{_ratio(size, counts)} ({len(fitted[1].rows):,} rows)"
         verdict = f"loses about {loss:.1%} of the skill"
         if loss <= tolerance and not (is_second and draft):
@@ -107,6 +109,7 @@ class Probe:
     rows: Ints
     weights: Floats
     calibrated: bool  # calibration will set the level, so a fit's own is immaterial
+    is_separable: bool = False
 
     @classmethod
     def around(
@@ -141,10 +144,25 @@ class Probe:
         (kept,), chances = draw_in_proportion(
             measure, _PROBE_ROWS + np.sum(codes != usual), 1, rng
         )
-        probe = replace(
-            probe, rows=probe.rows[kept], weights=weights[kept] / chances[kept]
-        )
+        weights = weights[kept] / chances[kept]
+        probe = cls(data, probe.rows[kept], weights, calibrated, is_separable=True)
         return probe, Scored(scored.proba[kept], codes[kept], probe.weights)
+
+    def overfit(self, fold: Fold, sample: Sample, scored: Scored) -> float:
+        """Return a loss that two fits share where the classes are nearly separable.
+
+        Both miss most of the few hard majority rows, and agree in calling those events.
+        """
+        data, usual = self.data, int(self.data.labels.counts.argmax())
+        if not self.is_separable or sample.shares[usual] == 1:
+            return 0.0
+        codes = data.labels.codes[sample.rows]
+        weights = sample.weights(data.population_weights)
+        weights = weights / own_rates(sample.rates, codes)
+        kept = np.flatnonzero(codes == usual)
+        kept = kept[spread(len(kept), _PROBE_GROWTH * _PROBE_ROWS)]
+        own = replace(self, rows=sample.rows[kept], weights=weights[kept]).score(fold)
+        return skill.overfit_loss(scored, own, usual, data.prior)
 
     def score(self, fold: Fold) -> Scored:
         """Return a fit's probabilities for the population."""
