@@ -75,7 +75,7 @@ def plot(results, path):
                 ax.scatter(1 / speed, floor + 0.004, marker="v", **style)
                 ax.annotate(f"{skill:.2f}", (1 / speed, floor + 0.01), ha="center")
         ax.axhline(1, color="grey", linewidth=0.5)
-        ax.set(title=learner, xscale="log", ylim=(floor, 1.03))
+        ax.set(title=learner, xscale="log", ylim=(floor, 1.1))
         ax.set_xlabel("fit time / all rows")
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter("")

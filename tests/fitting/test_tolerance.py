@@ -210,3 +210,16 @@ def test_fits_that_agree_on_the_same_mistakes_do_not_end_the_search():
     )
     null = log_loss(y_test, np.full(len(y_test), y.mean()))
     assert (ours - best) / (null - best) < 0.035
+
+
+def test_the_bias_of_a_misspecified_linear_model_is_counted():
+    """It loses a fifth of its skill at 1:2, where two draws differ by a fiftieth."""
+    classes = {"n_classes": 3, "weights": [0.985, 0.01], "flip_y": 0}
+    X, y = make_classification(200_000, n_informative=8, random_state=4, **classes)
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.4, shuffle=False)
+    ours, best = (
+        log_loss(y_test, model.fit(X, y).predict_proba(X_test))
+        for model in (wrap(tolerance=0.02), LogisticRegression())
+    )
+    null = -np.log(np.bincount(y) / len(y))[y_test].mean()
+    assert (ours - best) / (null - best) < 0.04

@@ -32,6 +32,10 @@ class LossCurve:
         scale = self.scale * loss / sum(self.at(size) for size in sizes)
         return LossCurve(self.n_rows, self.power, max(scale, 1e-12))
 
+    def after_gaining(self, gained: float, smaller: int, larger: int) -> float:
+        """Return the loss that is left, if the step between two sizes gained this."""
+        return gained * self.at(larger) / (self.at(smaller) - self.at(larger))
+
     def size_for(self, loss: float) -> int:
         return int(
             np.ceil(1 / ((loss / self.scale) ** (1 / self.power) + 1 / self.n_rows))
@@ -96,3 +100,16 @@ def overfit_loss(table: Scored, own: Scored, usual: int, prior: Floats) -> float
     (outside, noise), (inside, more) = map(mean_and_variance, (table, own))
     gap = prior[usual] * (outside - inside - np.sqrt(noise + more))
     return float(np.clip(gap / 2 / max(gain(table, prior), 1e-300), 0, 1))
+
+
+def improvement(smaller: Scored, larger: Scored, prior: Floats) -> float:
+    """Return the share of skill by which the larger fit is better, beyond doubt.
+
+    A bias that shrinks slowly with the size shows here, and hardly in the disagreement.
+    The events were trained on, so this holds only for a model that cannot recall them.
+    """
+    own = np.arange(len(larger.codes)), larger.codes
+    before, after = (np.maximum(each.proba[own], 1e-7) for each in (smaller, larger))
+    parts = np.log(after / before) * larger.weights / larger.weights.sum()
+    surely = parts.sum() - 2 * np.sqrt(parts @ parts)
+    return float(np.clip(surely / max(gain(larger, prior), 1e-300), 0, 1))

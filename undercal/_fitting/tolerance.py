@@ -17,6 +17,7 @@ from .._fitted.model import Fold
 from .._sample.draws import draw_in_proportion
 from .._sample.sample import Part, Sample
 from .._sample.uniform import UniformSampler
+from .._wrapped.walk import final_step
 from .calibration import score_rows
 from .learner import Learner
 from .runner import Runner
@@ -29,6 +30,7 @@ _AIM = 0.85  # of the tolerance, so that one more fit is usually the last
 # Trees differ between any two fits, even on all rows, and that part is no loss. It is
 # most of the disagreement between large fits, so theirs counts for this share only.
 _LATER_SHARE = 0.5
+_STEP = 1.5  # the least growth from one trial to the next
 # Shares of all rows that the first two trials, and all trials, may take.
 _FIRST_BUDGET, _BUDGET = 0.4, 0.7
 _PROBE_ROWS, _PROBE_EVENTS, _PROBE_GROWTH = 2000, 300, 10
@@ -86,6 +88,9 @@ def find_size(
         loss = curve.through(apart, tried[-1], size).at(size)
         if not is_second:
             loss = max(_LATER_SHARE * loss, min(loss, curve.at(size)))
+        if size >= _STEP * tried[-1] and _is_rigid(fitted[0], int(counts.min())):
+            gained = skill.improvement(before, after, data.prior)
+            loss = max(loss, curve.after_gaining(gained, tried[-1], size))
         if not calibrated:
             loss = max(loss, off_level, probe.overfit(*fitted, after))
         title = f"{_ratio(size, counts)} ({len(fitted[1].rows):,} rows)"
@@ -96,7 +101,7 @@ def find_size(
         runner.log(f"{title} {verdict}")
         curve, before = curve.through(loss, size), after
         tried.append(size)
-        least = tried[0] if is_second else int(1.5 * size)
+        least = tried[0] if is_second else int(np.ceil(_STEP * size))
         size = max(curve.size_for(_AIM * tolerance), least)
     return _all_rows(counts, runner, "a sample within the tolerance would save little")
 
@@ -177,6 +182,12 @@ class Probe:
         if self.calibrated:
             logs = logs + fit_level(logs, codes, self.weights)
         return Scored(to_proba(logs), codes, self.weights)
+
+
+def _is_rigid(fold: Fold, n_events: int) -> bool:
+    """Tell whether a fit has too few coefficients to learn its events by heart."""
+    coef = getattr(final_step(fold["members"][0]["estimator"]), "coef_", None)
+    return isinstance(coef, np.ndarray) and coef.shape[-1] < n_events / 10
 
 
 def _ratio(size: int, counts: Ints) -> str:
