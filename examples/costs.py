@@ -1,6 +1,13 @@
-"""Decide which payments to review, and count the money saved against a 0.5 cut."""
+"""
+Decisions from costs
+====================
+
+Decide which payments to review, and count the money saved against a 0.5 cut. Needs the
+``plot`` extra.
+"""
 
 import numpy as np
+from matplotlib import pyplot as plt
 from sklearn.model_selection import train_test_split
 
 from undercal import UndersampledCalibratedClassifier, bayes_threshold
@@ -34,3 +41,9 @@ print(f"{'':25}{'reviews':>9}{'cost':>10}{'saved':>10}")
 for name, cost in costs.items():
     saved = costs["corrected, cut at 0.5"] - cost
     print(f"{name:25}{rules[name].sum():9,}{cost:10,.0f}{saved:10,.0f}")
+
+figure, ax = plt.subplots(figsize=(6, 3), layout="constrained")
+ax.barh(list(costs), list(costs.values()))
+ax.set(xlabel="cost of reviews and missed fraud")
+ax.invert_yaxis()
+plt.show()

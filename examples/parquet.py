@@ -1,4 +1,9 @@
-"""From Parquet files to corrected probabilities. Needs the `polars` extra."""
+"""
+From Parquet files to probabilities
+===================================
+
+Only the sample is loaded. Needs the ``polars`` extra.
+"""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

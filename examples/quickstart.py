@@ -1,4 +1,9 @@
-"""Train on 2% of the rows, and get the probabilities right all the same."""
+"""
+Quickstart
+==========
+
+Train on 2% of the rows, and get the probabilities right all the same.
+"""
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression

@@ -1,6 +1,8 @@
-"""Draw reliability before and after the correction. Needs the `plot` extra.
+"""
+Reliability before and after the correction
+===========================================
 
-python examples/reliability.py [OUTPUT.png]
+Needs the ``plot`` extra. Give it a file name to save the picture.
 """
 
 import sys
@@ -30,4 +32,7 @@ for name, color, proba in [
     )
 n_kept = len(model.sample_indices_)
 ax.set_title(f"{y.mean():.1%} events; trained on {n_kept:,} of {len(y_train):,} rows")
-figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "reliability.png", dpi=100)
+if len(sys.argv) > 1:
+    figure.savefig(sys.argv[1], dpi=100)
+else:
+    plt.show()
