@@ -2,6 +2,8 @@
 
 import warnings
 
+from sphinx_gallery.sorting import ExplicitOrder
+
 import undercal
 
 project = "undercal"
@@ -19,13 +21,16 @@ default_role = "literal"
 myst_heading_anchors = 3
 
 autodoc_typehints = "none"  # the docstrings give the types in words
+toc_object_entries_show_parents = "hide"
 numpydoc_show_class_members = False
 
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "gallery",
     "filename_pattern": r"\.py",
-    "within_subsection_order": "FileSizeSortKey",
+    "within_subsection_order": ExplicitOrder(
+        ["quickstart.py", "tolerance.py", "reliability.py", "costs.py", "*"]
+    ),
     "download_all_examples": False,
     "write_computation_times": False,
 }
@@ -33,6 +38,8 @@ warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive")
 
 html_theme = "pydata_sphinx_theme"
 html_title = f"undercal {release}"
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 html_show_copyright = False
 html_show_sourcelink = False
 html_theme_options = {"header_links_before_dropdown": 6}

@@ -177,3 +177,23 @@ def test_members_start_apart_and_so_share_few_rows():
     first, second = guided(n_estimators=2).fit(X, y).estimators_samples_
     shared = np.intersect1d(first[y[first] == 0], second[y[second] == 0])
     assert len(shared) < 0.4 * np.sum(y[first] == 0)
+
+
+def test_no_row_is_scored_by_a_pilot_that_learnt_from_it():
+    """Its rate would know its label, and the offset would pass that on."""
+    scored, leaked = set(), set()
+
+    class Watchful(LogisticRegression):
+        def fit(self, X, y):
+            self.seen_ = set(X[:, 0])
+            return super().fit(X, y)
+
+        def predict_proba(self, X):
+            scored.update(X[:, 0])
+            leaked.update(self.seen_.intersection(X[:, 0]))
+            return super().predict_proba(X)
+
+    X, y, _ = logistic_data()
+    wrap(sampler="guided", pilot=Watchful(), correct_in="fit").fit(X, y)
+    assert scored >= set(X[y == 1, 0])
+    assert not leaked
