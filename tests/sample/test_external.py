@@ -94,8 +94,9 @@ def test_a_polars_frame_with_a_named_text_column(data):
     pl, (X, y) = pytest.importorskip("polars"), data
     pytest.importorskip("pandas")
     frame = pl.DataFrame({"x": X[:, 0], "kind": np.where(X[:, 1] > 0, "a", "b")})
+    encoder = OneHotEncoder(sparse_output=False)  # scikit-learn 1.6 fails otherwise
     base = make_pipeline(
-        make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough"),
+        make_column_transformer((encoder, ["kind"]), remainder="passthrough"),
         LogisticRegression(),
     )
     model = wrap(base, sampler=SMOTENC(["kind"]), calibration="sigmoid", cv=2).fit(
