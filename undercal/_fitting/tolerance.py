@@ -9,7 +9,7 @@ from .._core.calibrators import calibrate, fit_calibrator
 from .._core.correction import to_logs, to_proba
 from .._core.evidence import Scored
 from .._core.logistic import fit_level
-from .._data.data import Data, own_rates
+from .._data.data import Data
 from .._data.labels import rarest
 from .._data.rows import spread
 from .._data.types import Floats, Ints
@@ -161,10 +161,8 @@ class Probe:
         data, usual = self.data, int(self.data.labels.counts.argmax())
         if not self.is_separable or sample.shares[usual] == 1:
             return 0.0
-        codes = data.labels.codes[sample.rows]
-        weights = sample.weights(data.population_weights)
-        weights = weights / own_rates(sample.rates, codes)
-        kept = np.flatnonzero(codes == usual)
+        weights = sample.stand_in_weights(data.population_weights, data.labels.codes)
+        kept = np.flatnonzero(data.labels.codes[sample.rows] == usual)
         kept = kept[spread(len(kept), _PROBE_GROWTH * _PROBE_ROWS)]
         own = replace(self, rows=sample.rows[kept], weights=weights[kept]).score(fold)
         return skill.overfit_loss(scored, own, usual, data.prior)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .._data.data import own_rates
 from .._data.labels import Labels
 from .._data.types import Floats, Ints, Mask, Table
 from .._fitted.model import Guide
@@ -57,8 +58,8 @@ class Sample:
         return weights if self.weight_factors is None else weights * self.weight_factors
 
     def stand_in_weights(self, given: Floats | None, codes: Ints) -> Floats:
-        """Return weights by which unguided rows stand for all that could be drawn."""
-        return self.weights(given) / self.shares[codes[self.rows]]
+        """Return weights by which the rows stand for all that could be drawn."""
+        return self.weights(given) / own_rates(self.rates, codes[self.rows])
 
 
 class Sampler(Protocol):
