@@ -1,6 +1,9 @@
 """Data, timing and tables for the benchmarks."""
 
+import os
 import re
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -101,6 +104,14 @@ def timed(function, *args, **kwargs):
 def fastest(*calls, repeats):
     """Take turns, so that a noisy moment hits every call alike."""
     return np.min([[timed(call)[1] for call in calls] for _ in range(repeats)], axis=0)
+
+
+def in_own_process(script, *arguments, **variables):
+    """Run a script with `--child` three times; return the numbers that it prints."""
+    command = [sys.executable, script, "--child", *arguments]
+    env = os.environ | {"POLARS_MAX_THREADS": "2"} | variables
+    runs = [subprocess.check_output(command, env=env).split() for _ in range(3)]
+    return np.array(runs, float)
 
 
 def peak_megabytes():

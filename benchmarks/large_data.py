@@ -7,16 +7,13 @@ measurement has its own process, whose peak resident memory includes the imports
 """
 
 import argparse
-import os
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from common import peak_megabytes, show, timed, verdict
+from common import in_own_process, peak_megabytes, show, timed, verdict
 
 from undercal import undersample
 
@@ -71,11 +68,7 @@ def prepare(task, folder):
 
 def measure(task, folder):
     """Return the least seconds and the most memory of three runs."""
-    command = [sys.executable, __file__, "--child", task, folder]
-    env = os.environ | {"POLARS_MAX_THREADS": "2", "DASK_NUM_WORKERS": "2"}
-    runs = np.array(
-        [subprocess.check_output(command, env=env).split() for _ in range(3)], float
-    )
+    runs = in_own_process(__file__, task, folder, DASK_NUM_WORKERS="2")
     return runs[:, 0].min(), runs[:, 1].max()
 
 

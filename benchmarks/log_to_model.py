@@ -7,19 +7,16 @@ peak resident memory includes the imports.
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from common import peak_megabytes, show, simulate, timed, verdict
+from common import in_own_process, peak_megabytes, show, simulate, timed, verdict
 from lightgbm import Booster, LGBMClassifier
 from scipy.special import xlogy
+from tasks import skill
 
 from undercal import PriorCorrectedClassifier, undersample
 from undercal.export import to_plain
@@ -76,13 +73,11 @@ def skill_of(path):
         -np.mean(xlogy(truth, p) + xlogy(1 - truth, 1 - p))
         for p in (truth.mean(), proba, truth)
     )
-    return (null - own) / (null - best), proba.sum() / truth.sum()
+    return skill(own, best, null), proba.sum() / truth.sum()
 
 
 def measure(route, folder):
-    command = [sys.executable, __file__, "--child", route, folder]
-    env = os.environ | {"POLARS_MAX_THREADS": "2", "OMP_NUM_THREADS": "2"}
-    runs = [json.loads(subprocess.check_output(command, env=env)) for _ in range(3)]
+    runs = in_own_process(__file__, route, folder, OMP_NUM_THREADS="2")
     scan, fit, _ = np.min(runs, axis=0)
     row = {"scan, s": scan, "fit, s": fit, "peak MB": np.max(runs, axis=0)[2]}
     if route != "plain scan":
@@ -96,7 +91,7 @@ def main():
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.child:
-        print(json.dumps([*run(*args.child), peak_megabytes()]))
+        print(*run(*args.child), peak_megabytes())
         return
     with TemporaryDirectory() as folder:
         write(folder, args.rows)
