@@ -25,7 +25,7 @@ NAMES = np.array(["ok", "fraud"])
 
 @pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize("option", ["beta", "prevalence"])
-def test_upstream_thinning_that_leaves_fraud_the_larger_class(named, option):
+def test_upstream_downsampling_that_leaves_fraud_the_larger_class(named, option):
     X, y, truth = logistic_data(400_000, intercept=-5.6)
     kept = (y == 1) | (np.random.default_rng(1).random(len(y)) < 0.005)
     assert y[kept].mean() > 0.6

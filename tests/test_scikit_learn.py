@@ -105,7 +105,9 @@ def test_scorers_see_one_ranking(data):
     assert_allclose(scores["test_roc_auc"], scores["test_roc_auc_ovr"])
 
 
-@pytest.mark.filterwarnings("ignore:The calibration slope")  # C=1e-5 is far too timid
+@pytest.mark.filterwarnings(
+    "ignore:The calibration slope"
+)  # C=1e-5 is far underconfident
 def test_grid_search_over_own_and_nested_parameters(data):
     grid = {
         "estimator__logisticregression__C": [1e-5, 1],

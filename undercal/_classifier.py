@@ -1,4 +1,4 @@
-"""What both estimators share: the path through `fit`, attributes and predictions."""
+"""What the estimators share: the path through `fit`, attributes and predictions."""
 
 import inspect
 from collections.abc import Callable
@@ -21,11 +21,19 @@ from ._data.labels import check_classes
 from ._data.rows import as_indexable, describe_features
 from ._data.types import Arguments, Classes, Estimator, Floats, Table, Threshold
 from ._fitted.migrate import migrate
-from ._fitted.model import Member, Model, Upstream, all_members, mean_rates
+from ._fitted.model import (
+    Member,
+    Model,
+    Upstream,
+    all_members,
+    first_predictor,
+    mean_rates,
+)
 from ._fitted.predict import finite_logs, mean_scores, predict_logs, predict_proba
 from ._fitting.cautions import warn_of_warm_start
 from ._fitting.options import check_flag
 from ._fitting.reading import read_arguments
+from ._fitting.runner import Runner
 from ._wrapped.arguments import route
 from ._wrapped.base import Base
 from ._wrapped.traits import check_is_classifier, rebuild, tags_of, will_have
@@ -45,7 +53,7 @@ def _base_has_proba(self: "CorrectedClassifier") -> bool:
 
 
 class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """Base of the estimators. Each supplies the steps of `_fit` that are its own."""
+    """The parent of undercal's classifiers, which fill in the steps of `_fit`."""
 
     # Weights follow the base's request; users need not repeat it on the wrapper.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {
@@ -150,14 +158,16 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def log_odds_offset_(self) -> float:
         """What the correction adds to the base's log-odds of ``classes_[1]``."""
         model = self._fitted()
-        fold = model["folds"][0]
-        if len(self.classes_) > 2 or fold["guide"] or model["calibrator"]:
+        predictor = first_predictor(model)
+        if len(self.classes_) > 2 or predictor["guide"] or model["calibrator"]:
             raise AttributeError(
                 "log_odds_offset_ needs two classes, no calibration, and uniform "
                 "sampling or correct_in='fit'; otherwise the correction is not one "
                 "constant."
             )
-        return float(np.log(fold["correction"][0]) - np.log(fold["correction"][1]))
+        return float(
+            np.log(predictor["correction"][0]) - np.log(predictor["correction"][1])
+        )
 
     @property
     def feature_importances_(self) -> Floats:
@@ -251,8 +261,14 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             warn_of_warm_start(estimator)
 
         routed = self._route(sample_weight, params)
-        data, base = read_arguments(estimator, data, routed["estimator"], sample_beta)
-        self._fit_model(data, base, routed, y)
+        runner = self._runner()
+        data, base = read_arguments(
+            estimator, data, routed["estimator"], sample_beta, runner
+        )
+        self._fit_model(data, base, routed, y, runner)
+
+    def _runner(self) -> Runner:
+        return Runner(random_state=0)
 
     def _check_options(self, classes: Classes, has_rates: bool) -> None:
         raise NotImplementedError
@@ -263,7 +279,12 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return route(self, self._base(), sample_weight, params)
 
     def _fit_model(
-        self, data: Data, base: Base, routed: dict[str, Arguments], y: Table
+        self,
+        data: Data,
+        base: Base,
+        routed: dict[str, Arguments],
+        y: Table,
+        runner: Runner,
     ) -> None:
         raise NotImplementedError
 
@@ -272,7 +293,7 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         model: Model,
         X: Table,
         classes: Classes,
-        usual: int,
+        majority: int,
         **optional: object,
     ) -> None:
         """Set every fitted attribute. It comes last, so a failed fit sets none."""
@@ -284,7 +305,7 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._model = model
         self.classes_ = classes
         self.class_beta_ = mean_rates(members)
-        self.beta_ = float(self.class_beta_[usual])
+        self.beta_ = float(self.class_beta_[majority])
 
     def _fitted(self) -> Model:
         if not hasattr(self, "_model"):  # check_is_fitted is slow beside one row
@@ -305,7 +326,7 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
 
 def upstream_of(data: Data) -> Upstream | None:
-    """Summarise the rates at which the rows were thinned before `fit`."""
+    """Summarise the rates at which the rows were downsampled before `fit`."""
     if data.upstream is None:
         return None
     # The share of a class that was kept is the harmonic mean of its rows' rates.

@@ -19,7 +19,7 @@ _ALL, _NONE = "Act on all", "Act on none"
 class DecisionCurveDisplay:
     """Net benefit against the threshold, beside acting on all rows and on none.
 
-    A model is of use at the thresholds where its curve is above both. Build one with
+    A model is useful at the thresholds where its curve is above both. Build one with
     :meth:`from_estimator` or :meth:`from_predictions`, and pass the same `ax` again to
     compare models. It needs matplotlib, from the ``plot`` extra.
 

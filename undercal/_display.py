@@ -102,7 +102,7 @@ class ReliabilityDisplay:
             The label in the legend. None means the estimator's class name.
         **kwargs : dict
             Any other option of :meth:`from_predictions`, such as `sample_weight`.
-            Thinned rows need it, from :func:`undercal.metrics.sampling_weights`.
+            Downsampled rows need it, from :func:`undercal.metrics.sampling_weights`.
 
         Returns
         -------

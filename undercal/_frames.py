@@ -45,7 +45,7 @@ def undersample(
     pilot : fitted classifier, default=None
         Keep the rows that this model finds hard more often. It is given the columns
         that it was fitted on, on the engine's workers. Keep it small, or fit it on
-        other rows: one that knows the table's events by heart leaks their labels. With
+        other rows: one that has overfit the table's events leaks their labels. With
         `by`, a segment of easy rows may get fewer than its size.
     random_state : int, RandomState or Generator, default=None
         A seed gives the same rows again for the same table, partitions and engine
@@ -59,7 +59,7 @@ def undersample(
     beta : dict or ndarray
         ``{label: share kept}``, as :class:`PriorCorrectedClassifier` takes it. With
         `by` or `pilot`, the rates for `sample_beta` instead: 1-D where only the
-        negative class of 0/1, -1/1 or boolean labels was thinned, else (n_samples,
+        negative class of 0/1, -1/1 or boolean labels was downsampled, else (n_samples,
         n_classes).
 
     Examples

@@ -11,7 +11,7 @@ from ._data.outcomes import positive_label, read_outcomes
 from ._data.types import Floats, Label
 from ._warnings import warn
 
-_DRAWS = 2000
+_DRAWS = 2000  # of the bootstrap; they leave about ten beyond the alarm's quantile
 _ALARM = 0.005  # the share of true mixtures that draw a warning
 _FEWEST = 10  # reference rows of each class
 
@@ -38,8 +38,8 @@ def estimate_prevalence(
     y_proba : array-like of shape (n_samples,) or (n_samples, 2)
         The model's probabilities for the new rows: of the event, or of both classes.
     y_reference : array-like of shape (n_reference,)
-        Binary labels of rows that the model was not trained on. They may be thinned,
-        but only without regard to the features.
+        Binary labels of rows that the model was not trained on. They may be
+        downsampled, but only without regard to the features.
     proba_reference : array-like of shape (n_reference,) or (n_reference, 2)
         The same model's probabilities for those rows.
     confidence : float, default=0.95

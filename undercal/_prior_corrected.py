@@ -14,17 +14,27 @@ from ._core.sizes import kept_shares, population_shares
 from ._data.data import Data
 from ._data.rows import as_indexable, count_rows, spread, take_rows
 from ._data.types import Arguments, Classes, Estimator, Floats, Shares, Table, Threshold
-from ._fitted.model import Fold, Model, Upstream, make_member, make_model
+from ._fitted.model import (
+    Model,
+    Predictor,
+    Upstream,
+    first_member,
+    first_predictor,
+    make_member,
+    make_model,
+)
+from ._fitting.class_weights import undoes_class_weights
 from ._fitting.learner import Learner
 from ._fitting.nesting import corrected_prior
-from ._fitting.self_check import check_scores, undoes_class_weights
+from ._fitting.runner import Runner
+from ._fitting.self_check import TRAINING_ROWS, check_scores
 from ._fitting.steps import check_fit, fit_on_all_rows
 from ._wrapped.base import Base
 from ._wrapped.traits import check_is_classifier, will_have
 
 
 class PriorCorrectedClassifier(CorrectedClassifier):
-    """Correct a classifier for rows thinned elsewhere, or for a new prevalence.
+    """Correct a classifier for rows downsampled elsewhere, or for a new prevalence.
 
     It samples nothing. Give one of `beta` and `prevalence`, or pass `sample_beta` to
     `fit`. The first two assume that only the class shares differ between training and
@@ -38,8 +48,8 @@ class PriorCorrectedClassifier(CorrectedClassifier):
     beta : dict or float, default=None
         ``{label: share}`` of the rows that upstream sampling kept. A class that is left
         out was kept whole. A float is the negative class's share, and needs 0/1, -1/1
-        or boolean labels: after thinning, counts no longer tell which class is rare.
-        It can also undo a base's class weights: for ``{0: 1, 1: 10}``, give 0.1.
+        or boolean labels: after downsampling, counts no longer tell which class is
+        rare. It can also undo a base's class weights: for ``{0: 1, 1: 10}``, give 0.1.
     prevalence : dict or float, default=None
         ``{label: share}`` of the rows where the model will be used, summing to 1. With
         two classes one label is enough. A float is the positive class's share, for the
@@ -49,7 +59,7 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         rare class is the one that is rare in the population.
     self_check : bool, default=True
         Score some rows of X after fitting. Refuse a base that gives no probabilities,
-        and warn if they do not match the labels in level or slope.
+        and warn if they do not match the labels in mean or slope.
 
     Attributes
     ----------
@@ -76,7 +86,7 @@ class PriorCorrectedClassifier(CorrectedClassifier):
 
     See Also
     --------
-    undersample : Thins a large table, and returns the `beta` to pass here.
+    undersample : Downsamples a large table, and returns the `beta` to pass here.
 
     Examples
     --------
@@ -128,7 +138,7 @@ class PriorCorrectedClassifier(CorrectedClassifier):
             The weights that the base is or was trained with.
         sample_beta : array-like of shape (n_samples,) or (n_samples, n_classes), \
 default=None
-            A rate of thinning for each row, undone in training; see
+            A rate of downsampling for each row, undone in training; see
             :meth:`UndersampledCalibratedClassifier.fit`. Any `beta` or `prevalence`
             applies on top of it.
         **fit_params : dict
@@ -172,28 +182,35 @@ default=None
         return super()._route(sample_weight, params)
 
     def _fit_model(
-        self, data: Data, base: Base, routed: dict[str, Arguments], y: Table
+        self,
+        data: Data,
+        base: Base,
+        routed: dict[str, Arguments],
+        y: Table,
+        runner: Runner,
     ) -> None:
-        learner, rng = Learner(base, data), np.random.default_rng(0)
-        fitted = fit_on_all_rows(learner)
-        member = fitted.model["folds"][0]["members"][0]
-        known = corrected_prior(member["estimator"])
-        shares = data.prior if known is None else known
+        learner = Learner(base, data)
+        result = fit_on_all_rows(learner, runner)
+        known_shares = corrected_prior(result.first.estimator)
+        wraps_undercal = known_shares is not None
+        shares = data.prior if known_shares is None else known_shares
         rates = self._rates(data.labels.classes, shares)
 
-        is_thinned = True
-        if known is None and self.beta is not None:
-            is_thinned = not undoes_class_weights(
-                member, fitted.sample, learner, rates, rng
-            )
-        if not is_thinned:
-            shares = shares * rates
-        elif known is None or self.prevalence is None:
-            # One of ours has checked itself, and from its shares to others is exact.
-            check_fit(fitted, learner, None, self.self_check and known is None, rng)
-        fitted.model["upstream"] = upstream_of(data)
+        is_downsampled = (
+            wraps_undercal
+            or self.beta is None
+            or not undoes_class_weights(result.first, learner, rates, runner)
+        )
+        if not is_downsampled:
+            shares = shares * rates  # the class shares that the weighted base predicts
+        elif not wraps_undercal or self.prevalence is None:
+            # An undercal estimator has run its own self-check. Moving it to another
+            # prevalence is exact whatever it wraps, so that needs no check at all.
+            self_check = self.self_check and not wraps_undercal
+            check_fit(result, learner, None, self_check, runner)
+        result.model["upstream"] = upstream_of(data)
         self._finish(
-            fitted.model, data.X, data.labels.classes, rates, shares, is_thinned
+            result.model, data.X, data.labels.classes, rates, shares, is_downsampled
         )
 
     def _fit_without_labels(self, X: Table) -> None:
@@ -213,10 +230,11 @@ default=None
         member = make_member(base, classes, rates, None, 0)
         if X is not None and self.self_check:
             check_scores(
-                member, take_rows(as_indexable(X), spread(count_rows(X) or 0, 200))
+                member,
+                take_rows(as_indexable(X), spread(count_rows(X) or 0, TRAINING_ROWS)),
             )
         member["log_odds"] = None
-        model = make_model([Fold(members=[member], correction=rates, guide=None)])
+        model = make_model([Predictor(members=[member], correction=rates, guide=None)])
         self._finish(model, X, classes, rates, known)
 
     def _rates(self, classes: Classes, shares: Floats) -> Floats:
@@ -233,15 +251,16 @@ default=None
         classes: Classes,
         rates: Floats,
         shares: Floats | None,
-        is_thinned: bool = True,
+        is_downsampled: bool = True,
     ) -> None:
         """Put the correction into the model, and store it."""
         none = Upstream(fixed=rates, row_mean=None, varies=False)
-        fold, upstream = model["folds"][0], model["upstream"] or none
+        upstream = model["upstream"] or none
         total = rates if upstream["row_mean"] is None else rates * upstream["row_mean"]
-        fold["correction"], fold["members"][0]["rates"] = rates, total
-        if is_thinned:
+        first_predictor(model)["correction"] = rates
+        first_member(model)["rates"] = total
+        if is_downsampled:
             model["upstream"] = upstream | {"fixed": rates}
         prior = None if shares is None else correct(shares[None], rates)[0]
-        usual = total.argmin() if prior is None else prior.argmax()
-        self._store(model, X, classes, int(usual), class_prior_=prior)
+        majority = total.argmin() if prior is None else prior.argmax()
+        self._store(model, X, classes, int(majority), class_prior_=prior)

@@ -107,7 +107,7 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
         upwards, and a bare float does so for the rarer of two classes.
     self_check : bool, default=True
         Score a few thousand rows after fitting. Refuse a base that gives no
-        probabilities, and warn if their level or slope is far off. It is not needed,
+        probabilities, and warn if their mean or slope is far off. It is not needed,
         and does not run, with `calibration`.
     n_jobs : int, default=None
         Members to fit at once, through joblib. It does not change the result.
@@ -123,7 +123,7 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
     beta_ : float
         The share of the largest class that was kept, from row counts and averaged
         over the members. For members of folds it is a share of the training fold.
-        Thinning that `sample_beta` describes is not included.
+        Downsampling that `sample_beta` describes is not included.
     class_beta_ : ndarray of shape (n_classes,)
         The same for each class.
     class_prior_ : ndarray of shape (n_classes,)
@@ -151,7 +151,7 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
 
     See Also
     --------
-    PriorCorrectedClassifier : For rows thinned elsewhere, or a trained model.
+    PriorCorrectedClassifier : For rows downsampled elsewhere, or a trained model.
 
     References
     ----------
@@ -237,10 +237,10 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
             hold most of the weight, rows are drawn in proportion to it.
         sample_beta : array-like of shape (n_samples,) or (n_samples, n_classes), \
 default=None
-            The rates at which the rows were thinned before. 1-D: for every row, events
-            too, the rate at which negative rows like it were kept; this needs 0/1, -1/1
-            or boolean labels. 2-D: a rate for each class, in sorted order. They are
-            undone in training, so prediction needs none.
+            The rates at which the rows were downsampled before. 1-D: for every row,
+            events too, the rate at which negative rows like it were kept; this needs
+            0/1, -1/1 or boolean labels. 2-D: a rate for each class, in sorted order.
+            They are undone in training, so prediction needs none.
         **fit_params : dict
             Arguments for the base's `fit`, and `groups` for `cv`. Those with one value
             per row are cut with the rows. A booster's validation sets, given like X and
@@ -268,7 +268,7 @@ default=None
         """Sample one more batch at the rate `beta`, and update the base with it.
 
         It needs `beta`, uniform sampling and no calibration, and runs no self-check. A
-        bare `beta` thins the largest class of the first batch. If `beta` changes
+        bare `beta` downsamples the largest class of the first batch. If `beta` changes
         between calls, weights make up for it.
 
         Parameters
@@ -282,7 +282,7 @@ default=None
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the base and the priors.
         sample_beta : array-like, default=None
-            The rates of earlier thinning, as in `fit`.
+            The rates of earlier downsampling, as in `fit`.
         **fit_params : dict
             Arguments for the base's `partial_fit`.
 
@@ -366,26 +366,33 @@ default=None
         share_groups(routed, self._base(), self.cv, self.calibration is not None)
         return routed
 
-    def _fit_model(
-        self, data: Data, base: Base, routed: dict[str, Arguments], y: Table
-    ) -> None:
-        learner = Learner(base, data, self.correct_in == "fit")
+    def _runner(self) -> Runner:
         n_stages = None if self.tolerance else 2 if self.sampler == "guided" else 1
         task = Task(callback_context(self, n_stages), self)
-        runner = Runner(self.random_state, self.n_jobs, self.verbose, task)
-        with task.running(fitted=True, X=data.X, y=y):
-            fitted = fit_on_samples(self._options(), learner, routed, runner)
-            inner = inner_rates(fitted.model)
-            check_fit(fitted, learner, inner, self.self_check, runner.rng)
+        return Runner(self.random_state, self.n_jobs, self.verbose, task)
 
-            fitted.model["upstream"] = upstream_of(data)
+    def _fit_model(
+        self,
+        data: Data,
+        base: Base,
+        routed: dict[str, Arguments],
+        y: Table,
+        runner: Runner,
+    ) -> None:
+        learner = Learner(base, data, self.correct_in == "fit")
+        with runner.task.running(fitted=True, X=data.X, y=y):
+            result = fit_on_samples(self._options(), learner, routed, runner)
+            inner = inner_rates(result.model)
+            check_fit(result, learner, inner, self.self_check, runner)
+
+            result.model["upstream"] = upstream_of(data)
             prior = data.prior if inner is None else correct(data.prior[None], inner)[0]
             self._stream = start_stream(data)
             self._store(
-                fitted.model,
+                result.model,
                 data.X,
                 data.labels.classes,
                 self._stream["usual"],
                 class_prior_=prior,
-                sampling_loss_=fitted.sampling_loss,
+                sampling_loss_=result.size and result.size.loss,
             )

@@ -1,7 +1,8 @@
-"""The warning that probabilities may be off."""
+"""The warning that probabilities may be off, and the findings that can lead to it."""
 
 import inspect
 import warnings
+from typing import NamedTuple
 
 
 class CalibrationWarning(UserWarning):
@@ -16,6 +17,17 @@ class CalibrationWarning(UserWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", CalibrationWarning)
     """
+
+
+class Finding(NamedTuple):
+    """Something that `fit` inferred from its input, because no argument says it.
+
+    Every finding is reported under `verbose`. One that rests on unclear evidence
+    becomes a warning. The manual lists them all in docs/inferences.md.
+    """
+
+    statement: str
+    is_unclear: bool = False
 
 
 def warn(message: str) -> None:

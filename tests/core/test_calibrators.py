@@ -91,13 +91,13 @@ def test_an_epsilon_is_searched_for_a_tree_that_votes_exactly():
     )
 
 
-def test_thinning_many_held_out_rows_leaves_the_curve_as_it_is(monkeypatch):
+def test_downsampling_many_held_out_rows_leaves_the_curve_as_it_is(monkeypatch):
     rng = np.random.default_rng(0)
     p_s = expit(rng.normal(-2, 2, 100_000))
     y = (rng.random(len(p_s)) < p_s**2 / 8).astype(int)
-    thinned = calibrated("sigmoid", p_s, y)(p_s)
+    downsampled = calibrated("sigmoid", p_s, y)(p_s)
     monkeypatch.setattr("undercal._core.calibrators._ENOUGH_ROWS", 10**6)
-    assert_allclose(thinned, calibrated("sigmoid", p_s, y)(p_s), rtol=5e-3)
+    assert_allclose(downsampled, calibrated("sigmoid", p_s, y)(p_s), rtol=5e-3)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 7])

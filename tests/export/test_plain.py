@@ -169,7 +169,7 @@ def test_pickles_and_the_boosters_own_files_load_without_undercal(tmp_path):
         (wrap(SGDClassifier("modified_huber"), self_check=False), "cannot be folded"),
         (
             wrap(VotingClassifier([("a", wrap())], voting="soft"), correct_in="fit"),
-            "holds an estimator",
+            "holds an undercal estimator",
         ),
         (LogisticRegression(), "one of undercal's estimators"),
     ],

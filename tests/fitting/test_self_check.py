@@ -121,7 +121,7 @@ def test_rebalancing_by_unknown_means_shows_in_both_directions(lift, message, fr
 
 
 @pytest.mark.parametrize(
-    ("gain", "message"), [(0.25, "too timid"), (4, "too extreme|too high")]
+    ("gain", "message"), [(0.25, "underconfident"), (4, "too extreme|too high")]
 )
 def test_a_slope_that_is_far_off(gain, message):
     X, y, _ = logistic_data(30_000, intercept=-5)

@@ -1,4 +1,4 @@
-"""`sample_beta`: rows that were thinned elsewhere, each at a rate of its own."""
+"""`sample_beta`: rows that were downsampled elsewhere, each at a rate of its own."""
 
 import numpy as np
 import pytest
@@ -99,7 +99,7 @@ def test_it_is_cut_with_the_rows_in_pipelines_and_searches(kind, routed, request
 
 
 @pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
-def test_a_validation_set_that_is_thinned_alike_is_weighted_back():
+def test_a_validation_set_that_is_downsampled_alike_is_weighted_back():
     class Booster(Spy):
         def fit(self, X, y, sample_weight=None, eval_set=None, eval_sample_weight=None):
             return super().fit(X, y, weights=eval_sample_weight)

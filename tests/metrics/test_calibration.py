@@ -116,8 +116,8 @@ def test_sampling_weights_recover_the_populations_loss():
     kept = (y == 1) | (np.random.default_rng(1).random(len(y)) < 0.1)
     weights = sampling_weights(y[kept], 0.1)
     assert_allclose(weights, np.where(y[kept], 1, 10))
-    thinned = log_loss(y[kept], truth[kept], sample_weight=weights)
-    assert thinned == pytest.approx(log_loss(y, truth), rel=0.02)
+    downsampled = log_loss(y[kept], truth[kept], sample_weight=weights)
+    assert downsampled == pytest.approx(log_loss(y, truth), rel=0.02)
     with pytest.raises(ValueError, match="name the class"):
         sampling_weights(["a", "b"], 0.1)
 

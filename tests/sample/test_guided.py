@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from undercal._core.keep_rule import tempered_power
 from undercal._sample.guided import GuidedSampler, Pool, Scores
-from undercal._sample.sample import Part
+from undercal._sample.sample import Subset
 from undercal._sample.uniform import UniformSampler
 
 from ..helpers import Spy, excess_loss, logistic_data, three_class_data, wrap
@@ -30,14 +30,14 @@ def guided(estimator=None, **options):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_rows_are_kept_at_the_rate_that_the_correction_uses(size, weighted):
     rng = np.random.default_rng(0)
-    part = Part(np.repeat([0, 1], [220, 5]), np.array([220, 5]))
-    doubt = rng.beta(0.5, 3, 225)
+    subset = Subset(np.repeat([0, 1], [220, 5]), np.array([220, 5]))
+    difficulty = rng.beta(0.5, 3, 225)
     weights = np.where(np.arange(225) % 50 == 30, 100.0, 1) if weighted else None
     seen, pool = np.arange(20), np.arange(20, 220)
     sampler = GuidedSampler(
-        part,
-        UniformSampler(part, weights),
-        Scores(lambda rows: np.column_stack([1 - doubt, doubt])[rows], 2),
+        subset,
+        UniformSampler(subset, weights),
+        Scores(lambda rows: np.column_stack([1 - difficulty, difficulty])[rows], 2),
         {0: Pool() if weighted else Pool(pool, seen)},
         pool_size=lambda n_wanted: 220,
         pilot_mix=np.ones(2),
@@ -45,7 +45,7 @@ def test_rows_are_kept_at_the_rate_that_the_correction_uses(size, weighted):
     )
     kept, rates = np.zeros(225), np.zeros(225)
     for _ in range(1500):
-        sample = sampler.draw(part, np.array([size, 5]), 2, rng)[1]
+        sample = sampler.draw(subset, np.array([size, 5]), 2, rng)[1]
         assert len(np.unique(sample.rows)) == size + 5
         kept[sample.rows] += sample.weights(None) / 1500
         rates[sample.rows] = sample.rates[:, 0]
@@ -138,7 +138,7 @@ def test_four_classes_keep_more_skill_than_a_uniform_sample():
 
 
 @pytest.mark.parametrize("correct_in", ["predict", "fit"])
-def test_every_thinned_class_is_guided_and_comes_out_right(correct_in):
+def test_every_downsampled_class_is_guided_and_comes_out_right(correct_in):
     X, y, truth = three_class_data(60_000)
     model = guided(sampling_strategy=0.5, correct_in=correct_in).fit(X, y)
     rows = model.sample_indices_
@@ -163,9 +163,9 @@ def test_the_pilots_own_rows_are_weighed_when_it_is_tempered():
 
 
 def test_tempering_heeds_the_weights_of_the_pool():
-    doubt = np.repeat([0.1, 0.99], [900, 100])
-    assert tempered_power(doubt, None, 1.0) < 0.5
-    assert tempered_power(doubt, np.repeat([1, 0.01], [900, 100]), 1.0) == 0.75
+    difficulty = np.repeat([0.1, 0.99], [900, 100])
+    assert tempered_power(difficulty, None, 1.0) < 0.5
+    assert tempered_power(difficulty, np.repeat([1, 0.01], [900, 100]), 1.0) == 0.75
 
 
 def test_the_pilots_keep_rate_is_recorded():

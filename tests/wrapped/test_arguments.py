@@ -33,7 +33,8 @@ def test_per_row_arguments_are_cut_and_others_are_not(container, data, options):
     for member, kept in zip(model.estimators_, model.estimators_samples_, strict=True):
         for name in ("base_margin", "custom"):
             assert_array_equal(member.params_[name], kept + 1)
-        # A correction in training adds to the weights of the class that was thinned.
+        # A correction in training adds to the weights of the class that was
+        # downsampled.
         whole_class = y[kept] == 1 if "correct_in" in options else slice(None)
         assert_array_equal(
             np.asarray(member.weight_)[whole_class], kept[whole_class] + 1

@@ -2,6 +2,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -232,6 +233,66 @@ def test_validation_rows_are_scaled_once_for_the_booster_and_the_pilot(
     )
 
 
+def one_wild_column(n_rows, seed):
+    """Twenty standard columns, so that a scaler changes only one of them much."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, 20))
+    y = (rng.random(n_rows) < expit(X[:, :3] @ [1.2, -0.8, 0.5] - 4.5)).astype(int)
+    return X, y
+
+
+@pytest.mark.parametrize("column", [0, 10], ids=["informative", "noise"])
+@pytest.mark.parametrize("given", ["raw", "transformed already"])
+def test_one_column_tells_whether_the_set_is_transformed(column, given, capsys):
+    (X, y), (X_val, y_val) = one_wild_column(20_000, 0), one_wild_column(10_000, 1)
+    for table in (X, X_val):
+        table[:, column] = 100 * table[:, column] + 200
+    if given != "raw":
+        X_val = StandardScaler().fit(X).transform(X_val)
+    base = Pipeline([("scale", StandardScaler()), ("model", stopping("lightgbm")[0])])
+    model = wrap(base, sampling_strategy=0.1, verbose=1)
+    model.fit(X, y, model__eval_set=[(X_val, y_val)])
+    assert f"eval_set is taken to be {given}" in capsys.readouterr().out
+    assert best_round(model.estimator_[-1]) > 15
+
+
+def test_a_set_that_fits_neither_reading_warns():
+    class Stopping(LogisticRegression):
+        def fit(self, X, y, X_val=None, y_val=None, sample_weight_val=None):
+            return super().fit(X, y)
+
+    base = Pipeline([("scale", StandardScaler()), ("model", Stopping())])
+    params = {"model__X_val": X_val * 0.2 + [9, 0, 0, 0], "model__y_val": y_val[::-1]}
+    with pytest.warns(CalibrationWarning, match="unclear whether X_val"):
+        wrap(base).fit(X * [20, 1, 1, 1] + [90, 0, 0, 0], y, **params)
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_the_scalers_own_weights_reach_the_copy_that_scales_the_set(routed, request):
+    base = Pipeline([("scale", StandardScaler()), ("model", Booster())])
+    weights = np.where(X[:, 0] > 1, 50.0, 1)
+    params = {"scale__sample_weight": weights, "model__eval_set": [(X_val, y_val)]}
+    if routed:
+        request.getfixturevalue("routing")
+        base[0].set_fit_request(sample_weight="scaler_weight")
+        base[1].set_fit_request(eval_set=True)
+        params = {"scaler_weight": weights, "eval_set": [(X_val, y_val)]}
+    fitted = wrap(base).fit(X, y, **params).estimator_
+    assert_allclose(fitted[1].params_["eval_set"][0][0], fitted[0].transform(X_val))
+
+
+def test_the_class_mix_of_a_set_is_reported_and_an_odd_one_warns(capsys):
+    model = wrap(Booster(), verbose=1)
+    model.fit(X, y, eval_set=[(X_val, y_val)])
+    assert "at the natural prevalence" in capsys.readouterr().out
+    balanced = wrap().fit(X_val, y_val).sample_indices_
+    model.fit(X, y, eval_set=[(X_val[balanced], y_val[balanced])])
+    assert "counts as downsampled" in capsys.readouterr().out
+    between = wrap(sampling_strategy=0.12).fit(X_val, y_val).sample_indices_
+    with pytest.warns(CalibrationWarning, match="not those of the sample either"):
+        model.fit(X, y, eval_set=[(X_val[between], y_val[between])])
+
+
 def test_a_validation_set_turns_automatic_early_stopping_on_as_all_rows_would():
     base = HistGradientBoostingClassifier()
     if not has_fit_parameter(base, "X_val"):
@@ -257,12 +318,12 @@ def test_lightgbm_gets_its_validation_labels_encoded(names, prior):
     assert best_round(model.estimator_) == expected > 5
 
 
-@pytest.mark.parametrize("thinned", [False, True])
-def test_a_catboost_pool_is_weighted_once_and_left_unchanged(thinned):
+@pytest.mark.parametrize("downsampled", [False, True])
+def test_a_catboost_pool_is_weighted_once_and_left_unchanged(downsampled):
     base, catboost = stopping("catboost")[0], pytest.importorskip("catboost")
     model = wrap(base, sampling_strategy=0.1)
     expected = best_round(model.fit(X, y, eval_set=(X_val, y_val)).estimator_)
-    weights = np.where(y_val, 1, model.beta_) if thinned else np.full(len(y_val), 2)
+    weights = np.where(y_val, 1, model.beta_) if downsampled else np.full(len(y_val), 2)
     pool = catboost.Pool(X_val, y_val, weight=weights)
     assert best_round(model.fit(X, y, eval_set=pool).estimator_) == expected
     assert_allclose(pool.get_weight(), weights, rtol=1e-6)

@@ -2,7 +2,8 @@
 
 Every method starts with the sigmoid: a linear function of the base's log-odds and of
 the formula's shift. "spline" and "isotonic" then bend its output with a monotone
-curve. A fitted calibrator is plain numbers, so that saved models need no class of ours.
+curve. A fitted calibrator is plain numbers, so that saved models need no undercal
+class.
 """
 
 from collections.abc import Sequence
@@ -26,9 +27,11 @@ EPSILONS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-9)
 # Pull towards the plain formula, worth about one row: it decides only where the
 # held-out rows cannot, as when the classes are separable.
 _RIDGE = 1.0
+# More pieces, or less stiffness, follow sharper bends and more of the noise.
 _SPLINE_PIECES = 6
 _SPLINE_STIFFNESS = 10.0
 # A curve is fitted to at most this many rows without the event, or so many per event.
+# More would slow the fit, while the events limit its precision anyway.
 _ENOUGH_ROWS = 20_000
 _ENOUGH_PER_EVENT = 8
 
@@ -76,7 +79,7 @@ def fit_calibrator(
     for column in columns:
         # Count in rows of the class, so that the scale of the weights is immaterial.
         scaled = weights / weights[codes == column].mean()
-        rows, scaled = _thin(scores[:, column], codes == column, scaled)
+        rows, scaled = _downsample(scores[:, column], codes == column, scaled)
         target = (codes[rows] == column).astype(np.float64)
         curve, log_odds = _fit_sigmoid(
             logs[rows], rates[rows], column, target, scaled, epsilons, margins
@@ -121,8 +124,8 @@ def _features(
     return against_rest(logs, rates)
 
 
-def _thin(scores: Floats, is_event: Mask, weights: Floats) -> tuple[Ints, Floats]:
-    """Keep the events, and weighted other rows where events are dense among them."""
+def _downsample(scores: Floats, is_event: Mask, weights: Floats) -> tuple[Ints, Floats]:
+    """Keep the events and a weighted sample of the other rows, mostly high scores."""
     events, others = np.flatnonzero(is_event), np.flatnonzero(~is_event)
     size = max(_ENOUGH_ROWS, _ENOUGH_PER_EVENT * len(events))
     if len(others) <= size:
@@ -150,7 +153,8 @@ def _fit_sigmoid(
     change = None
     for epsilon in epsilons:
         raw, shift = (part[:, column] for part in _features(logs, rates, epsilon))
-        # Margins come in any unit and at any level; log-odds are right as they are.
+        # Margins come in any unit and with any intercept; log-odds are right as they
+        # are.
         unit = (raw.std() or 1.0) if margins else 1.0
         centre = np.median(raw) if margins else 0.0
         design = np.stack([np.ones(len(raw)), (raw - centre) / unit, shift])

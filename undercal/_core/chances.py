@@ -10,7 +10,8 @@ def proportional_chances(measure: Floats, size: int) -> Floats:
     if size >= np.count_nonzero(measure):
         return (measure > 0).astype(np.float64)
     largest = np.sort(np.partition(measure, -size)[-size:])[::-1]
-    # c for each number of rows that are certain; the first that caps no more is right.
+    # Find c for each number of rows that might have chance 1. The right one is the
+    # first that pushes no further row above 1.
     smaller = measure[measure < largest[-1]].sum()
     ties = np.count_nonzero(measure == largest[-1]) - np.sum(largest == largest[-1])
     rest = smaller + ties * largest[-1] + np.cumsum(largest[::-1])[::-1]

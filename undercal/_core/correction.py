@@ -5,6 +5,7 @@ row. In logs the correction is a subtraction.
 """
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
 from .._data.types import Floats
 
@@ -35,16 +36,14 @@ def to_logs(proba: Floats) -> Floats:
 
 
 def normalise(logs: Floats) -> Floats:
-    """Return log-probabilities."""
-    by_class = np.array(logs.T, order="C")
-    by_class -= by_class.max(axis=0)
-    by_class -= np.log(np.exp(by_class).sum(axis=0))
-    return by_class.T
+    """Turn logs into log-probabilities."""
+    # NumPy is slow along a short last axis, so the classes go first here too.
+    return log_softmax(np.ascontiguousarray(logs.T), axis=0).T
 
 
 def to_proba(logs: Floats) -> Floats:
-    """Return probabilities."""
-    return np.exp(normalise(logs), order="C")
+    """Turn logs into probabilities."""
+    return np.ascontiguousarray(softmax(np.ascontiguousarray(logs.T), axis=0).T)
 
 
 def squeeze(log_proba: Floats) -> Floats:
@@ -62,8 +61,8 @@ def squeeze(log_proba: Floats) -> Floats:
 def against_rest(logs: Floats, rates: Floats) -> tuple[Floats, Floats]:
     """Return each class's log-odds against the rest, and what the formula adds to them.
 
-    `logs` must be finite. The second result is not found as a difference of the first,
-    which would round it away where scores are huge.
+    `logs` must be finite. The shift is computed directly, since as a difference of two
+    log-odds it would be lost to rounding where scores are huge.
     """
     rates = np.broadcast_to(rates, logs.shape)
     if logs.shape[1] == 2:

@@ -12,17 +12,19 @@ from scipy.special import expit
 
 from .._data.types import Floats, Ints, Mask
 from .correction import reweight, to_logs
-from .logistic import fit_level, fit_logistic
+from .logistic import fit_intercepts, fit_logistic
 
-FAR_OFF = 1.5  # a level that is off by this factor is worth a warning
+# Odds that are off by this factor are worth a warning. Sound boosters on small samples
+# reach about 1.3, so a lower factor would raise false alarms.
+FAR_OFF = 1.5
 _Z = 2.33  # one-sided 99%
 _Z_STRICT = 3.5  # for tests that look both ways, or at noisy statistics
-_TOO_FEW = 30  # for a normal confidence bound
+_TOO_FEW = 30  # rows, for a confidence bound that assumes a normal distribution
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Rows with their probabilities, weighted to stand for a larger set."""
+    """Rows with their probabilities, weighted to represent a larger set."""
 
     proba: Floats
     codes: Ints
@@ -33,14 +35,16 @@ class Scored:
         return Scored(*map(np.concatenate, pairs))
 
     def only(self, mask: Mask) -> "Scored":
+        """Return some of the rows."""
         return Scored(self.proba[mask], self.codes[mask], self.weights[mask])
 
     def times(self, factors: Floats) -> "Scored":
+        """Multiply each class's probabilities by a factor, and renormalise."""
         return Scored(reweight(self.proba, factors), self.codes, self.weights)
 
 
-class Level(NamedTuple):
-    """A class whose probabilities seem `factor` times what they should be."""
+class Bias(NamedTuple):
+    """A class whose mean prediction seems `factor` times what it should be."""
 
     column: int
     factor: float
@@ -48,17 +52,19 @@ class Level(NamedTuple):
 
 
 class Slope(NamedTuple):
+    """A calibration slope. It is 1 if the log-odds are spread as they should be."""
+
     estimate: float
     error: float  # the half-width of a strict confidence interval
 
 
-def excess_log_odds(rows: Scored, usual: int) -> Floats:
-    """Return by how much each class's log-odds against the usual one are too high."""
-    level = fit_level(to_logs(rows.proba + 1e-12), rows.codes, rows.weights)
-    return level[usual] - level
+def excess_log_odds(rows: Scored, majority: int) -> Floats:
+    """Return by how much each class's log-odds against the majority are too high."""
+    intercepts = fit_intercepts(to_logs(rows.proba + 1e-12), rows.codes, rows.weights)
+    return intercepts[majority] - intercepts
 
 
-def level_on_training_rows(rows: Scored, usual: int) -> Level | None:
+def bias_on_training_rows(rows: Scored, majority: int) -> Bias | None:
     """Compare odds with the class shares, on rows that the model was trained on."""
     n_classes = rows.proba.shape[1]
     misses = rows.weights[:, None] * (rows.proba - np.eye(n_classes)[rows.codes])
@@ -67,49 +73,50 @@ def level_on_training_rows(rows: Scored, usual: int) -> Level | None:
     )
     if not is_certain.any():
         return None
-    excess = excess_log_odds(rows, usual)
+    excess = excess_log_odds(rows, majority)
     column = int(np.argmax(np.abs(excess)))
     if abs(excess[column]) < np.log(FAR_OFF):
         return None
-    return Level(column, float(np.exp(excess[column])), True)
+    return Bias(column, float(np.exp(excess[column])), True)
 
 
 def over_prediction(
-    unseen: Scored, usual: int, prior: Floats, counts: Ints
-) -> Level | None:
-    """Compare the mean over unseen rows of the usual class with its ceiling.
+    unseen: Scored, majority: int, prior: Floats, counts: Ints
+) -> Bias | None:
+    """Compare the mean over unseen rows of the majority class with its ceiling.
 
     If p is calibrated, that mean is E[p(1 - p)] / (1 - prior), and by Jensen's
     inequality at most the prior.
     """
-    rows = unseen.only(unseen.codes == usual)
+    rows = unseen.only(unseen.codes == majority)
     if len(rows.codes) < _TOO_FEW:
         return None
-    ceiling = prior * (1 - prior) / prior[usual]
+    ceiling = prior * (1 - prior) / prior[majority]
     # The prior is an estimate too, and a loose one where a class has few rows.
-    doubt = _Z * FAR_OFF * ceiling / np.sqrt(counts)
-    ceiling[usual] = np.inf
+    prior_noise = _Z * FAR_OFF * ceiling / np.sqrt(counts)
+    ceiling[majority] = np.inf
     share = (rows.weights / rows.weights.sum())[:, None]
     mean = (share * rows.proba).sum(axis=0)
     margin = _Z * np.sqrt(((share * (rows.proba - mean)) ** 2).sum(axis=0))
-    lower = (mean - np.hypot(margin, doubt)) / ceiling
+    lower = (mean - np.hypot(margin, prior_noise)) / ceiling
     column = int(np.argmax(lower if lower.max() > FAR_OFF else mean / ceiling))
     factor = float(mean[column] / ceiling[column])
-    return Level(column, factor, lower[column] > FAR_OFF) if factor > FAR_OFF else None
+    return Bias(column, factor, lower[column] > FAR_OFF) if factor > FAR_OFF else None
 
 
-def under_prediction(rows: Scored, usual: int, counts: Ints) -> Level | None:
+def under_prediction(rows: Scored, majority: int, counts: Ints) -> Bias | None:
     """Compare the predicted number of events with the true one, over the whole table.
 
-    Training raises the events' own probabilities, so a total that is too low even so
-    is telling. But a few unscored majority rows might hold what is missing, so the
-    finding is certain only if rows that score like the events are too scarce as well.
+    Training raises the events' own probabilities, so a total that is too low in spite
+    of that is strong evidence. A few majority rows that were not scored might still
+    hold the missing probability. So the finding is certain only if there are also too
+    few majority rows that score as high as the events.
     """
     observed = np.bincount(rows.codes, rows.weights, len(counts))
     parts = rows.weights[:, None] * rows.proba / np.maximum(observed, 1e-300)
-    # One majority row that stands for many must not talk the suspicion away.
-    trimmed = parts.sum(axis=0) - parts[rows.codes == usual].max(axis=0, initial=0)
-    trimmed[usual] = np.inf
+    # Leave out the top majority row: with its large weight it could hide a shortfall.
+    trimmed = parts.sum(axis=0) - parts[rows.codes == majority].max(axis=0, initial=0)
+    trimmed[majority] = np.inf
     column = int(np.argmin(trimmed))
     ratio, limit = (
         parts[:, column].sum(),
@@ -117,31 +124,33 @@ def under_prediction(rows: Scored, usual: int, counts: Ints) -> Level | None:
     )
     if trimmed[column] > limit:
         return None
-    events, others = (rows.only(rows.codes == code) for code in (column, usual))
+    events, others = (rows.only(rows.codes == code) for code in (column, majority))
     is_certain = False
     for cut in np.quantile(events.proba[:, column], [0.1, 0.2, 0.35, 0.5]):
         high = events.only(events.proba[:, column] >= cut)
-        # At odds of 1 to m, each event has m rows of the usual class beside it.
-        implied = high.weights * high.proba[:, usual] / (high.proba[:, column] + 1e-12)
+        # At odds of 1 to m, each event has m rows of the majority class beside it.
+        implied = (
+            high.weights * high.proba[:, majority] / (high.proba[:, column] + 1e-12)
+        )
         found = others.weights[others.proba[:, column] >= cut]
         least = implied.sum() - _Z * np.sqrt(implied @ implied)
         most = found.sum() + _Z * np.sqrt(found @ found) + _Z**2 * others.weights.max()
         is_certain |= bool(least > FAR_OFF * most)
-    return Level(column, float(ratio), is_certain and ratio <= limit)
+    return Bias(column, float(ratio), is_certain and ratio <= limit)
 
 
-def calibration_slope(rows: Scored, column: int, usual: int) -> Slope | None:
-    """Regress one class against the usual one on the log-odds, with equal weight."""
-    rows = rows.only(np.isin(rows.codes, (column, usual)) & (rows.weights > 0))
+def calibration_slope(rows: Scored, column: int, majority: int) -> Slope | None:
+    """Regress one class against the majority on the log-odds, both weighted alike."""
+    rows = rows.only(np.isin(rows.codes, (column, majority)) & (rows.weights > 0))
     target = (rows.codes == column).astype(np.float64)
     sizes = np.array([len(target) - target.sum(), target.sum()])
     if sizes.min() < _TOO_FEW / 2:
         return None
     totals = np.bincount(rows.codes == column, rows.weights)
     weights = rows.weights * (sizes.min() / totals)[target.astype(int)]
-    z = np.subtract(*to_logs(rows.proba[:, [column, usual]] + 1e-300).T)
+    z = np.subtract(*to_logs(rows.proba[:, [column, majority]] + 1e-300).T)
     middle = np.mean([np.median(z[target == each]) for each in (0, 1)])
-    z = np.clip(z - middle, -8, 8)  # or a tree's exact 0 and 1 would decide it all
+    z = np.clip(z - middle, -8, 8)  # or a tree's exact 0 and 1 would dominate
     if z.std() < 1e-9:
         return None
     design = np.stack([np.ones(len(z)), z / z.std()])

@@ -1,7 +1,8 @@
-"""The rule of guided sampling: a keep rate for each row, from how hard it is.
+"""The rule of guided sampling: a keep rate for each row, from its difficulty.
 
 After Fithian and Hastie, "Local case-control sampling", 2014. The derivation is in
-docs/methods.md. A row's "doubt" is the pilot's probability that it is of another class.
+docs/methods.md. The *difficulty* of a row is the pilot's probability that the row is of
+another class than its own.
 """
 
 from typing import TypedDict
@@ -11,11 +12,13 @@ from scipy.optimize import brentq
 
 from .._data.types import Floats
 
-POOL_PER_RARE_ROW = 100  # bounds the rows that the pilot scores
+# Rows that the pilot scores for each event. More hold harder rows, and take longer.
+POOL_PER_RARE_ROW = 100
 # Share of the sample that ignores the pilot. At 1:4 it covers every row that the pilot
 # learnt from, so none of the hard ones among them is lost.
 FLOOR = 0.25
-POWER = 0.75  # below 1, so that middling rows are not starved
+# The power of the pilot's odds. At 1, too few rows of middling difficulty are kept.
+POWER = 0.75
 SOFTENING = 0.02  # keeps the odds of a pilot's exact 0 and 1 finite
 
 
@@ -36,23 +39,23 @@ def pool_size(n_rare: int, n_wanted: int) -> int:
 
 
 def fit_rule(
-    doubt: Floats, power: float, n_seen: int, n_rows: int, size: float
+    difficulty: Floats, power: float, n_seen: int, n_rows: int, size: float
 ) -> KeepRule:
     """Solve for the rule that keeps `size` of the `n_rows` rows of a class.
 
-    `doubt` is given for the pool. The pilot learnt from `n_seen` other rows.
+    `difficulty` is given for the pool. The pilot learnt from `n_seen` other rows.
     """
-    n_pool = len(doubt)
-    # The pilot's own rows are drawn blindly, so they serve as the floor.
+    n_pool = len(difficulty)
+    # The pilot's own rows are drawn uniformly, so they count towards the floor.
     n_reused = max(min(n_seen, int(FLOOR * size)), size - n_pool)
     n_guided = size - n_reused
     floor = max(FLOOR * size - n_reused, 0) / n_pool
 
-    hardness = np.exp(power * _log_odds(doubt, SOFTENING))
-    scale = 2 / hardness.min()  # enough to keep every row
+    odds_power = np.exp(power * _log_odds(difficulty, SOFTENING))
+    scale = 2 / odds_power.min()  # enough to keep every row
     if n_guided < n_pool:
         scale = brentq(
-            lambda c: np.minimum(1, floor + c * hardness).sum() - n_guided,
+            lambda c: np.minimum(1, floor + c * odds_power).sum() - n_guided,
             0,
             scale,
             xtol=1e-15,
@@ -67,31 +70,33 @@ def fit_rule(
     )
 
 
-def keep_rate(rule: KeepRule, doubt: Floats) -> Floats:
-    """Return beta(x): the chance that a row of the class with this doubt is kept."""
-    return rule["base"] + rule["pool"] * pool_chance(rule, doubt)
+def keep_rate(rule: KeepRule, difficulty: Floats) -> Floats:
+    """Return beta(x): the chance that a row of this difficulty is kept."""
+    return rule["base"] + rule["pool"] * pool_chance(rule, difficulty)
 
 
-def pool_chance(rule: KeepRule, doubt: Floats) -> Floats:
+def pool_chance(rule: KeepRule, difficulty: Floats) -> Floats:
     """Return the same chance for a row that is in the pool."""
-    hardness = np.exp(rule["power"] * _log_odds(doubt, rule["softening"]))
-    return np.minimum(1, rule["floor"] + rule["scale"] * hardness)
+    odds_power = np.exp(rule["power"] * _log_odds(difficulty, rule["softening"]))
+    return np.minimum(1, rule["floor"] + rule["scale"] * odds_power)
 
 
-def doubts(proba: Floats, column: int) -> Floats:
-    """Return the probability of any class but this one."""
+def difficulties(proba: Floats, column: int) -> Floats:
+    """Return the difficulty that each row would have, if it were of this class."""
     return proba[:, 1 - column] if proba.shape[1] == 2 else 1 - proba[:, column]
 
 
-def tempered_power(doubt: Floats, weights: Floats | None, pilot_odds: float) -> float:
+def tempered_power(
+    difficulty: Floats, weights: Floats | None, pilot_odds: float
+) -> float:
     """Return the power of the odds, lowered where the pilot is overconfident.
 
     `pilot_odds` is the weight of the other classes over that of this one, among the
     pilot's training rows. A true likelihood ratio averages at most 1 over the class. An
     overfitted pilot's averages more on rows that it has not seen, so it is tempered
-    until the mean is 1. One that knows nothing ends at 0, which is uniform sampling.
+    until the mean is 1. A useless pilot ends at 0, which is uniform sampling.
     """
-    log_ratio = _log_odds(doubt, SOFTENING) - np.log(pilot_odds)
+    log_ratio = _log_odds(difficulty, SOFTENING) - np.log(pilot_odds)
     if weights is not None and not weights.any():
         weights = None
 

@@ -54,22 +54,22 @@ def fit_logistic(
     return coef, loss
 
 
-def fit_level(logs: Floats, codes: Ints, weights: Floats) -> Floats:
-    """Return what to add to each column of `logs`, so that class totals come right."""
+def fit_intercepts(logs: Floats, codes: Ints, weights: Floats) -> Floats:
+    """Return what to add to each column of `logs`, to predict the true class totals."""
     observed = np.bincount(codes, weights, logs.shape[1])
-    level = np.zeros(logs.shape[1])
+    intercepts = np.zeros(logs.shape[1])
     for _ in range(50):
-        proba = to_proba(logs + level)
+        proba = to_proba(logs + intercepts)
         weighted = proba * weights[:, None]
         expected = weighted.sum(axis=0)
-        # The ridge keeps the level finite where the classes are separable.
+        # The ridge keeps the intercepts finite where the classes are separable.
         ridge = 1e-4 * observed.min()
         hessian = np.diag(expected + ridge) - weighted.T @ proba
-        step = np.linalg.solve(hessian, observed - expected - ridge * level)
-        level += step / max(np.ptp(step), 1)
+        step = np.linalg.solve(hessian, observed - expected - ridge * intercepts)
+        intercepts += step / max(np.ptp(step), 1)
         if np.ptp(step) < 1e-4:
             break
-    return level - level[0]
+    return intercepts - intercepts[0]
 
 
 def _newton_step(gradient: Floats, hessian: Floats, lower: Floats) -> Floats:

@@ -4,6 +4,8 @@ import numpy as np
 
 from .._data.types import Floats
 
+# Reference rows that a bin needs. Finer bins tell the classes apart better, but their
+# counts are noisier.
 _EVENTS_PER_BIN = 15
 _OTHERS_PER_BIN = 8
 _GOLDEN = (np.sqrt(5) - 1) / 2

@@ -95,10 +95,10 @@ def sample_sizes(
 
 
 def kept_shares(classes: Classes, beta: Shares) -> Floats:
-    """Return the share kept of each class, for rows that were thinned already."""
+    """Return the share kept of each class, for rows that were downsampled already."""
     check_share_option(beta, "beta")
     if not isinstance(beta, Mapping):
-        if beta == 1:  # nothing was thinned, so no class needs naming
+        if beta == 1:  # nothing was downsampled, so no class needs naming
             return np.ones(len(classes))
         _require_standard_labels(classes, "beta", beta)
         return np.array([beta, 1], dtype=np.float64)
@@ -135,6 +135,7 @@ def _require_standard_labels(classes: Classes, name: str, value: object) -> None
     if not is_standard(classes):
         raise ValueError(
             f"A bare {name}={value!r} needs 0/1, -1/1 or boolean labels; got "
-            f"{classes.tolist()}. After thinning, counts no longer tell which class is "
-            f"rare, so name the class with a dict: {name}={{label: {value!r}}}."
+            f"{classes.tolist()}. After downsampling, counts no longer tell which "
+            "class is rare, so name the class with a dict: "
+            f"{name}={{label: {value!r}}}."
         )

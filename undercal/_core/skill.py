@@ -84,7 +84,7 @@ def level_loss(rows: Scored, prior: Floats) -> float:
     return float(prior @ (ratio - 1 - np.log(ratio)))
 
 
-def overfit_loss(table: Scored, own: Scored, usual: int, prior: Floats) -> float:
+def overfit_loss(table: Scored, own: Scored, majority: int, prior: Floats) -> float:
     """Return the share of skill lost by fitting the drawn majority rows too closely.
 
     `own` holds those rows, weighted to stand for their class. To second order, their
@@ -92,13 +92,13 @@ def overfit_loss(table: Scored, own: Scored, usual: int, prior: Floats) -> float
     """
 
     def mean_and_variance(rows: Scored) -> tuple[float, float]:
-        rows = rows.only(rows.codes == usual)
-        losses = -np.log(np.maximum(rows.proba[:, usual], _LEAST))
+        rows = rows.only(rows.codes == majority)
+        losses = -np.log(np.maximum(rows.proba[:, majority], _LEAST))
         share = rows.weights / rows.weights.sum()
         return share @ losses, np.sum((share * (losses - share @ losses)) ** 2)
 
     (outside, noise), (inside, more) = map(mean_and_variance, (table, own))
-    gap = prior[usual] * (outside - inside - np.sqrt(noise + more))
+    gap = prior[majority] * (outside - inside - np.sqrt(noise + more))
     return float(np.clip(gap / 2 / max(gain(table, prior), 1e-300), 0, 1))
 
 

@@ -1,4 +1,4 @@
-"""What differs between scikit-learn versions, and every private name we use."""
+"""What differs between scikit-learn versions, and its private names."""
 
 from copy import deepcopy
 from typing import Any

@@ -14,12 +14,12 @@ from .types import Classes, Floats, Ints, Table
 
 @dataclass(frozen=True)
 class Data:
-    """Features, labels, and how many rows of the population each row stands for."""
+    """Features, labels, and how much of the population each row represents."""
 
     X: Table
     labels: Labels
     weights: Floats | None = None  # those that the user gave the classifier
-    upstream: Floats | None = None  # (n, k): the rates at which the rows were thinned
+    upstream: Floats | None = None  # (n, k) keep rates of an earlier downsampling
 
     @property
     def n_rows(self) -> int:
@@ -27,7 +27,7 @@ class Data:
 
     @cached_property
     def population_weights(self) -> Floats | None:
-        """The weights that undo upstream thinning too."""
+        """The user's weights, multiplied by those that undo upstream downsampling."""
         if self.upstream is None:
             return self.weights
         given = 1.0 if self.weights is None else self.weights
@@ -74,8 +74,9 @@ def read_row_rates(
     if not is_standard(classes):
         raise ValueError(
             f"A 1-D {name} is the negative class's rate, and needs 0/1, -1/1 or "
-            f"boolean labels; got {classes.tolist()}. After thinning, counts no longer "
-            "tell which class is rare, so give one column per class, in that order."
+            f"boolean labels; got {classes.tolist()}. After downsampling, counts no "
+            "longer tell which class is rare, so give one column per class, in that "
+            "order."
         )
     return np.column_stack([rates, np.ones(n_rows)])
 

@@ -66,8 +66,7 @@ def read_labels(y: Table, name: str = "y") -> Labels:
     """
     y = _as_column(y, name)
     n_rows = len(y)
-    probe = spread(n_rows, 101)
-    sample = np.asarray(take_rows(y, probe))
+    sample = np.asarray(take_rows(y, spread(n_rows, 101)))
     present = Counter(value for value in sample.tolist() if not is_missing(value))
     common = _check_label(present.most_common(1)[0][0], name) if present else None
 
@@ -98,7 +97,7 @@ def class_totals(
     codes: Ints, weights: Floats, n_classes: int, power: int = 1
 ) -> Floats:
     """Sum the weights, or a power of them, over the rows of each class."""
-    totals = np.zeros(n_classes + 1)  # the last code marks rows that are set aside
+    totals = np.zeros(n_classes + 1)  # the last code marks rows outside a subset
     for start in range(0, len(codes), _BLOCK):
         block = slice(start, start + _BLOCK)
         totals += np.bincount(codes[block], weights[block] ** power, n_classes + 1)
@@ -146,7 +145,7 @@ def sort_classes(counted: Mapping[Any, int], name: str) -> tuple[Classes, Ints]:
 
 
 def check_classes(classes: Classes, name: str = "y") -> None:
-    """Refuse a single class, and warn about classes that look like typing slips."""
+    """Refuse a single class, and warn about classes that look like typos."""
     labels = classes.tolist()
     if len(labels) < 2:
         raise ValueError(

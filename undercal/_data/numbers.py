@@ -32,7 +32,7 @@ def check_fraction(value: object, name: str) -> None:
 
 
 def _check_scalar(value: object, name: str, rule: str, **limits: object) -> None:
-    # check_scalar lets booleans and NaN pass, and our errors are all ValueErrors.
+    # check_scalar lets booleans and NaN pass, and raises TypeErrors too.
     try:
         plain = is_number(value) and value == value
         check_scalar(value if plain else None, name, **limits)

@@ -48,7 +48,7 @@ def positive_label(classes: list[Label], pos_label: Label | None) -> Label:
     """Return the event's label, or refuse labels that leave it open."""
     if len(classes) > 2:
         raise ValueError(
-            f"y_true must be binary; it has the classes {classes}. Judge one class at "
+            f"y_true must be binary; it has the classes {classes}. Score one class at "
             "a time: pass y_true == label, and that class's probabilities."
         )
     if pos_label is not None:

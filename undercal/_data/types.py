@@ -11,14 +11,14 @@ Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Classes = NDArray[Any]
 
-# Whatever the base takes as X, or a user gives as y. We only ever pick rows from it.
+# Whatever the base takes as X, or a user gives as y. Rows are only picked from it.
 Table: TypeAlias = Any
 Label: TypeAlias = str | int | float | bool
 Shares: TypeAlias = float | Mapping[Any, float]
 Strategy: TypeAlias = str | float | Mapping[Any, int]
 Threshold: TypeAlias = str | Shares | None
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
-# Keyword arguments of someone else's method.
+# Keyword arguments for a method of the wrapped estimator.
 Arguments: TypeAlias = dict[str, Any]
 
 

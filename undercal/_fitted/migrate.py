@@ -27,7 +27,8 @@ def migrate(saved: State) -> Model:
 def _from_format_1(saved: State) -> State:
     folds = [_fold_from_format_1(fold) for fold in saved["folds"]]
     first, *others = folds[0]["members"]
-    # Only the plainest binary models read log-odds, and found out at each prediction.
+    # Format 1 read log-odds only from a single binary member, and tested for them in
+    # every prediction.
     is_plain = not (others or saved["calibrator"] or folds[0]["guide"])
     if (
         is_plain
@@ -36,7 +37,8 @@ def _from_format_1(saved: State) -> State:
         and hasattr(first["estimator"], "decision_function")
     ):
         first["log_odds"] = None
-    # PriorCorrectedClassifier alone recorded no rows, and its rates were upstream's.
+    # PriorCorrectedClassifier alone recorded no rows, and its rates were upstream
+    # rates.
     upstream = {"fixed": first["rates"], "row_mean": None, "varies": False}
     return saved | {
         "folds": folds,

@@ -1,7 +1,8 @@
 """The saved format: plain dicts of estimators, arrays and numbers.
 
 A change to any of them, `KeepRule` and `Calibrator` included, needs a new FORMAT and a
-step in `migrate`.
+step in `migrate`. The keys of the dicts are part of the format; the types' names are
+not.
 """
 
 from typing import TypedDict
@@ -17,7 +18,7 @@ FORMAT = 2
 
 
 class Member(TypedDict):
-    """One fitted base."""
+    """One fitted clone of the base."""
 
     estimator: Estimator
     rows: Ints | None  # its training rows; None where they were not recorded
@@ -35,16 +36,16 @@ class Guide(TypedDict):
     rules: list[KeepRule | None]
 
 
-class Fold(TypedDict):
+class Predictor(TypedDict):
     """Members whose scores are averaged, and then corrected alike."""
 
     members: list[Member]
     correction: Floats  # the keep rates that training has not undone
-    guide: Guide | None  # it replaces those of the guided classes, row by row
+    guide: Guide | None  # gives each row its own keep rates, in place of those
 
 
 class Upstream(TypedDict):
-    """How the rows were thinned before they reached `fit`."""
+    """How the rows were downsampled before they reached `fit`."""
 
     fixed: Floats  # the rate of each class, as `beta` or `prevalence` gave it
     row_mean: Floats | None  # on top of that, the mean of `sample_beta` for each class
@@ -52,10 +53,10 @@ class Upstream(TypedDict):
 
 
 class Model(TypedDict):
-    """Everything that a prediction needs. Only calibration makes several folds."""
+    """Everything that a prediction needs."""
 
     format: int
-    folds: list[Fold]
+    folds: list[Predictor]  # one, or one for each fold of a calibrated ensemble
     calibrator: Calibrator | None
     upstream: Upstream | None
 
@@ -68,27 +69,30 @@ def make_member(
     n_rows: int,
 ) -> Member:
     """Record a fitted base, once it is certain which of its columns is which class."""
-    ours = classes.tolist()
-    theirs = np.asarray(getattr(estimator, "classes_", classes)).tolist()
-    if len(theirs) != len(ours) or any(label not in theirs for label in ours):
+    expected = classes.tolist()
+    found = np.asarray(getattr(estimator, "classes_", classes)).tolist()
+    if len(found) != len(expected) or any(label not in found for label in expected):
         raise ValueError(
-            f"{type(estimator).__name__} was fitted on the classes {theirs}, but y has "
-            f"{ours}. The estimator must be trained on every class of y, and no other."
+            f"{type(estimator).__name__} was fitted on the classes {found}, but y has "
+            f"{expected}. The estimator must be trained on every class of y, and no "
+            "other."
         )
     return Member(
         estimator=estimator,
         rows=rows,
         rates=rates,
-        order=None if theirs == ours else [theirs.index(label) for label in ours],
+        order=None if found == expected else [found.index(label) for label in expected],
         kernel_width=n_rows if rows is not None and is_pairwise(estimator) else None,
         margins=not hasattr(estimator, "predict_proba"),
         log_odds=False,
     )
 
 
-def make_model(folds: list[Fold], calibrator: Calibrator | None = None) -> Model:
+def make_model(
+    predictors: list[Predictor], calibrator: Calibrator | None = None
+) -> Model:
     """Put the parts together, unless margins would be taken for probabilities."""
-    model = Model(format=FORMAT, folds=folds, calibrator=calibrator, upstream=None)
+    model = Model(format=FORMAT, folds=predictors, calibrator=calibrator, upstream=None)
     kinds = {member["margins"] for member in all_members(model)}
     if True in kinds and (calibrator is None or False in kinds):
         raise ValueError(
@@ -98,12 +102,22 @@ def make_model(folds: list[Fold], calibrator: Calibrator | None = None) -> Model
     return model
 
 
+def first_predictor(model: Model) -> Predictor:
+    """Return the model's only predictor, or that of its first fold."""
+    return model["folds"][0]
+
+
+def first_member(model: Model) -> Member:
+    """Return the model's only member, or the first of them."""
+    return first_predictor(model)["members"][0]
+
+
 def all_members(model: Model) -> list[Member]:
     """List the members, fold by fold."""
     return [member for fold in model["folds"] for member in fold["members"]]
 
 
 def mean_rates(members: list[Member]) -> Floats:
-    """Average the members' rates; taking differences leaves equal ones exact."""
+    """Average the members' keep rates, in a way that leaves equal ones exact."""
     rates = np.array([member["rates"] for member in members])
     return rates[0] + (rates - rates[0]).mean(axis=0)

@@ -1,16 +1,18 @@
-"""From features to corrected probabilities, by way of logs."""
+"""Compute corrected probabilities from features, with a saved model."""
 
 import numpy as np
 
 from .._core.calibrators import calibrate
 from .._core.correction import correct, normalise, squeeze, to_logs, to_proba
-from .._core.keep_rule import doubts, keep_rate
+from .._core.keep_rule import difficulties, keep_rate
 from .._data.rows import as_indexable, count_rows, spread, take_kernel, take_rows
 from .._data.types import Floats, Table
 from .._wrapped.scores import protect, read_margins, read_proba, read_raw
-from .model import Fold, Guide, Member, Model
+from .model import Guide, Member, Model, Predictor, first_predictor
 
-_PROBE_ROWS = 50
+# Rows on which raw scores are compared with probabilities. Scores of another kind
+# differ in nearly every row, so a few suffice.
+LOG_ODDS_ROWS = 50
 
 
 def predict_proba(model: Model, X: Table) -> Floats:
@@ -18,21 +20,23 @@ def predict_proba(model: Model, X: Table) -> Floats:
     if model["calibrator"] is not None:
         return to_proba(predict_logs(model, X))
     # The formula alone is a product, which keeps digits that a logarithm would not.
-    fold = model["folds"][0]
+    predictor = first_predictor(model)
     return correct(
-        mean_scores(fold["members"], X, _is_alone(model)), row_rates(fold, X)
+        mean_scores(predictor["members"], X, _is_alone(model)), row_rates(predictor, X)
     )
 
 
 def predict_logs(model: Model, X: Table) -> Floats:
-    """Return the same as (n, k) logs."""
-    calibrator, folds = model["calibrator"], model["folds"]
-    scored = (fold_logs(fold, X, _is_alone(model)) for fold in folds)
+    """Return the logarithms of `predict_proba`, up to a constant in each row."""
+    calibrator, predictors = model["calibrator"], model["folds"]
+    scored = (
+        predictor_logs(predictor, X, _is_alone(model)) for predictor in predictors
+    )
     if calibrator is None:
         logs, rates = next(scored)
         return logs - np.log(rates)
     # The calibrator was fitted to single folds, so each is calibrated on its own.
-    if len(folds) == 1:
+    if len(predictors) == 1:
         return calibrate(calibrator, *next(scored))
     return to_logs(
         np.asarray(sum(np.exp(calibrate(calibrator, *each)) for each in scored))
@@ -41,29 +45,32 @@ def predict_logs(model: Model, X: Table) -> Floats:
 
 def finite_logs(model: Model, X: Table) -> Floats:
     """Return finite log-probabilities: exact, if the base gives log-odds."""
-    first, *others = model["folds"][0]["members"]
-    if first["log_odds"] is None:  # fit saw no rows, or did not look, so measure now
+    first, *others = first_predictor(model)["members"]
+    if first["log_odds"] is None:  # fit had no rows to measure this on
         first = {
             **first,
             "log_odds": gives_log_odds(first, as_indexable(X), strict=False),
         }
-        model = {**model, "folds": [{**model["folds"][0], "members": [first]}]}
+        model = {**model, "folds": [{**first_predictor(model), "members": [first]}]}
     logs = normalise(predict_logs(model, X))
     return logs if first["log_odds"] and not others else squeeze(logs)
 
 
-def fold_logs(fold: Fold, X: Table, alone: bool = False) -> tuple[Floats, Floats]:
+def predictor_logs(
+    predictor: Predictor, X: Table, alone: bool = False
+) -> tuple[Floats, Floats]:
     """Return the members' log-probabilities or margins, and the rates to undo.
 
-    Averaging comes first: one member's p_s = 1 would survive the formula as 1.
+    Members are averaged before the correction. In the other order, one member's p_s = 1
+    would stay 1 and dominate the mean.
     """
-    first, *others = fold["members"]
+    first, *others = predictor["members"]
     if first["log_odds"] and not others:
         logs = normalise(_raw_logs(first, X, alone))
     else:
-        logs = mean_scores(fold["members"], X, alone)
+        logs = mean_scores(predictor["members"], X, alone)
         logs = logs if first["margins"] else to_logs(logs)
-    return logs, row_rates(fold, X)
+    return logs, row_rates(predictor, X)
 
 
 def mean_scores(members: list[Member], X: Table, alone: bool = False) -> Floats:
@@ -74,11 +81,11 @@ def mean_scores(members: list[Member], X: Table, alone: bool = False) -> Floats:
     return total if len(members) == 1 else total / len(members)
 
 
-def row_rates(fold: Fold, X: Table) -> Floats:
+def row_rates(predictor: Predictor, X: Table) -> Floats:
     """Return the k rates to undo, or k for each row where sampling was guided."""
-    if fold["guide"] is None:
-        return fold["correction"]
-    return guided_rates(fold["guide"], fold["correction"], X)
+    if predictor["guide"] is None:
+        return predictor["correction"]
+    return guided_rates(predictor["guide"], predictor["correction"], X)
 
 
 def guided_rates(guide: Guide, shares: Floats, X: Table) -> Floats:
@@ -87,12 +94,12 @@ def guided_rates(guide: Guide, shares: Floats, X: Table) -> Floats:
     rates = np.tile(shares, (len(proba), 1))
     for column, rule in enumerate(guide["rules"]):
         if rule is not None:
-            rates[:, column] = keep_rate(rule, doubts(proba, column))
+            rates[:, column] = keep_rate(rule, difficulties(proba, column))
     return rates
 
 
 def pilot_proba(pilot: Member, X: Table) -> Floats:
-    """Return the pilot's probabilities; margins count as logs."""
+    """Return the pilot's probabilities, or the softmax of its margins."""
     scores = _scores(pilot, X)
     return to_proba(scores) if pilot["margins"] else scores
 
@@ -100,12 +107,13 @@ def pilot_proba(pilot: Member, X: Table) -> Floats:
 def gives_log_odds(member: Member, X: Table, strict: bool = True) -> bool:
     """Measure whether a member's raw scores are the log-odds of its probabilities.
 
-    Where probabilities are 0 or 1, any large score fits; `strict` wants better proof.
+    Any large score agrees with a probability of 0 or 1. With `strict`, at least one row
+    must have another probability.
     """
     if member["margins"]:
         return False
     try:
-        X = take_rows(X, spread(count_rows(X) or 0, _PROBE_ROWS))
+        X = take_rows(X, spread(count_rows(X) or 0, LOG_ODDS_ROWS))
         proba, implied = _scores(member, X), to_proba(_raw_logs(member, X))
     except Exception:  # whatever it has instead, its probabilities will serve
         return False
@@ -115,9 +123,12 @@ def gives_log_odds(member: Member, X: Table, strict: bool = True) -> bool:
 
 
 def _is_alone(model: Model) -> bool:
-    """Tell whether X is read once only, and so needs no protection."""
-    fold = model["folds"][0]
-    return len(model["folds"]) == 1 == len(fold["members"]) and fold["guide"] is None
+    """Tell whether only one estimator reads X, which then needs no protective copy."""
+    predictor = first_predictor(model)
+    return (
+        len(model["folds"]) == 1 == len(predictor["members"])
+        and predictor["guide"] is None
+    )
 
 
 def _scores(member: Member, X: Table, alone: bool = False) -> Floats:

@@ -1,6 +1,7 @@
 """Score each fold's held-out rows, and fit one calibrator to all of them."""
 
-from dataclasses import dataclass
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -11,144 +12,158 @@ from .._core.correction import against_rest
 from .._data.data import Data
 from .._data.labels import rarest
 from .._data.rows import chunks
-from .._data.types import Floats, Ints, Table
-from .._fitted.model import Fold
-from .._fitted.predict import fold_logs
-from .._sample.sample import Part, Sample
-from .._sample.uniform import UniformSampler
+from .._data.types import Floats, Ints, Mask
+from .._fitted.predict import predictor_logs
+from .._sample.evaluation import EvaluationSet
+from .._sample.sample import Subset
+from .learner import FittedSample
 from .runner import Runner
 
-_AT_LEAST = 2000  # held-out rows of a class that a fold scores
-_GROWTH = 8
+# Held-out rows of each other class that a fold scores for each event. More rows make
+# the calibrator steadier and take longer. Those who ask for one model want speed.
+_ROWS_PER_EVENT = 100
+_ROWS_PER_EVENT_FOR_ONE_MODEL = 20
+_LEAST_HELD_OUT = 2000  # so few rows cost nothing to score, however rare the events are
+_GROWTH = 8  # a larger factor needs fewer rounds of scoring, and overshoots by more
+# This many majority rows among the high scores fix the top of the curve to about 7%.
+_ENOUGH_HIGH_SCORES = 200
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """Draws rows to calibrate on, in a number that follows the rare class."""
+class HeldOutScores(NamedTuple):
+    """Held-out rows, with what the model of their fold says before its correction."""
 
-    data: Data
-    per_rare_row: int
+    rows: Ints
+    codes: Ints
+    weights: Floats
+    logs: Floats  # (n, k) log-probabilities on the scale of training, or margins
+    rates: Floats  # (n, k) keep rates that the formula would undo
 
-    def draw(self, part: Part, rng: np.random.Generator, growth: int = 1) -> Sample:
-        labels = self.data.labels
-        n_rare = part.counts[rarest(labels.counts)]
-        limit = growth * max(_AT_LEAST, self.per_rare_row * n_rare)
-        sampler = UniformSampler(part, self.data.population_weights)
-        return sampler.draw(part, np.minimum(part.counts, limit), 1, rng)[0]
+    def only(self, mask: Mask) -> "HeldOutScores":
+        """Return some of the rows."""
+        return self._make(values[mask] for values in self)
+
+
+def draw_held_out(
+    data: Data, subset: Subset, ensemble: bool, rng: np.random.Generator
+) -> EvaluationSet:
+    """Draw a fold's rows to calibrate on, in proportion to its number of events."""
+    per_event = _ROWS_PER_EVENT if ensemble else _ROWS_PER_EVENT_FOR_ONE_MODEL
+    n_events = subset.counts[rarest(data.labels.counts)]
+    limit = max(_LEAST_HELD_OUT, per_event * n_events)
+    return EvaluationSet.draw(data, subset, np.full(len(subset.counts), limit), rng)
 
 
 def calibrate_folds(
     method: str,
-    folds: list[Fold],
-    final: tuple[Fold, Sample] | None,
-    parts: list[Part],
-    samples: list[Sample],
-    held_out: HeldOut,
+    on_folds: list[FittedSample],
+    held_out: list[EvaluationSet],
+    final: FittedSample | None,
     runner: Runner,
 ) -> Calibrator:
-    """Pool the folds: each alone has too few rare rows for a steady curve.
+    """Fit one calibrator to all folds, since each alone has too few events.
 
-    `final` is the one model that the curve will serve, unless the folds are kept.
+    `final` is the model that the calibrator will serve, unless the folds' are kept.
     """
-    data, growth = held_out.data, 1
-    rare = rarest(data.labels.counts)
-    while True:
-        codes, weights = _pooled(samples, data)
-        runner.log(f"calibrating on {len(codes):,} held-out rows")
-        logs, rates = score_rows(folds, [each.rows for each in samples], data.X, runner)
-        is_complete = all((sample.shares == 1).all() for sample in samples)
-        if is_complete or _covers_the_events(logs, rates, codes, rare):
+    data = held_out[0].data
+    _check_every_class_is_held_out(held_out)
+    growing = (each.growing(repeat(_GROWTH), runner.rng) for each in held_out)
+    for sets in zip(*growing, strict=True):
+        runner.log(f"calibrating on {sum(len(s.rows) for s in sets):,} held-out rows")
+        scores = score_held_out(on_folds, list(sets), runner)
+        is_complete = all(each.is_complete for each in sets)
+        if is_complete or _covers_the_events(scores, rarest(data.labels.counts)):
             break
-        growth *= _GROWTH
-        samples = [held_out.draw(part, runner.rng, growth) for part in parts]
 
-    members = [member for fold in folds for member in fold["members"]]
-    # An epsilon is for exact 0 and 1, which log-odds never give.
-    exact = len(members) == len(folds) and all(each["log_odds"] for each in members)
+    members = [member for each in on_folds for member in each.predictor["members"]]
+    # Smoothing is for probabilities of exactly 0 and 1, which log-odds never give.
+    has_log_odds = len(members) == len(on_folds) and all(m["log_odds"] for m in members)
     calibrator = fit_calibrator(
         method,
-        logs,
-        rates,
-        codes,
-        weights,
+        scores.logs,
+        scores.rates,
+        scores.codes,
+        scores.weights,
         margins=members[0]["margins"],
-        smooth=not exact,
+        smooth=not has_log_odds,
     )
-    if final and growth > 1 and logs.shape[1] == 2 and final[1].guided_rates is None:
-        rows = np.concatenate([sample.rows for sample in samples])
-        unseen = (codes != calibrator["columns"][0]) & ~np.isin(rows, final[1].rows)
-        if unseen.any():
-            after = score_rows([final[0]], [rows[unseen]], data.X, runner)
-            _match_level(
-                calibrator, (logs[unseen], rates[unseen]), after, weights[unseen]
-            )
+    is_separable, is_binary = sets[0] is not held_out[0], len(data.labels.classes) == 2
+    if final and is_separable and is_binary and final.sample.guided_rates is None:
+        _match_final_model(calibrator, scores, final, data, runner)
     return calibrator
 
 
-def _match_level(
-    calibrator: Calibrator,
-    before: tuple[Floats, Floats],
-    after: tuple[Floats, Floats],
-    weights: Floats,
-) -> None:
-    """Shift the curve, so that it gives the same total `after` as it did `before`.
-
-    Between nearly separable classes the curve is steep, and magnifies what little the
-    final model differs from the folds'. Rows that it has not seen show by how much.
-    """
-    (column,), (curve,) = calibrator["columns"], calibrator["curves"]
-    coef = curve["coef"]
-
-    def log_total(scores: tuple[Floats, Floats], shift: float) -> float:
-        curve["coef"] = coef + np.array([shift, 0, 0])
-        return logsumexp(calibrate(calibrator, *scores)[:, column], b=weights)
-
-    wanted = log_total(before, 0)
-    best = minimize_scalar(
-        lambda shift: (log_total(after, shift) - wanted) ** 2, bounds=(-3, 3)
+def score_held_out(
+    fitted: list[FittedSample], sets: list[EvaluationSet], runner: Runner
+) -> HeldOutScores:
+    """Let each model score its own evaluation set, and pool the results."""
+    arguments = (
+        (model.predictor, chunk)
+        for model, own in zip(fitted, sets, strict=True)
+        for chunk in chunks(own.data.X, own.rows)
     )
-    curve["coef"] = coef + np.array([best.x, 0, 0])
-
-
-def _pooled(samples: list[Sample], data: Data) -> tuple[Ints, Floats]:
-    """Return the rows' classes, and how much of the population each stands for."""
-    classes, all_codes = data.labels.classes, data.labels.codes
-    codes = np.concatenate([all_codes[sample.rows] for sample in samples])
-    weights = np.concatenate(
-        [each.stand_in_weights(data.population_weights, all_codes) for each in samples]
+    scored = runner.map(predictor_logs, arguments, len(fitted))
+    return HeldOutScores(
+        rows=np.concatenate([each.rows for each in sets]),
+        codes=np.concatenate([each.codes for each in sets]),
+        weights=np.concatenate([each.weights for each in sets]),
+        logs=np.concatenate([logs for logs, _ in scored]),
+        rates=np.concatenate([np.broadcast_to(r, logs.shape) for logs, r in scored]),
     )
-    absent = np.bincount(codes, weights, len(classes)) == 0
+
+
+def _check_every_class_is_held_out(sets: list[EvaluationSet]) -> None:
+    classes = sets[0].data.labels.classes
+    totals = [np.bincount(each.codes, each.weights, len(classes)) for each in sets]
+    absent = np.sum(totals, axis=0) == 0
     if absent.any():
         raise ValueError(
-            f"The {len(samples)} folds of cv hold out no rows of class "
+            f"The {len(sets)} folds of cv hold out no rows of class "
             f"{classes[absent].tolist()} with any weight, so there is nothing to "
             "calibrate it on. Use a stratified splitter, or larger test sets."
         )
-    return codes, weights
 
 
-def score_rows(
-    folds: list[Fold], rows: list[Ints], X: Table, runner: Runner
-) -> tuple[Floats, Floats]:
-    """Return each fold's logs and rates for its own rows, joined."""
-    arguments = (
-        (fold, chunk)
-        for fold, own in zip(folds, rows, strict=True)
-        for chunk in chunks(X, own)
-    )
-    scored = runner.map(fold_logs, arguments, len(folds))
-    rates = [np.broadcast_to(rates, logs.shape) for logs, rates in scored]
-    return np.concatenate([logs for logs, _ in scored]), np.concatenate(rates)
-
-
-def _covers_the_events(logs: Floats, rates: Floats, codes: Ints, rare: int) -> bool:
+def _covers_the_events(scores: HeldOutScores, rare: int) -> bool:
     """Tell whether enough other rows score as high as the upper half of the events.
 
     Where the classes are nearly separable, a small draw holds none of the few majority
     rows that decide how high the events' probabilities should be.
     """
-    finite = np.where(np.isfinite(logs), logs, -50)
-    scores = np.add(*against_rest(finite, rates))[:, rare]
-    events = scores[codes == rare]
-    n_above = np.sum(scores[codes != rare] >= np.median(events))
-    return n_above >= min(len(events) / 2, 200)
+    finite = np.where(np.isfinite(scores.logs), scores.logs, -50)
+    log_odds = np.add(*against_rest(finite, scores.rates))[:, rare]
+    events = log_odds[scores.codes == rare]
+    n_above = np.sum(log_odds[scores.codes != rare] >= np.median(events))
+    return n_above >= min(len(events) / 2, _ENOUGH_HIGH_SCORES)
+
+
+def _match_final_model(
+    calibrator: Calibrator,
+    scores: HeldOutScores,
+    final: FittedSample,
+    data: Data,
+    runner: Runner,
+) -> None:
+    """Move the intercept, so that the final model predicts the folds' event count.
+
+    Between nearly separable classes the curve is steep, and magnifies any difference
+    between the final model and the folds'. Majority rows that the final model was not
+    trained on show how large that difference is.
+    """
+    (column,), (curve,) = calibrator["columns"], calibrator["curves"]
+    is_unseen = (scores.codes != column) & ~np.isin(scores.rows, final.sample.rows)
+    if not is_unseen.any():
+        return
+    by_folds, coef = scores.only(is_unseen), curve["coef"]
+    unseen = EvaluationSet(data, by_folds.rows, by_folds.weights)
+    by_final = score_held_out([final], [unseen], runner)
+
+    def log_total(scored: HeldOutScores, shift: float) -> float:
+        curve["coef"] = coef + np.array([shift, 0, 0])
+        logs = calibrate(calibrator, scored.logs, scored.rates)
+        return logsumexp(logs[:, column], b=scored.weights)
+
+    wanted = log_total(by_folds, 0)
+    best = minimize_scalar(
+        lambda shift: (log_total(by_final, shift) - wanted) ** 2, bounds=(-3, 3)
+    )
+    curve["coef"] = coef + np.array([best.x, 0, 0])

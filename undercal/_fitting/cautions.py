@@ -1,28 +1,28 @@
-"""Warnings about settings whose harm is known, and that measuring could miss."""
+"""Warn of settings that are known to do harm, which the self-check could miss."""
 
 import numpy as np
 
 from .._data.types import Estimator
-from .._fitted.model import Member
 from .._sample.sample import Sample
 from .._warnings import warn
 from .._wrapped.adapters import adapter_for
 from .._wrapped.base import Base
 from .._wrapped.rebalancing import rebalancing_settings
-from .._wrapped.walk import final_step, level_parts
-from .learner import Learner
+from .._wrapped.walk import final_step, scoring_parts
+from .learner import FittedSample, Learner
 
 
-def warn_of_rebalancing(member: Member, sample: Sample, learner: Learner) -> bool:
-    """Name each setting that moves the probabilities; tell whether there was any."""
+def warn_of_rebalancing(fitted: FittedSample, learner: Learner) -> bool:
+    """Warn of settings that rebalance the classes, and tell whether there are any."""
+    sample = fitted.sample
     codes, n_classes = learner.data.labels.codes[sample.rows], len(sample.shares)
     counts = np.bincount(codes, minlength=n_classes)
-    totals = np.bincount(codes, learner.terms(sample)[0], n_classes)
-    found = rebalancing_settings(member["estimator"], counts, totals.astype(float))
+    totals = np.bincount(codes, learner.terms(sample).weights, n_classes)
+    found = rebalancing_settings(fitted.estimator, counts, totals.astype(float))
     if found:
         warn(
-            f"The estimator rebalances the classes too ({', '.join(found)}). The "
-            "correction cannot undo that, so probabilities will be off, often "
+            f"The estimator rebalances the classes too ({', '.join(map(str, found))}). "
+            "The correction cannot undo that, so probabilities will be off, often "
             "several times too high. Remove the setting, or learn the correction with "
             "UndersampledCalibratedClassifier(calibration='sigmoid')."
         )
@@ -30,7 +30,7 @@ def warn_of_rebalancing(member: Member, sample: Sample, learner: Learner) -> boo
 
 
 def warn_of_training(sample: Sample, learner: Learner) -> bool:
-    """Warn of arguments and modes of training that prediction does not match."""
+    """Warn if prediction will not match training, and tell whether that is so."""
     base, adapter = learner.base, learner.base.adapter
     name = type(adapter.estimator).__name__
     if base.argument(adapter.offset_argument) is not None:
@@ -40,15 +40,16 @@ def warn_of_training(sample: Sample, learner: Learner) -> bool:
             "set calibration='sigmoid', or add it yourself to the raw scores of "
             "estimator_ and set self_check=False."
         )
-    elif sample.guide and base.argument(adapter.resume_argument) is not None:
+    elif sample.guide and base.earlier_model is not None:
         message = (
             f"{adapter.resume_argument} was not trained under this pilot's keep rates, "
             "so the correction does not fit its trees. Use correct_in='fit' for both."
         )
     elif adapter.suffers_from_weights() and _is_reweighted(sample, learner):
         message = (
-            f"{name} is corrected by weights here, which trees grown in full heed "
-            "poorly: probabilities can be far off. Set calibration='sigmoid', use "
+            f"{name} is corrected by weights here. Fully grown trees make little use "
+            "of sample weights, so probabilities can be far off. Set "
+            "calibration='sigmoid', use "
             "correct_in='predict' if one rate holds for all rows, or use a booster. "
             "self_check=False turns this warning off."
         )
@@ -74,7 +75,7 @@ def warn_of_constraints(base: Base, pilot: Estimator) -> None:
 
 def warn_of_warm_start(estimator: Estimator) -> None:
     """Warn, when fitting again, that a clone cannot continue."""
-    for path, part in level_parts(estimator):
+    for path, part in scoring_parts(estimator):
         if adapter_for(part).params.get("warm_start") is True:
             warn(
                 f"{path}__warm_start has no effect: each fit starts from a fresh "
@@ -86,7 +87,8 @@ def warn_of_warm_start(estimator: Estimator) -> None:
 
 
 def _is_reweighted(sample: Sample, learner: Learner) -> bool:
-    ratios = learner.terms(sample)[0] / np.maximum(
+    """Tell whether the correction more than doubles some weights against others."""
+    ratios = learner.terms(sample).weights / np.maximum(
         sample.weights(learner.data.weights), 1e-300
     )
     return bool(ratios.max() > 2 * ratios[ratios > 0].min())

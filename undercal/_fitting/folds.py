@@ -11,24 +11,26 @@ from .._data.fingerprints import fingerprints
 from .._data.labels import Labels, rarest
 from .._data.numbers import is_count
 from .._data.types import Arguments, Folds, Ints, Mask, Table
-from .._sample.draws import draw_where
-from .._sample.sample import Part
-from .._warnings import warn
+from .._sample.sample import Subset
 from .._wrapped.arguments import per_row_keys
+from .copies import has_copies, warn_of_leaked_copies
+from .runner import Runner
 
-_ROWS_COMPARED = 20_000  # of each kind, to find out whether rows are repeated
+# A class with fewer rows than this share or this number is dealt out evenly. A larger
+# one is even enough by chance, and shuffling it would take most of the time.
+_SMALL_SHARE, _SMALL_CLASS = 0.2, 1000
 
 
 @dataclass(frozen=True)
 class Split:
-    """Rows that members may learn from, and rows that will judge them."""
+    """Rows that members may learn from, and rows that are held out from them."""
 
-    train: Part
-    test: Part
+    train: Subset
+    test: Subset
 
 
 def make_splits(
-    cv: Folds, data: Data, params: Arguments, rng: np.random.Generator
+    cv: Folds, data: Data, params: Arguments, runner: Runner
 ) -> list[Split]:
     """Run the splitter, and refuse folds that cannot train or calibrate."""
     labels = data.labels
@@ -43,7 +45,7 @@ def make_splits(
     is_plain_count = cv is None or is_count(cv, 2)
     masks: Iterator[tuple[Mask, Mask]]
     if is_plain_count:
-        fold_of = _assign_folds(n_folds, data, params.get("groups"), rng)
+        fold_of = assign_folds(n_folds, data, params.get("groups"), runner)
         masks = ((fold_of != fold, fold_of == fold) for fold in range(n_folds))
     else:
         masks = _masks(splitter.split(data.X, labels.codes, **params), data.n_rows)
@@ -53,27 +55,29 @@ def make_splits(
             "cv gave no folds. A generator of splits runs out after one fit; pass a "
             "list or a splitter."
         )
-    if not is_plain_count:
-        _warn_of_copies(data, splits[0])
+    if not is_plain_count and has_copies(data, runner):
+        train, test = splits[0].train, splits[0].test
+        events = (np.flatnonzero(subset.codes == rare) for subset in (train, test))
+        warn_of_leaked_copies(data, *events)
     return splits
 
 
-def _assign_folds(
-    n_folds: int, data: Data, groups: Table, rng: np.random.Generator
-) -> Ints:
-    """Give each row a fold at random, evenly within each rare class.
+def assign_folds(n_folds: int, data: Data, groups: Table, runner: Runner) -> Ints:
+    """Give each row a random fold, stratified by class, and keep groups together.
 
-    Blocks of consecutive rows would judge each member on a period that it never saw,
-    which the final model, trained on all periods, does not face.
+    Blocks of consecutive rows would test each member on a period that it never saw,
+    which the final model, trained on all periods, does not face. scikit-learn's
+    stratified splitters do the same job, but take many times as long; see
+    docs/development.md.
     """
-    codes, counts = data.labels.codes, data.labels.counts
-    if groups is None and _has_copies(data):
+    codes, counts, rng = data.labels.codes, data.labels.counts, runner.rng
+    if groups is None and has_copies(data, runner):
         groups = fingerprints(data.X, np.arange(data.n_rows))
     if groups is not None:
         return _assign_groups(n_folds, np.asarray(groups), codes == rarest(counts), rng)
     kind = np.min_scalar_type(n_folds)
     fold_of = rng.integers(n_folds, size=data.n_rows, dtype=kind)
-    for code in np.flatnonzero(counts < max(0.2 * data.n_rows, 1000)):
+    for code in np.flatnonzero(counts < max(_SMALL_SHARE * data.n_rows, _SMALL_CLASS)):
         fold_of[codes == code] = rng.permutation(counts[code]) % n_folds
     return fold_of
 
@@ -97,40 +101,6 @@ def _assign_groups(
     return fold_of[group_of]
 
 
-def _has_copies(data: Data) -> bool:
-    """Tell repeated records from rows that merely share their few, coarse features.
-
-    An event's copies are events. Where features are coarse, its twins are mostly not.
-    """
-    rng = np.random.default_rng(0)
-    is_rare = data.labels.codes == rarest(data.labels.counts)
-    events = draw_where(is_rare, _ROWS_COMPARED, rng)
-    _, twin_of, n_twins = np.unique(fingerprints(data.X, events), False, True, True)
-    repeated = events[n_twins[twin_of] > 1]
-    if len(repeated) < 0.05 * len(events) or np.sum(n_twins > 1) < 10:
-        return False
-    others = draw_where(~is_rare, max(_ROWS_COMPARED, 10 * len(events)), rng)
-    marks = fingerprints(data.X, np.r_[repeated, others])
-    return np.isin(marks[: len(repeated)], marks[len(repeated) :]).mean() < 0.25
-
-
-def _warn_of_copies(data: Data, split: Split) -> None:
-    if not _has_copies(data):
-        return
-    rare = rarest(data.labels.counts)
-    seen, judged = (
-        np.flatnonzero(part.codes == rare) for part in (split.train, split.test)
-    )
-    marks = fingerprints(data.X, np.r_[judged, seen])
-    n_leaked = np.isin(marks[: len(judged)], marks[len(judged) :]).sum()
-    if n_leaked > 0.05 * len(judged):
-        warn(
-            f"Rows are repeated, and cv holds out {n_leaked} rare rows whose copies it "
-            "trains on, so calibration will trust the estimator too much. Drop the "
-            "duplicates, or set cv to an integer, which keeps copies together."
-        )
-
-
 def _masks(
     pairs: Iterator[tuple[Ints, Ints]], n_rows: int
 ) -> Iterator[tuple[Mask, Mask]]:
@@ -147,11 +117,11 @@ def _make_split(number: int, in_train: Mask, in_test: Mask, labels: Labels) -> S
             f"Fold {number} of cv has rows in both its training and its test set. A "
             "model cannot be calibrated on rows that it saw; keep the two apart."
         )
-    train = Part.without(labels, ~in_train)
+    train = Subset.whole(labels).without(~in_train)
     if not train.counts.all():
         raise ValueError(
             f"Fold {number} of cv has no training rows of class "
             f"{labels.classes[train.counts == 0].tolist()}. Use a stratified splitter, "
             "or fewer folds."
         )
-    return Split(train, Part.without(labels, ~in_test))
+    return Split(train, Subset.whole(labels).without(~in_test))

@@ -11,9 +11,9 @@ from .._core.sizes import check_strategy, is_default, sample_sizes
 from .._data.numbers import check_count, check_fraction, is_count
 from .._data.types import Classes, Estimator, Folds, Ints, Shares, Strategy
 from .._sample.external import check_external
-from .._sample.sample import Part
+from .._sample.sample import Subset
 from .._wrapped.traits import will_have
-from .._wrapped.walk import final_step, is_estimator, level_parts
+from .._wrapped.walk import final_step, is_estimator, scoring_parts
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class Options:
                 "sampling_strategy, beta and tolerance alone."
             )
 
-    def sizes(self, classes: Classes, part: Part) -> Ints:
+    def sizes(self, classes: Classes, subset: Subset) -> Ints:
         """Return the rows to keep of each class."""
         strategy = self.sampling_strategy
         if callable(strategy):
-            strategy = strategy(classes[part.codes[part.rows()]])
-        return sample_sizes(classes, part.counts, strategy, self.beta)
+            strategy = strategy(classes[subset.codes[subset.rows()]])
+        return sample_sizes(classes, subset.counts, strategy, self.beta)
 
     def _check_each(self) -> None:
         check_count(self.n_estimators, "n_estimators", 1)
@@ -114,8 +114,8 @@ def _is_among(value: object, names: tuple[str, ...]) -> bool:
 
 def _check_base(base: Estimator, calibration: str | None, n_classes: int) -> None:
     name = type(base).__name__
-    for path, part in level_parts(base):
-        if isinstance(part, FrozenEstimator):
+    for path, subset in scoring_parts(base):
+        if isinstance(subset, FrozenEstimator):
             raise ValueError(
                 f"{path} is a FrozenEstimator, which would be corrected for a sample "
                 "that it never saw. For a model that is trained already, use "

@@ -1,8 +1,9 @@
 """Fit the pilots of guided sampling.
 
-A pilot that prediction keeps is fitted in each fold, on a 1:1 draw. With the correction
-made in training there is no such need, so two small pilots share that draw, and each
-scores the rows that the other learnt from. No row's rate then knows the row's label.
+With ``correct_in="predict"``, the pilot is part of every prediction. Each fold then has
+its own, fitted on a 1:1 draw. With ``correct_in="fit"``, two small pilots share one 1:1
+draw, and each scores the rows that the other was trained on. This keeps a row's label
+from leaking into its keep rate.
 """
 
 from dataclasses import dataclass
@@ -17,13 +18,14 @@ from .._fitted.model import Member
 from .._fitted.predict import pilot_proba
 from .._sample.draws import by_first_row, locate
 from .._sample.guided import GuidedSampler, Pool, Scores
-from .._sample.sample import Part, Sample, join_classes
+from .._sample.sample import Sample, Subset, join_classes
 from .._sample.uniform import UniformSampler
 from .learner import Learner
 from .runner import Runner
 
-# Rows to score for each row kept, where the pilot is not kept. More find harder ones.
-_POOL_PER_KEPT_ROW = 6
+# Rows that crossed pilots score for each row that is kept, and in all. A larger pool
+# holds harder rows to choose from, and takes longer to score.
+_POOL_PER_KEPT_ROW, _SMALLEST_POOL = 6, 1000
 
 
 @dataclass(frozen=True)
@@ -37,27 +39,27 @@ class _Plan:
 def kept_pilots(
     pilot: Learner,
     uniform: UniformSampler,
-    parts: list[Part],
+    subsets: list[Subset],
     wanted: list[Ints],
     runner: Runner,
 ) -> list[GuidedSampler]:
-    """Return a sampler for each part, with a pilot of its own that prediction uses."""
+    """Return a sampler for each subset, with its own pilot, kept for prediction."""
     X, rare = pilot.data.X, rarest(pilot.data.labels.counts)
     plans = [
-        _plan(part, rows, rare, uniform, runner.rng)
-        for part, rows in zip(parts, wanted, strict=True)
+        _plan(subset, rows, rare, uniform, runner.rng)
+        for subset, rows in zip(subsets, wanted, strict=True)
     ]
     samples = [plan.sample for plan in plans]
     fitted = pilot.fit("pilot", samples, runner.seeds(len(plans)), runner)
 
     samplers = []
-    for part, plan, (fold, sample) in zip(parts, plans, fitted, strict=True):
-        member = fold["members"][0]
-        scores = Scores(partial(_score, member, X, runner), len(part.counts))
-        sizing = partial(pool_size, int(part.counts[rare]))
-        mix = _mix(part, sample, uniform)
+    for subset, plan, each in zip(subsets, plans, fitted, strict=True):
+        member = each.member
+        scores = Scores(partial(_score, member, X, runner), len(subset.counts))
+        sizing = partial(pool_size, int(subset.counts[rare]))
+        mix = _mix(subset, each.sample, uniform)
         samplers.append(
-            GuidedSampler(part, uniform, scores, plan.pools, sizing, mix, member)
+            GuidedSampler(subset, uniform, scores, plan.pools, sizing, mix, member)
         )
     return samplers
 
@@ -67,7 +69,7 @@ def crossed_pilots(
 ) -> GuidedSampler:
     """Return one sampler for all folds, whose pilots are dropped after the fit."""
     X, labels = pilot.data.X, pilot.data.labels
-    whole, rare = Part.whole(labels), rarest(labels.counts)
+    whole, rare = pilot.whole, rarest(labels.counts)
     sizes = np.minimum(labels.counts, labels.counts[rare])
     (sample,) = pilot.uniform.draw(whole, sizes, 1, runner.rng)
     halves = _halves(sample, labels.codes, runner.rng)
@@ -79,9 +81,9 @@ def crossed_pilots(
         by_second[np.isin(rows, halves[0].rows, kind="sort")] = True
         by_second[np.isin(rows, halves[1].rows, kind="sort")] = False
         proba = np.empty((len(rows), len(sizes)))
-        for (fold, _), chosen in zip(fitted, (~by_second, by_second), strict=True):
+        for each, chosen in zip(fitted, (~by_second, by_second), strict=True):
             if chosen.any():
-                proba[chosen] = _score(fold["members"][0], X, runner, rows[chosen])
+                proba[chosen] = _score(each.member, X, runner, rows[chosen])
         return proba
 
     return GuidedSampler(
@@ -92,44 +94,44 @@ def crossed_pilots(
             code: Pool()
             for code in by_first_row(whole.codes, np.arange(len(sizes)) != rare)
         },
-        pool_size=lambda n_wanted: max(_POOL_PER_KEPT_ROW * n_wanted, 1000),
+        pool_size=lambda n_wanted: max(_POOL_PER_KEPT_ROW * n_wanted, _SMALLEST_POOL),
         pilot_mix=_mix(whole, sample, uniform),
         pilot=None,
     )
 
 
 def _plan(
-    part: Part,
+    subset: Subset,
     wanted: Ints,
     rare: int,
     uniform: UniformSampler,
     rng: np.random.Generator,
 ) -> _Plan:
     """Draw rows for the pilot to learn from, and others for it to score."""
-    n_rare = int(part.counts[rare])
-    sizes = np.minimum(n_rare, np.maximum(part.counts // 2, 1))
+    n_rare = int(subset.counts[rare])
+    sizes = np.minimum(n_rare, np.maximum(subset.counts // 2, 1))
     sizes[rare] = n_rare
     pools = {}
     for code in by_first_row(
-        part.codes, (np.arange(len(sizes)) != rare) & (part.counts > 1)
+        subset.codes, (np.arange(len(sizes)) != rare) & (subset.counts > 1)
     ):
         pools[code] = Pool()
-        if not uniform.uneven[code]:  # heavy rows must be in both, so these may overlap
-            count, n_seen = int(part.counts[code]), sizes[code]
+        if not uniform.uneven[code]:  # otherwise both need the rows of large weight
+            count, n_seen = int(subset.counts[code]), sizes[code]
             size = min(n_seen + pool_size(n_rare, int(wanted[code])), count)
             drawn = rng.choice(count, size, replace=False)
             ranks: list[Ints] = [np.sort(drawn[n_seen:]), np.sort(drawn[:n_seen])]
-            to_score, to_learn = locate(part.codes == code, count, ranks)
+            to_score, to_learn = locate(subset.codes == code, count, ranks)
             pools[code] = Pool(to_score, to_learn)
 
     left = sizes.copy()
     left[[code for code, pool in pools.items() if len(pool.seen)]] = 0
-    (rest,) = uniform.draw(part, left, 1, rng)
+    (rest,) = uniform.draw(subset, left, 1, rng)
     seen = [pool.seen for pool in pools.values()]
     rows, factors = join_classes(
         [rest.rows, *seen], [rest.weights(None), *(np.ones(len(each)) for each in seen)]
     )
-    return _Plan(Sample(rows, sizes / part.counts, weight_factors=factors), pools)
+    return _Plan(Sample(rows, sizes / subset.counts, weight_factors=factors), pools)
 
 
 def _halves(sample: Sample, codes: Ints, rng: np.random.Generator) -> list[Sample]:
@@ -147,9 +149,12 @@ def _halves(sample: Sample, codes: Ints, rng: np.random.Generator) -> list[Sampl
     ]
 
 
-def _mix(part: Part, sample: Sample, uniform: UniformSampler) -> Floats:
+def _mix(subset: Subset, sample: Sample, uniform: UniformSampler) -> Floats:
+    """Return each class's total weight among the pilot's training rows."""
     weights = sample.weights(uniform.weights)
-    return np.bincount(part.codes[sample.rows], weights, len(part.counts)).astype(float)
+    return np.bincount(subset.codes[sample.rows], weights, len(subset.counts)).astype(
+        float
+    )
 
 
 def _score(pilot: Member, X: Table, runner: Runner, rows: Ints) -> Floats:

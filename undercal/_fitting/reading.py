@@ -11,16 +11,24 @@ from .._data.types import Arguments, Estimator, Folds
 from .._wrapped.arguments import routing_enabled
 from .._wrapped.base import Base, given_weights, inspect_base
 from .._wrapped.traits import fit_arguments
-from .._wrapped.walk import argument_path, level_parts
+from .._wrapped.walk import argument_path, scoring_parts
+from .runner import Runner
+from .transformed import read_transformed
 
 
 def read_arguments(
-    estimator: Estimator, data: Data, params: Arguments, sample_beta: ArrayLike | None
+    estimator: Estimator,
+    data: Data,
+    params: Arguments,
+    sample_beta: ArrayLike | None,
+    runner: Runner,
 ) -> tuple[Data, Base]:
     """Add weights and upstream rates to the data, and inspect the base."""
     upstream, classes = None, data.labels.classes
     if sample_beta is not None:
-        if any(isinstance(part, FrozenEstimator) for _, part in level_parts(estimator)):
+        if any(
+            isinstance(part, FrozenEstimator) for _, part in scoring_parts(estimator)
+        ):
             raise ValueError(
                 "sample_beta is corrected in training, and a FrozenEstimator is not "
                 "trained. Fit the estimator again, or give one beta for all rows."
@@ -29,7 +37,7 @@ def read_arguments(
     weights = given_weights(estimator, params, data.n_rows)
     data = replace(data, weights=weights, upstream=upstream)
     data.prior  # noqa: B018  (it refuses a class without weight, before any fit)
-    return data, inspect_base(estimator, params, data)
+    return data, read_transformed(inspect_base(estimator, params, data), data, runner)
 
 
 def share_groups(
@@ -49,7 +57,7 @@ def share_groups(
 
 
 def refuse_fixed_folds(base: Estimator) -> None:
-    """Refuse folds inside the base that name rows by position; it sees a sample."""
+    """Refuse a `cv` inside the base that lists positions in X: it gets a sample."""
     for link in argument_path(base):
         cv = getattr(link.part, "__dict__", {}).get("cv")
         listed = hasattr(cv, "__iter__") and not isinstance(cv, str)

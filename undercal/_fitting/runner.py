@@ -1,5 +1,6 @@
 """Randomness, parallel work and progress, for one call to `fit`."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,9 +15,12 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._data.rows import chunk_size, chunks
 from .._data.types import Estimator, Floats, Ints, Seed, Table
 from .._sample.draws import make_rng, new_seed
-from .._wrapped.training import Job, train
+from .._warnings import Finding, warn
+from .._wrapped.training import Job, Trained, train
 
 T = TypeVar("T")
+
+_logger = logging.getLogger("undercal")
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,14 @@ class Task:
     owner: object = None
 
     def child(self, name: str, n_children: int | None = 0) -> "Task":
+        """Return a task within this one."""
         if not self.context:
             return self
         return Task(self.context.subcontext(name, max_subtasks=n_children), self.owner)
 
     @contextmanager
     def running(self, fitted: bool = False, **data: object) -> Iterator[None]:
-        """Report the beginning and the end; `fitted` if the owner can then predict."""
+        """Report the start and the end. With `fitted`, the owner can then predict."""
         if self.context:
             self.context.call_on_fit_task_begin(estimator=self.owner, **data)
         yield
@@ -46,7 +51,11 @@ class Task:
 
 
 class Runner:
-    """Runs the fits, and says what it does."""
+    """Holds the random state, runs the fits through joblib, and reports progress.
+
+    With ``reports=False`` it keeps findings to itself, as suits a fit that only serves
+    a check.
+    """
 
     def __init__(
         self,
@@ -54,10 +63,13 @@ class Runner:
         n_jobs: int | None = None,
         verbose: int = 0,
         task: Task | None = None,
+        reports: bool = True,
     ) -> None:
         self.rng = make_rng(random_state)
         self.repeatable = random_state is not None
         self.n_jobs, self.verbose, self.task = n_jobs, verbose, task or Task()
+        self.reports = reports
+        self.reported: set[Finding] = set()
 
     def seeds(self, count: int) -> list[int | None]:
         """Return seeds for the members, or None for each if the user gave no seed."""
@@ -73,7 +85,10 @@ class Runner:
             f"{role} {i + 1}/{count}" if self.verbose else "" for i in range(count)
         ]
         with stage.running():
-            return self.map(_run, zip(jobs, titles, tasks, strict=True), count)
+            results = self.map(_run, zip(jobs, titles, tasks, strict=True), count)
+        for finding in (finding for each in results for finding in each.findings):
+            self.report(finding)
+        return [each.estimator for each in results]
 
     def map(
         self,
@@ -95,14 +110,23 @@ class Runner:
 
     def log(self, message: str, *, announce: bool = False) -> None:
         """Print a line if `verbose` is set. With `announce`, tell the callbacks too."""
+        _logger.info(message)
         if self.verbose:
             _print(message)
         if announce:
             with self.task.child(message, None).running():
                 pass
 
+    def report(self, finding: Finding) -> None:
+        """Log what was inferred, and warn if it is unclear. Repeats are dropped."""
+        if self.reports and finding not in self.reported:
+            self.reported.add(finding)
+            self.log(finding.statement)
+            if finding.is_unclear:
+                warn(finding.statement)
 
-def _run(job: Job, title: str, task: Task) -> Estimator:
+
+def _run(job: Job, title: str, task: Task) -> Trained:
     start = time.perf_counter()
     shares_callbacks = task.context and hasattr(job.estimator, "set_callbacks")
     with (
@@ -111,15 +135,15 @@ def _run(job: Job, title: str, task: Task) -> Estimator:
         else nullcontext(),
         task.running(X=job.X, y=job.y),
     ):
-        train(job)
+        trained = train(job)
     if title:
         seconds = time.perf_counter() - start
         _print(f"fitted {title} on {len(job.y):,} rows in {seconds:.2f} s")
-    return job.estimator
+    return trained
 
 
 def _with_own_callbacks(job: Job) -> Job:
-    """Threads would share the state of one callback, such as the best round so far."""
+    """Copy the callbacks, or threads would share state such as the best round."""
     own = {
         key: deepcopy(value)
         for key, value in job.params.items()

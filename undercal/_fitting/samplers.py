@@ -7,7 +7,7 @@ from itertools import chain
 from .._data.data import Data
 from .._data.types import Arguments, Ints
 from .._sample.external import ExternalSampler
-from .._sample.sample import Part, Sample, Sampler
+from .._sample.sample import Sample, Sampler, Subset
 from .._wrapped.arguments import routing_enabled, set_argument, takes_weights
 from .._wrapped.base import given_weights, inspect_base
 from .._wrapped.traits import fresh_copy
@@ -16,10 +16,11 @@ from .learner import Learner
 from .options import Options
 from .pilots import crossed_pilots, kept_pilots
 from .runner import Runner
+from .transformed import read_transformed
 
 
 class Samplers:
-    """Draws from any part of the rows, and fits each pilot when it is first needed."""
+    """Draws from any subset of the rows, and fits each pilot when first needed."""
 
     def __init__(
         self,
@@ -37,48 +38,44 @@ class Samplers:
             if options.sampler == "guided"
             else None
         )
-        # Parts are told apart by identity; they are kept here, so no id is reused.
-        self.guided: dict[int, tuple[Part, Sampler]] = {}
+        self.guided: dict[Subset, Sampler] = {}
         self.shared: Sampler | None = None
 
     def draw(
-        self, parts: list[Part], sizes: list[Ints], n_draws: int
+        self, subsets: list[Subset], sizes: list[Ints], n_draws: int
     ) -> Iterable[Sample]:
-        """Return `n_draws` samples for each part in turn."""
-        # A part that keeps all of its rows needs no guide.
-        thinned = [
-            (part, size * n_draws)
-            for part, size in zip(parts, sizes, strict=True)
-            if (size < part.counts).any() and id(part) not in self.guided
+        """Return `n_draws` samples for each subset in turn."""
+        # A subset that keeps all of its rows needs no guide.
+        downsampled = [
+            (subset, size * n_draws)
+            for subset, size in zip(subsets, sizes, strict=True)
+            if (size < subset.counts).any() and subset not in self.guided
         ]
-        if self.pilot and thinned:
-            self._fit_pilots(self.pilot, *map(list, zip(*thinned, strict=True)))
-        samplers = [
-            self.guided.get(id(part), (part, self.default))[1] for part in parts
-        ]
+        if self.pilot and downsampled:
+            self._fit_pilots(self.pilot, *map(list, zip(*downsampled, strict=True)))
+        samplers = [self.guided.get(subset, self.default) for subset in subsets]
         return chain.from_iterable(
             [
-                sampler.draw(part, size, n_draws, self.runner.rng)
-                for sampler, part, size in zip(samplers, parts, sizes, strict=True)
+                sampler.draw(subset, size, n_draws, self.runner.rng)
+                for sampler, subset, size in zip(samplers, subsets, sizes, strict=True)
             ]
         )
 
     def _fit_pilots(
-        self, pilot: Learner, parts: list[Part], wanted: list[Ints]
+        self, pilot: Learner, subsets: list[Subset], wanted: list[Ints]
     ) -> None:
         uniform, runner = self.learner.uniform, self.runner
         fitted: list[Sampler]
         if self.learner.corrects_in_fit:
             self.shared = self.shared or crossed_pilots(pilot, uniform, runner)
-            fitted = [self.shared] * len(parts)
+            fitted = [self.shared] * len(subsets)
         else:
-            fitted = [*kept_pilots(pilot, uniform, parts, wanted, runner)]
-        for part, sampler in zip(parts, fitted, strict=True):
-            self.guided[id(part)] = part, sampler
+            fitted = [*kept_pilots(pilot, uniform, subsets, wanted, runner)]
+        self.guided.update(zip(subsets, fitted, strict=True))
 
 
 def _pilot(options: Options, learner: Learner, params: Arguments | None) -> Learner:
-    """Return the pilot, which learns from the rows as they are given."""
+    """Return the pilot's learner, which does not undo upstream downsampling."""
     data = replace(learner.data, upstream=None)
     if options.pilot is None:
         return Learner(
@@ -93,4 +90,7 @@ def _pilot(options: Options, learner: Learner, params: Arguments | None) -> Lear
             set_argument(pilot, params, "sample_weight", data.weights)
     weights = given_weights(pilot, params, data.n_rows)
     data = Data(data.X, data.labels, weights)
-    return Learner(inspect_base(pilot, params, data), data, is_pilot=True)
+    base = read_transformed(
+        inspect_base(pilot, params, data), data, Runner(reports=False)
+    )
+    return Learner(base, data, is_pilot=True)

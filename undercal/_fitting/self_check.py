@@ -1,53 +1,62 @@
-"""Check a fitted model by what it does, on its own rows and on the discarded ones."""
+"""Check a fitted model's probabilities, on its training rows and on discarded rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
 
 from .._core import evidence
-from .._core.evidence import Level, Scored
+from .._core.evidence import Bias, Scored
 from .._data.labels import rarest
 from .._data.rows import take_rows
 from .._data.types import Floats, Ints, Table
-from .._fitted.model import Member, Model, all_members, make_model
+from .._fitted.model import Member, Model, all_members, first_predictor, make_model
 from .._fitted.predict import mean_scores, predict_proba
-from .._sample.draws import draw_rows
-from .._sample.sample import Part, Sample
-from .._sample.uniform import UniformSampler
+from .._sample.draws import draw_rows, sorted_unique
+from .._sample.evaluation import EvaluationSet, class_limits
+from .._sample.sample import Sample
 from .._warnings import warn
-from .._wrapped.rebalancing import rebalancing_settings
 from .._wrapped.scores import BadScores, not_probabilities
-from .learner import Learner
+from .learner import FittedSample, Learner
 from .runner import Runner
 
-_OWN_ROWS = 400  # of each class, among those that the model was trained on
-# Discarded rows. Each look follows only if the last left a suspicion, and the third
-# only for under-prediction, which shows in the far tail.
-_LOOKS = (2_000, 20_000, 100_000)
-_STEEP, _FLAT = 2.0, 0.5  # calibration slopes beyond these are worth a warning
+# Training rows of each class that are scored. They show odds that are off by about 30%.
+TRAINING_ROWS = 400
+# Discarded majority rows that are scored at first. A suspicion multiplies them by these
+# factors, so that sound models pay for few rows. Only under-prediction, which shows in
+# the far tail, gets the last look.
+DISCARDED_ROWS, _GROWTH = 2000, (10, 5)
+# Calibration slopes beyond these are worth a warning. Regularised boosters reach 1.5.
+_STEEP, _FLAT = 2.0, 0.5
+_MEMORISED_AUC = 0.99  # a model that ranks its training rows this well has overfit them
 
 _CALIBRATE = "set calibration='sigmoid' in UndersampledCalibratedClassifier"
-_OFF = "self_check=False turns this check off."
+TURN_OFF = "self_check=False turns this check off."
 
 
-def own_rows(
-    member: Member, sample: Sample, learner: Learner, rng: np.random.Generator
+def score_training_rows(
+    fitted: FittedSample, learner: Learner, rng: np.random.Generator
 ) -> Scored | None:
-    """Score some training rows on the scale of training; refuse a base that cannot."""
-    weights, rates = learner.terms(sample)
-    codes = learner.data.labels.codes[sample.rows]
-    picked = _pick(codes, weights, len(sample.shares), _OWN_ROWS, rng)
-    scores = check_scores(member, take_rows(learner.data.X, sample.rows[picked.rows]))
-    if scores is None:
+    """Return some training rows with the weights and probabilities of training.
+
+    It returns None for a base that has margins only, or is frozen and cannot read X.
+    """
+    sample, terms = fitted.sample, learner.terms(fitted.sample)
+    every_row = EvaluationSet(learner.data, sample.rows, terms.weights)
+    some = every_row.reduced(TRAINING_ROWS, rng)
+    proba = check_scores(fitted.member, take_rows(learner.data.X, some.rows))
+    if proba is None:
         return None
-    scored = Scored(scores, codes[picked.rows], picked.stand_in_weights(weights, codes))
-    return scored if rates is None else scored.times(rates[picked.rows])
+    scored = Scored(proba, some.codes, some.weights)
+    if terms.offset_rates is None:
+        return scored
+    return scored.times(terms.offset_rates[np.searchsorted(sample.rows, some.rows)])
 
 
 def check_scores(member: Member, X: Table) -> Floats | None:
-    """Return a member's probabilities, if it has any; refuse what is not."""
+    """Return a member's probabilities, if it has any. Refuse scores that are none."""
     estimator = member["estimator"]
     try:
         scores = mean_scores([member], X, alone=True)
@@ -57,7 +66,7 @@ def check_scores(member: Member, X: Table) -> Floats | None:
         cause = f"{type(estimator).__name__} cannot predict on rows of X: {error}\n"
         if not isinstance(estimator, FrozenEstimator):
             raise ValueError(
-                f"{cause}Its predict_proba must work on X alone. {_OFF}"
+                f"{cause}Its predict_proba must work on X alone. {TURN_OFF}"
             ) from error
         warn(f"The self-check could not run. {cause}Pass its training rows, or no X.")
         return None
@@ -70,179 +79,159 @@ def check_scores(member: Member, X: Table) -> Floats | None:
     return scores
 
 
-def undoes_class_weights(
-    member: Member,
-    sample: Sample,
-    learner: Learner,
-    rates: Floats,
-    rng: np.random.Generator,
-) -> bool:
-    """Tell whether the base is off on the rows, and right once `rates` are undone.
-
-    Then the rows were never thinned: the base weighted its classes, or it is frozen and
-    was trained on other rows.
-    """
-    data, estimator = learner.data, member["estimator"]
-    labels, usual = data.labels, int(np.argmax(data.labels.counts))
-    settings = rebalancing_settings(estimator, labels.counts, data.mix)
-    explains = isinstance(estimator, FrozenEstimator) or any(
-        "weight" in each or "unbalance" in each for each in settings
-    )
-    # Weights that shift the classes as well would make a match a coincidence.
-    is_natural = np.ptp(np.log(data.prior / labels.counts)) < 0.2
-    own = own_rows(member, sample, learner, rng) if explains and is_natural else None
-    if own is None:
-        return False
-    before, after = (
-        np.abs(evidence.excess_log_odds(rows, usual)).max()
-        for rows in (own, own.times(1 / rates))
-    )
-    return bool(after < min(np.log(evidence.FAR_OFF), before / 2))
-
-
 @dataclass(frozen=True)
 class SelfCheck:
-    """Judges a model that has only the formula to correct it."""
+    """Tests of a model whose sampling is corrected, but which is not calibrated.
+
+    Each test returns the message of a warning, or None if it finds no fault.
+    """
 
     model: Model
     sample: Sample  # that of the first member
     learner: Learner
-    inner_rates: Floats  # a correction inside the base, which is not ours to judge
+    # The rates that a PriorCorrectedClassifier inside the base undoes. The labels know
+    # nothing of that correction, so it is taken out before they are compared.
+    inner_rates: Floats | None
     rng: np.random.Generator
 
-    def run(self, own: Scored) -> None:
-        """Warn of the first fault that shows."""
-        own = own.times(self.inner_rates)
-        on_own = evidence.level_on_training_rows(own, self.usual)
-        seen, unseen = self._parts()
-        if not unseen.counts.any():
-            fault = self._rebalanced(on_own) or self._slope(own, own)
+    def run(self, in_training: Scored) -> None:
+        """Warn of the first fault that shows. See `score_training_rows`."""
+        in_training = self._without_inner_correction(in_training)
+        bias = evidence.bias_on_training_rows(in_training, self.majority)
+        seen = self._seen_rows()
+        if len(seen) == self.learner.data.n_rows:
+            fault = self._rebalanced(bias) or self._slope(in_training, in_training)
         else:
-            fault = self._judge_table(seen, unseen, own, on_own)
+            fault = self._check_table(seen, in_training, bias)
         if fault:
-            warn(f"{fault} {_OFF}")
+            warn(f"{fault} {TURN_OFF}")
 
     @property
-    def usual(self) -> int:
+    def majority(self) -> int:
+        """The code of the largest class."""
         return int(np.argmax(self.learner.data.labels.counts))
 
-    def _judge_table(
-        self, seen: Part, unseen: Part, own: Scored, on_own: Level | None
+    def _check_table(
+        self, seen: Ints, in_training: Scored, training_bias: Bias | None
     ) -> str | None:
-        data = self.learner.data
-        counts, trained = data.labels.counts, self._score(self.model, seen, _OWN_ROWS)
-        for size in _LOOKS:
+        """Test the predictions for the whole table, on more rows while in doubt."""
+        data, counts = self.learner.data, self.learner.data.labels.counts
+        given = data.population_weights
+        weights = np.ones(len(seen)) if given is None else given[seen]
+        some_seen = EvaluationSet(data, seen, weights).reduced(TRAINING_ROWS, self.rng)
+        on_seen = self._score(self.model, some_seen)
+
+        first_look = self._draw_unseen(seen)
+        factors = (class_limits(counts, factor, 1) for factor in _GROWTH)
+        for unseen in first_look.growing(factors, self.rng):
             try:
-                discarded = self._score(self.model, unseen, size)
+                on_unseen = self._score(self.model, unseen)
             except (BadScores, TypeError):  # a fit on all rows would fail on these too
                 raise
-            except Exception as error:  # it may come of the sample, so the fit stands
-                return (
-                    "The self-check could not run, because the fitted model fails on "
-                    f"rows that were not in its sample: {error}\nIt will fail on such "
-                    "rows in predict too. Make the estimator accept them (for an "
-                    "encoder, set handle_unknown)."
-                )
-            # A draw by weight leaves only light rows, which do not stand for the class.
-            judged = (
-                discarded if self.sample.weight_factors is None else trained + discarded
-            )
-            high = evidence.over_prediction(judged, self.usual, data.prior, counts)
+            except Exception as error:  # sampling may be the cause, so the fit stands
+                return fails_on_unseen_rows(error)
+            on_table = on_seen + on_unseen
+            # A draw by weight leaves only light rows, which do not represent the class.
+            typical = on_unseen if self.sample.weight_factors is None else on_table
+            high = evidence.over_prediction(typical, self.majority, data.prior, counts)
             if high and high.is_certain:
-                return self._too_high(high, on_own)
-            if on_own:
-                return self._rebalanced(on_own)
-            low = evidence.under_prediction(trained + discarded, self.usual, counts)
+                return self._too_high(high, training_bias)
+            if training_bias:
+                return self._rebalanced(training_bias)
+            low = evidence.under_prediction(on_table, self.majority, counts)
             if low and low.is_certain:
                 return self._too_low(low)
-            if not (low or (high and size == _LOOKS[0])) or unseen.counts.max() <= size:
+            is_in_doubt = low or (high and unseen is first_look)
+            if not is_in_doubt or unseen.is_complete:
                 break
-        return self._slope(trained + discarded, own)
+        return self._slope(on_table, in_training)
 
-    def _parts(self) -> tuple[Part, Part]:
-        """Split the rows into those that some model has seen, and the others."""
-        data = self.learner.data
-        guide = self.model["folds"][0]["guide"]
-        is_seen = np.zeros(data.n_rows, dtype=bool)
-        for member in all_members(self.model) + ([guide["pilot"]] if guide else []):
-            rows = member["rows"]
-            is_seen[self.sample.rows if rows is None else rows] = True
-        unseen = Part.without(data.labels, is_seen)
-        return Part.without(data.labels, np.logical_not(is_seen, out=is_seen)), unseen
+    def _seen_rows(self) -> Ints:
+        """Return the rows that any member, or the pilot, was trained on."""
+        guide = first_predictor(self.model)["guide"]
+        members = all_members(self.model) + ([guide["pilot"]] if guide else [])
+        rows = [self.sample.rows if m["rows"] is None else m["rows"] for m in members]
+        return rows[0] if len(rows) == 1 else sorted_unique(np.concatenate(rows))
 
-    def _score(self, model: Model, part: Part, size: int) -> Scored:
-        """Score up to `size` rows of each class, weighted to stand for the part."""
-        data = self.learner.data
-        sampler = UniformSampler(part, data.population_weights)
-        limit = np.where(np.arange(len(part.counts)) == self.usual, size, _OWN_ROWS)
-        (sample,) = sampler.draw(part, np.minimum(part.counts, limit), 1, self.rng)
-        codes = data.labels.codes[sample.rows]
-        weights = sample.stand_in_weights(data.population_weights, data.labels.codes)
-        proba = predict_proba(model, take_rows(data.X, sample.rows))
-        return Scored(proba, codes, weights).times(self.inner_rates).only(weights > 0)
+    def _draw_unseen(self, seen: Ints) -> EvaluationSet:
+        data, whole = self.learner.data, self.learner.whole
+        limits = class_limits(whole.counts, DISCARDED_ROWS, TRAINING_ROWS)
+        return EvaluationSet.draw(data, whole.without(seen), limits, self.rng)
 
-    def _slope(self, rows: Scored, own: Scored) -> str | None:
-        column = rarest(self.learner.data.labels.counts)
-        slope = evidence.calibration_slope(rows, column, self.usual)
+    def _score(self, model: Model, rows: EvaluationSet) -> Scored:
+        scored = rows.score(partial(predict_proba, model))
+        return self._without_inner_correction(scored).only(scored.weights > 0)
+
+    def _without_inner_correction(self, scored: Scored) -> Scored:
+        return scored if self.inner_rates is None else scored.times(self.inner_rates)
+
+    def _slope(self, scored: Scored, in_training: Scored) -> str | None:
+        rare = rarest(self.learner.data.labels.counts)
+        slope = evidence.calibration_slope(scored, rare, self.majority)
         if slope is None:
             return None
         if slope.estimate + slope.error < _FLAT:
             how = "too extreme. Regularise the estimator more"
-        elif slope.estimate - slope.error > _STEEP and self._is_timid(own, column):
-            how = "too timid. Regularise the estimator less, train it for longer"
+        elif slope.estimate - slope.error > _STEEP and self._is_underconfident(
+            in_training, rare
+        ):
+            how = "underconfident. Regularise the estimator less, train it for longer"
         else:
             return None
         return (
-            f"The calibration slope of class {self._label(column)!r} is about "
+            f"The calibration slope of class {self._label(rare)!r} is about "
             f"{slope.estimate:.2g}, where 1 is right, so its probabilities are {how}, "
             f"or {_CALIBRATE}."
         )
 
-    def _is_timid(self, own: Scored, column: int) -> bool:
-        """Overfitting steepens the slope on training rows too; one more fit tells."""
+    def _is_underconfident(self, in_training: Scored, rare: int) -> bool:
+        """Confirm a steep slope by a fit that holds out a quarter of the sample.
+
+        On training rows, an overfit model has a steep slope too.
+        """
         learner, sample = self.learner, self.sample
         if isinstance(learner.base.estimator, FrozenEstimator):
             return False
-        if roc_auc_score(own.codes == column, own.proba[:, column]) > 0.99:
-            return False  # it knows its rows by heart
+        is_event = in_training.codes == rare
+        if roc_auc_score(is_event, in_training.proba[:, rare]) > _MEMORISED_AUC:
+            return False
         labels = learner.data.labels
         codes = labels.codes[sample.rows]
         counts = labels.count(codes)
-        (kept,) = draw_rows(codes, counts - counts // 4, self.rng)
-        smaller = _subsample(sample, kept)
-        ((fold, _),) = learner.fit("check", [smaller], [0], Runner())
-        is_seen = np.zeros(len(labels.codes), dtype=bool)
-        is_seen[smaller.rows] = True
-        rows = self._score(make_model([fold]), Part.without(labels, is_seen), _LOOKS[0])
-        slope = evidence.calibration_slope(rows, column, self.usual)
+        smaller = sample.take(draw_rows(codes, counts - counts // 4, self.rng)[0])
+        (fitted,) = learner.fit("check", [smaller], [0], Runner(reports=False))
+        model = make_model([fitted.predictor])
+        held_out = self._score(model, self._draw_unseen(smaller.rows))
+        slope = evidence.calibration_slope(held_out, rare, self.majority)
         return slope is not None and slope.estimate - slope.error / 2 > evidence.FAR_OFF
 
-    def _rebalanced(self, level: Level | None) -> str | None:
-        return level and (
+    def _rebalanced(self, bias: Bias | None) -> str | None:
+        return bias and (
             f"On its own training rows, the estimator's odds of class "
-            f"{self._label(level.column)!r} are {_times(level.factor)}. It rebalances "
+            f"{self._label(bias.column)!r} are {times_off(bias.factor)}. It rebalances "
             "the classes by some means, stops too early, or was trained on other class "
             f"shares than those of y. Remove the cause, or {_CALIBRATE}."
         )
 
-    def _too_high(self, level: Level, on_own: Level | None) -> str:
+    def _too_high(self, bias: Bias, training_bias: Bias | None) -> str:
         cause = (
-            self._rebalanced(on_own)
+            self._rebalanced(training_bias)
             or "The formula cannot mend an overconfident estimator."
         )
         return (
-            f"Probabilities of class {self._label(level.column)!r} are "
-            f"{_times(level.factor)}, or more, on discarded rows of class "
-            f"{self._label(self.usual)!r}. {cause} Set calibration='sigmoid', average "
-            "draws with n_estimators=5, or keep more rows (sampling_strategy=0.1)."
+            f"Probabilities of class {self._label(bias.column)!r} are "
+            f"{times_off(bias.factor)}, or more, on discarded rows of class "
+            f"{self._label(self.majority)!r}. {cause} Set calibration='sigmoid', "
+            "average draws with n_estimators=5, or keep more rows "
+            "(sampling_strategy=0.1)."
         )
 
-    def _too_low(self, level: Level) -> str:
+    def _too_low(self, bias: Bias) -> str:
         return (
-            f"Probabilities of class {self._label(level.column)!r} are "
-            f"{_times(level.factor)}: they add up to {level.factor:.0%} of its rows. A "
-            "penalty weighs more on a small sample, most of all where the classes are "
-            "nearly separable. Set calibration='sigmoid', regularise less, or keep "
+            f"Probabilities of class {self._label(bias.column)!r} are "
+            f"{times_off(bias.factor)}: they add up to {bias.factor:.0%} of its rows. "
+            "A penalty weighs more on a small sample, most of all where the classes "
+            "are nearly separable. Set calibration='sigmoid', regularise less, or keep "
             "more rows (tolerance=0.02)."
         )
 
@@ -250,25 +239,17 @@ class SelfCheck:
         return self.learner.data.labels.classes.tolist()[column]
 
 
-def _times(factor: float) -> str:
+def fails_on_unseen_rows(error: Exception) -> str:
+    """Explain an error that only rows outside the sample cause."""
+    return (
+        "The self-check could not run, because the fitted model fails on rows that "
+        f"were not in its sample: {error}\nIt will fail on such rows in predict too. "
+        "Make the estimator accept them (for an encoder, set handle_unknown)."
+    )
+
+
+def times_off(factor: float) -> str:
+    """Put a ratio of predicted to true probabilities into words."""
     if factor > 1:
         return f"about {factor:.1f} times too high"
     return f"about {1 / max(factor, 1e-9):.1f} times too low"
-
-
-def _pick(
-    codes: Ints, weights: Floats, n_classes: int, size: int, rng: np.random.Generator
-) -> Sample:
-    part = Part(codes, np.bincount(codes, minlength=n_classes))
-    sizes = np.minimum(part.counts, size)
-    return UniformSampler(part, weights).draw(part, sizes, 1, rng)[0]
-
-
-def _subsample(sample: Sample, kept: Ints) -> Sample:
-    rates, factors = sample.guided_rates, sample.weight_factors
-    return replace(
-        sample,
-        rows=sample.rows[kept],
-        guided_rates=None if rates is None else rates[kept],
-        weight_factors=None if factors is None else factors[kept],
-    )

@@ -1,145 +1,137 @@
-"""The steps of `fit`: find the size, split, draw, train, calibrate, check."""
+"""The steps of `fit`: split, find the size, draw and train, calibrate, check."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from .._data.rows import spread, take_rows
-from .._data.types import Arguments, Floats, Ints
-from .._fitted.model import Fold, Model, make_model
-from .._fitted.predict import gives_log_odds
-from .._sample.sample import Part, Sample
-from .calibration import HeldOut, calibrate_folds
+from .._data.types import Arguments, Floats, Table
+from .._fitted.model import Model, make_model
+from .._fitted.predict import LOG_ODDS_ROWS, gives_log_odds
+from .._sample.sample import Subset
+from .calibration import calibrate_folds, draw_held_out
 from .cautions import warn_of_rebalancing, warn_of_training
 from .folds import make_splits
-from .learner import Learner, merge_draws
+from .learner import FittedSample, Learner, average_draws
 from .options import Options
 from .runner import Runner
 from .samplers import Samplers
-from .self_check import SelfCheck, own_rows
-from .tolerance import find_size
-
-# Held-out rows to score for each rare one. With one model, speed counts for more.
-_HELD_OUT = {True: 100, False: 20}
+from .self_check import SelfCheck, score_training_rows
+from .tolerance import ChosenSize, find_size
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """A model, the sample of its first member, and the skill that sampling cost."""
+class FitResult:
+    """A model, and what the checks and the fitted attributes need to know of it."""
 
     model: Model
-    sample: Sample
-    sampling_loss: float | None = None
+    first: FittedSample  # the model's first member, with its sample
+    size: ChosenSize | None = None  # with `tolerance`, the outcome of the size search
 
 
 def fit_on_samples(
     options: Options, learner: Learner, routed: dict[str, Arguments], runner: Runner
-) -> Fitted:
+) -> FitResult:
     """Sample the rows, fit the members, and calibrate them if that is asked for."""
-    data = learner.data
-    whole = Part.whole(data.labels)
-    splits, held_out = [], HeldOut(data, _HELD_OUT[bool(options.ensemble)])
-    if options.calibration is not None:  # first, since bad folds should fail early
-        splits = make_splits(options.cv, data, routed.get("splitter", {}), runner.rng)
-    judges = [held_out.draw(split.test, runner.rng) for split in splits]
+    data, calibration = learner.data, options.calibration
+
+    # 1. Split before sampling, so that no row calibrates a model that has seen it.
+    splits = []
+    if calibration is not None:
+        splits = make_splits(options.cv, data, routed.get("splitter", {}), runner)
+    held_out = [
+        draw_held_out(data, split.test, options.ensemble, runner.rng)
+        for split in splits
+    ]
+
+    # 2. Find the size of the sample, unless the user has set it.
     samplers = Samplers(options, learner, routed.get("pilot"), runner)
-
-    def sizes_of(part: Part) -> Ints:
-        if found is None:
-            return options.sizes(data.labels.classes, part)
-        return np.clip(np.rint(found.shares * part.counts), 1, None).astype(np.intp)
-
-    found = None
+    size = None
     if options.tolerance is not None:
-        relevel = options.calibration is not None
-        found = find_size(options.tolerance, whole, learner, samplers, runner, relevel)
+        size = find_size(options.tolerance, learner, samplers, runner, bool(splits))
 
-    parts = [split.train for split in splits]
-    needs_whole = not (splits and options.ensemble)
-    reused = (
-        found.fitted if found and needs_whole and options.n_estimators == 1 else None
-    )
-    if needs_whole and not reused:
-        parts.append(whole)
-    fitted = _fit_folds(
-        parts, sizes_of, options.n_estimators, learner, samplers, runner
-    )
-    fitted += [reused] if reused else []
-    folds = [fold for fold, _ in fitted]
+    # 3. Train on a sample of each fold. Unless the folds' models are kept, the final
+    #    model is trained on a sample of all rows; the size search may have done that.
+    keeps_folds = bool(splits) and options.ensemble
+    final = size.fitted if size and options.n_estimators == 1 else None
+    subsets = [split.train for split in splits]
+    if not keeps_folds and final is None:
+        subsets.append(learner.whole)
+    trained = _train(subsets, options, size, learner, samplers, runner)
+    on_folds = trained[: len(splits)]
+    final = None if keeps_folds else final or trained[-1]
+    if final:
+        _record_log_odds([*on_folds, final], data.X)
 
-    if needs_whole:
-        _note_log_odds(fitted, learner)
+    # 4. Fit the calibrator to the folds' held-out rows.
     calibrator = None
-    if options.calibration is not None:
-        tests = [split.test for split in splits]
-        calibrator = calibrate_folds(
-            options.calibration,
-            folds[: len(splits)],
-            fitted[-1] if needs_whole else None,
-            tests,
-            judges,
-            held_out,
-            runner,
-        )
-    first = -1 if needs_whole else 0
-    model = make_model(folds[first:], calibrator)
-    return Fitted(model, fitted[first][1], found.loss if found else None)
+    if calibration is not None:
+        calibrator = calibrate_folds(calibration, on_folds, held_out, final, runner)
+
+    kept = [final] if final else on_folds
+    model = make_model([each.predictor for each in kept], calibrator)
+    return FitResult(model, kept[0], size)
 
 
-def fit_on_all_rows(learner: Learner) -> Fitted:
-    """Fit the base on the rows as they are, or leave it be if it is frozen."""
-    fitted = learner.fit_whole()
-    _note_log_odds([fitted], learner)
-    return Fitted(make_model([fitted[0]]), fitted[1])
+def fit_on_all_rows(learner: Learner, runner: Runner) -> FitResult:
+    """Fit the base on the rows as they are. A frozen base stays as it is."""
+    fitted = learner.fit_whole(runner)
+    _record_log_odds([fitted], learner.data.X)
+    return FitResult(make_model([fitted.predictor]), fitted)
 
 
 def check_fit(
-    fitted: Fitted,
+    result: FitResult,
     learner: Learner,
     inner_rates: Floats | None,
     self_check: bool,
-    rng: np.random.Generator,
+    runner: Runner,
 ) -> None:
-    """Refuse a base that gives no probabilities, and warn of one whose are off."""
-    model, sample = fitted.model, fitted.sample
-    member = model["folds"][0]["members"][0]
-    if model["calibrator"] is not None:  # it has been judged on held-out rows
+    """Refuse a base that gives no probabilities, and warn if they are far off."""
+    if result.model["calibrator"] is not None:  # held-out rows have corrected it
         return
-    own = own_rows(member, sample, learner, rng) if self_check else None
-    if warn_of_rebalancing(member, sample, learner):
+    fitted, on_training_rows = result.first, None
+    if self_check:
+        on_training_rows = score_training_rows(fitted, learner, runner.rng)
+    if warn_of_rebalancing(fitted, learner) or on_training_rows is None:
         return
-    if own and not warn_of_training(sample, learner):
-        rates = np.ones(len(sample.shares)) if inner_rates is None else inner_rates
-        SelfCheck(model, sample, learner, rates, rng).run(own)
+    if not warn_of_training(fitted.sample, learner):
+        check = SelfCheck(result.model, fitted.sample, learner, inner_rates, runner.rng)
+        check.run(on_training_rows)
 
 
-def _fit_folds(
-    parts: list[Part],
-    sizes_of: Callable[[Part], Ints],
-    n_draws: int,
+def _train(
+    subsets: list[Subset],
+    options: Options,
+    size: ChosenSize | None,
     learner: Learner,
     samplers: Samplers,
     runner: Runner,
-) -> list[tuple[Fold, Sample]]:
-    """Return a fold for each part, with the sample of its first member."""
-    if not parts:
+) -> list[FittedSample]:
+    """Fit `n_estimators` members on each subset, and return their averages."""
+    if not subsets:
         return []
-    samples = samplers.draw(parts, [sizes_of(part) for part in parts], n_draws)
-    each = learner.fit("member", samples, runner.seeds(len(parts) * n_draws), runner)
-    groups = [each[start : start + n_draws] for start in range(0, len(each), n_draws)]
+    n_draws, classes = options.n_estimators, learner.data.labels.classes
+    sizes = [
+        size.rows_for(subset) if size else options.sizes(classes, subset)
+        for subset in subsets
+    ]
+    samples = samplers.draw(subsets, sizes, n_draws)
+    draws = learner.fit("member", samples, runner.seeds(len(subsets) * n_draws), runner)
     return [
-        (merge_draws([fold for fold, _ in group], learner.corrects_in_fit), group[0][1])
-        for group in groups
+        average_draws(draws[start : start + n_draws], learner.corrects_in_fit)
+        for start in range(0, len(draws), n_draws)
     ]
 
 
-def _note_log_odds(fitted: list[tuple[Fold, Sample]], learner: Learner) -> None:
-    """Record if the base gives log-odds. The folds share a calibrator, so all must."""
-    fold, sample = fitted[-1]
-    if len(fold["members"]) == 1:
-        X = take_rows(learner.data.X, sample.rows[spread(len(sample.rows), 50)])
-        members = [each["members"][0] for each, _ in fitted]
-        verdict = all(gives_log_odds(member, X) for member in members)
-        for member in members:
-            member["log_odds"] = verdict
+def _record_log_odds(fitted: list[FittedSample], X: Table) -> None:
+    """Note in each member whether its raw scores are its log-odds.
+
+    The members share one calibrator, so either all are read as log-odds or none is.
+    An average of several draws has no log-odds of its own.
+    """
+    last = fitted[-1]
+    if len(last.predictor["members"]) == 1:
+        rows = last.sample.rows
+        X = take_rows(X, rows[spread(len(rows), LOG_ODDS_ROWS)])
+        verdict = all(gives_log_odds(each.member, X) for each in fitted)
+        for each in fitted:
+            each.member["log_odds"] = verdict

@@ -10,23 +10,35 @@ from .._core.sizes import kept_shares
 from .._data.data import Data, read_row_rates, read_rows
 from .._data.labels import among, check_classes, class_totals, read_labels
 from .._data.numbers import check_weights
-from .._data.rows import as_indexable, take_rows
+from .._data.rows import as_indexable
 from .._data.types import Arguments, Classes, Estimator, Floats, Shares, Table
-from .._fitted.model import Fold, Model, make_member, make_model
+from .._fitted.model import (
+    Model,
+    Predictor,
+    first_member,
+    first_predictor,
+    make_member,
+    make_model,
+)
 from .._sample.draws import draw_rows, new_seed
-from .._wrapped.arguments import per_row_keys, takes_weights
-from .._wrapped.traits import fit_arguments, seeded_copy
+from .._sample.sample import Sample
+from .._wrapped.arguments import takes_weights
+from .._wrapped.base import inspect_base
+from .._wrapped.traits import seeded_copy
+from .learner import Learner
 from .options import Options
 from .runner import Runner
 
-_ROUNDING = 0.05  # a rate that fit drew differs this much at most from the beta asked
+# `fit` rounds to whole rows, so its rate can differ from `beta` by this share. A stream
+# that continues it keeps that rate, and so needs no weights.
+_ROUNDING = 0.05
 
 
 class Stream(TypedDict):
     """What `partial_fit` carries from call to call. It is saved with the model."""
 
     totals: Floats  # each class's weight in the population so far
-    usual: int  # the class that a bare beta thins
+    usual: int  # the majority class, which a bare beta downsamples
     n_batches: int
 
 
@@ -41,7 +53,7 @@ def start_stream(data: Data) -> Stream:
 
 def infer_stream(model: Model, prior: Floats) -> Stream:
     """Return the state of a model that was saved in format 1, without any."""
-    member = model["folds"][0]["members"][0]
+    member = first_member(model)
     n_kept = 0 if member["rows"] is None else len(member["rows"])
     n_rows = n_kept / (prior @ member["rates"])
     return Stream(totals=prior * n_rows, usual=int(prior.argmax()), n_batches=1)
@@ -107,14 +119,14 @@ def learn_batch(
     rates = kept_shares(classes, named)
 
     if before:
-        fold = model["folds"][0]
-        if fold["guide"] or model["calibrator"]:
+        predictor = first_predictor(model)
+        if predictor["guide"] or model["calibrator"]:
             raise ValueError(
                 "This model was fitted with a pilot or a calibrator, which partial_fit "
                 "cannot update. Clone it first, or use fit."
             )
-        correction = fold["correction"]
-        bases = [each["estimator"] for each in fold["members"]]
+        correction = predictor["correction"]
+        bases = [each["estimator"] for each in predictor["members"]]
         if np.allclose(rates, correction, rtol=_ROUNDING, atol=0):
             rates = correction
     else:
@@ -123,12 +135,21 @@ def learn_batch(
             seeded_copy(estimator, seed) for seed in runner.seeds(options.n_estimators)
         ]
 
+    changes_weights = data.upstream is not None or (rates != correction).any()
+    if changes_weights and not takes_weights(estimator, "partial_fit"):
+        raise ValueError(
+            "correct_in='fit', sample_beta and a change of beta each need weights, and "
+            f"{type(estimator).__name__}.partial_fit takes no sample_weight."
+        )
+    learner = Learner(inspect_base(estimator, params, data, "partial_fit"), data)
     rng = np.random.default_rng([new_seed(runner.rng), stream["n_batches"]])
     for base in bases:
-        _teach(base, data, params, rates, correction, rng)
+        sample = _draw(learner, rates, correction, rng)
+        if len(sample.rows):
+            runner.train("member", [learner.job(base, sample, runner)], 1)
     members = [make_member(base, classes, rates, None, data.n_rows) for base in bases]
-    fold = Fold(members=members, correction=correction, guide=None)
-    return make_model([fold]), stream
+    predictor = Predictor(members=members, correction=correction, guide=None)
+    return make_model([predictor]), stream
 
 
 def _check_streaming(options: Options) -> Shares:
@@ -146,33 +167,13 @@ def _check_streaming(options: Options) -> Shares:
     return options.beta
 
 
-def _teach(
-    base: Estimator,
-    data: Data,
-    params: Arguments,
-    rates: Floats,
-    correction: Floats,
-    rng: np.random.Generator,
-) -> None:
+def _draw(
+    learner: Learner, rates: Floats, correction: Floats, rng: np.random.Generator
+) -> Sample:
     """Draw at `rates`, and weight the rows as if they were drawn at `correction`."""
-    labels = data.labels
-    needs_weights = data.upstream is not None or (rates != correction).any()
-    if needs_weights and not takes_weights(base, "partial_fit"):
-        raise ValueError(
-            "correct_in='fit', sample_beta and a change of beta each need weights, and "
-            f"{type(base).__name__}.partial_fit takes no sample_weight."
-        )
-    # Rounding at random keeps the rate exact, however small the batch.
+    labels = learner.data.labels
+    # Rounding at random keeps the rate exact, however small the batch is.
     sizes = np.floor(labels.counts * rates + rng.random()).astype(np.intp)
     (rows,) = draw_rows(labels.codes, np.minimum(sizes, labels.counts), rng)
-    cut = per_row_keys(params, data.n_rows)
-    if not len(rows):
-        return
-    params = params | {key: take_rows(params[key], rows) for key in cut}
-    if needs_weights:
-        given = data.population_weights
-        factors = (correction / rates)[labels.codes[rows]]
-        params["sample_weight"] = factors if given is None else factors * given[rows]
-    if "classes" in fit_arguments(base, "partial_fit"):
-        params["classes"] = labels.classes
-    base.partial_fit(take_rows(data.X, rows), labels.take(rows), **params)
+    factors = (correction / rates)[labels.codes[rows]]
+    return Sample(rows, correction, weight_factors=factors)

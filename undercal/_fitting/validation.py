@@ -1,9 +1,11 @@
-"""Weight a booster's validation sets to the scale on which it predicts in training.
+"""Weight a booster's validation sets to the class mix that it predicts in training.
 
-A booster fitted on a sample predicts the sample's probabilities. Judged at the natural
-prevalence it seems to gain from every round that lowers them, and stops too late.
+A booster that is fitted on a sample predicts the sample's probabilities. If it is
+validated at the natural prevalence, every round that lowers them looks like a gain,
+and early stopping comes too late.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,71 +15,111 @@ from .._data.types import Floats
 from .._fitted.model import Guide
 from .._fitted.predict import guided_rates
 from .._sample.sample import Sample
-from .._warnings import warn
+from .._warnings import Finding
 from .._wrapped.adapter import ValidationSet
-from .._wrapped.validation import Validation, transformers_of
-from .._wrapped.walk import final_step
+from .._wrapped.validation import Validation
+from .._wrapped.walk import final_step, transformers_of
 
-# A set counts as thinned already if its odds are this near to those of thinned rows,
-_NEAR = np.log(1.6)
-_FAR = np.log(4)  # and those are this far from the population's.
+# A set counts as downsampled if its odds are within this factor of those of downsampled
+# rows, beyond chance. It allows for drift, and for a user who rounded beta.
+_SAME_MIX = np.log(1.6)
+# Odds that differ from the population's by less than this factor may be plain drift.
+_OTHER_MIX = np.log(4)
 
 
 def weigh_validation(
-    validation: Validation, data: Data, sample: Sample, corrects_in_fit: bool
+    validation: Validation,
+    data: Data,
+    sample: Sample,
+    corrects_in_fit: bool,
+    report: Callable[[Finding], None],
 ) -> Validation:
-    """Return the sets with the weights that suit a fit on this sample."""
-    sets = []
-    for each in validation.sets:
-        factors = 1 / _thinned_at(each, data, sample)[each.codes]
+    """Return the validation sets with the weights that suit a fit on this sample."""
+    sets, name = [], validation.convention.features
+    for rows in validation.sets:
+        # First back to the population's mix, and from there to the mix of training.
+        factors = 1 / _downsampled_at(rows, name, data, sample, report)[rows.codes]
         if not corrects_in_fit:
-            rates = sample.shares
-            if sample.guide and validation.takes_weights:
-                guide = (
-                    sample.guide
-                    if validation.is_raw
-                    else _final_step_guide(sample.guide)
-                )
-                rates = guided_rates(guide, rates, each.X)
-            factors = factors * own_rates(rates, each.codes)
-        if not np.allclose(factors, 1, rtol=1e-12, atol=0):
-            if not validation.takes_weights:
-                name = validation.convention.features
-                warn(
-                    f"The estimator takes no weights for {name}, "
-                    "so it is passed on unchanged. Its class mix is not the one that "
-                    "the estimator is trained to predict, which misleads early "
-                    "stopping. With correct_in='predict', thin it as the training "
-                    "rows are thinned."
-                )
-            else:
-                each = replace(
-                    each,
-                    weights=factors * (1 if each.weights is None else each.weights),
-                )
-        sets.append(each)
+            factors *= own_rates(_keep_rates(validation, rows, sample), rows.codes)
+        if np.allclose(factors, 1, rtol=1e-12, atol=0):
+            sets.append(rows)
+        elif validation.takes_weights:
+            given = 1 if rows.weights is None else rows.weights
+            sets.append(replace(rows, weights=factors * given))
+        else:
+            sets.append(rows)
+            message = (
+                f"The estimator takes no weights for {name}, so it is passed on "
+                "unchanged. Its class mix is not the one that the estimator is trained "
+                "to predict, which misleads early stopping. With correct_in='predict', "
+                "downsample it as the training rows are downsampled."
+            )
+            report(Finding(message, is_unclear=True))
     return replace(validation, sets=sets)
 
 
-def _thinned_at(rows: ValidationSet, data: Data, sample: Sample) -> Floats:
-    """Return the class rates at which the user has thinned or weighted the set."""
-    totals = np.bincount(rows.codes, rows.weights, len(data.prior))
+def _keep_rates(validation: Validation, rows: ValidationSet, sample: Sample) -> Floats:
+    """Return the rates at which the sampler would have kept the validation rows."""
+    guide = sample.guide
+    if guide is None or not validation.takes_weights:
+        return sample.shares
+    if validation.is_transformed:
+        guide = _without_transformers(guide)
+    return guided_rates(guide, sample.shares, rows.X)
+
+
+def _downsampled_at(
+    rows: ValidationSet,
+    name: str,
+    data: Data,
+    sample: Sample,
+    report: Callable[[Finding], None],
+) -> Floats:
+    """Return the class rates at which the user has downsampled or weighted a set.
+
+    There are three candidates: the set is like the population, like the rows of X after
+    upstream downsampling, or like the sample. The set's class mix decides among them.
+    """
+    natural = np.ones(len(data.prior))
+    totals = np.bincount(rows.codes, rows.weights, len(natural))
+    if not totals.all():
+        return natural
     upstream = data.mix / data.prior / np.max(data.mix / data.prior)
-    if totals.all():
-        seen = np.log(totals / data.prior)
-        near = _NEAR + 2 / np.sqrt(np.bincount(rows.codes).min())
-        gaps = [
-            (np.ptp(seen - np.log(rates)), index, rates)
-            for index, rates in enumerate((upstream, upstream * sample.shares))
-            if np.ptp(np.log(rates)) > _FAR
-        ]
-        if gaps and min(gaps)[0] < min(near, np.ptp(seen)):
-            return min(gaps)[2]
-    return np.ones(len(totals))
+    candidates = [
+        (source, rates)
+        for source, rates in [("X", upstream), ("the sample", upstream * sample.shares)]
+        if np.ptp(np.log(rates)) > _OTHER_MIX
+    ]
+    if not candidates:
+        return natural
+
+    log_mix = np.log(totals / data.prior)
+    noise = 2 / np.sqrt(np.bincount(rows.codes).min())
+    from_population = np.ptp(log_mix)
+    gaps = [np.ptp(log_mix - np.log(rates)) for _, rates in candidates]
+    source, rates = candidates[int(np.argmin(gaps))]
+    if min(gaps) < min(_SAME_MIX + noise, from_population):
+        statement = (
+            f"{name} has the class mix of {source}, so it counts as downsampled."
+        )
+        report(Finding(statement))
+        return rates
+    if from_population > _OTHER_MIX + noise:
+        message = (
+            f"The odds of the classes in {name} differ from the population's by a "
+            f"factor of {np.exp(from_population):.2g}, and are not those of the sample "
+            "either. It is treated as a set at the natural prevalence. If it was "
+            "downsampled, early stopping will be misled; pass it whole, or with "
+            "weights from undercal.metrics.sampling_weights."
+        )
+        report(Finding(message, is_unclear=True))
+    else:
+        report(Finding(f"{name} is taken to be at the natural prevalence."))
+    return natural
 
 
-def _final_step_guide(guide: Guide) -> Guide:
-    """Let the pilot score validation features that are transformed already."""
+def _without_transformers(guide: Guide) -> Guide:
+    """Let the pilot score validation rows that are transformed already."""
     pilot = guide["pilot"]["estimator"]
     if not transformers_of(pilot):
         raise ValueError(

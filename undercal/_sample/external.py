@@ -15,7 +15,7 @@ from .._data.types import Estimator, Ints, Table
 from .._wrapped.traits import is_pairwise, seeded_copy
 from .._wrapped.walk import is_sampler
 from .draws import new_seed
-from .sample import Part, Sample
+from .sample import Sample, Subset
 
 
 def check_external(
@@ -68,7 +68,7 @@ class ExternalSampler:
     data: Data
 
     def draw(
-        self, part: Part, sizes: Ints, n_draws: int, rng: np.random.Generator
+        self, subset: Subset, sizes: Ints, n_draws: int, rng: np.random.Generator
     ) -> Iterator[Sample]:
         """Run the sampler lazily, since what it makes can be larger than X."""
         # The first draw keeps the sampler's own seed, and so a user's existing rows.
@@ -76,17 +76,17 @@ class ExternalSampler:
             seeded_copy(self.sampler, new_seed(rng), override=draw > 0)
             for draw in range(n_draws)
         ]
-        return (_resample(self.data, part, sampler) for sampler in samplers)
+        return (_resample(self.data, subset, sampler) for sampler in samplers)
 
 
-def _resample(data: Data, part: Part, sampler: Estimator) -> Sample:
-    classes, rows = data.labels.classes, part.rows()
-    y = classes[part.codes[rows]]
+def _resample(data: Data, subset: Subset, sampler: Estimator) -> Sample:
+    classes, rows = data.labels.classes, subset.rows()
+    y = classes[subset.codes[rows]]
     if _is_random(sampler):
         ratio = sampler.sampling_strategy
         # imbalanced-learn raises where the data meets the ratio already.
         if is_number(ratio) and np.array_equal(
-            sample_sizes(classes, part.counts, ratio, None), part.counts
+            sample_sizes(classes, subset.counts, ratio, None), subset.counts
         ):
             return Sample(rows, np.ones(len(classes)))
         made = sampler.fit_resample(rows[:, None], y)  # it has no need of X
@@ -102,12 +102,12 @@ def _resample(data: Data, part: Part, sampler: Estimator) -> Sample:
     kept = getattr(sampler, "sample_indices_", None)
     # Smoothed over-sampling reports the rows that it perturbed, not the rows it made.
     if kept is None or getattr(sampler, "shrinkage", None) is not None:
-        return Sample(rows, counts / part.counts, synthetic=made)
-    return Sample(np.sort(rows[kept]), counts / part.counts)
+        return Sample(rows, counts / subset.counts, synthetic=made)
+    return Sample(np.sort(rows[kept]), counts / subset.counts)
 
 
 def _fit_resample(sampler: Estimator, X: Table, y: Table) -> tuple[Table, Table]:
-    """Lend a Polars or Arrow table in a form that imbalanced-learn knows."""
+    """Resample, converting a Polars or Arrow table for imbalanced-learn and back."""
     if library_of(X) not in ("polars", "pyarrow"):
         return sampler.fit_resample(X, y)
     frame = nw.from_native(X, eager_only=True)

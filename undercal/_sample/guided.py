@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.keep_rule import (
     KeepRule,
-    doubts,
+    difficulties,
     fit_rule,
     keep_rate,
     pool_chance,
@@ -23,7 +23,7 @@ from .draws import (
     draw_where,
     locate,
 )
-from .sample import Part, Sample, join_classes
+from .sample import Sample, Subset, join_classes
 from .uniform import UniformSampler
 
 _NO_ROWS = np.empty(0, dtype=np.intp)
@@ -34,7 +34,8 @@ class Pool:
     """The rows of one class among which the pilot chooses."""
 
     rows: Ints = field(default_factory=_NO_ROWS.copy)
-    # The pilot finds the rows that it learnt from too easy, so they are drawn blindly.
+    # The pilot finds the rows that it learnt from too easy, so they are drawn
+    # uniformly.
     seen: Ints = field(default_factory=_NO_ROWS.copy)
     chances: Floats | None = None  # of being in the pool, if it was drawn by weight
 
@@ -48,9 +49,11 @@ class Scores:
         self.proba = np.empty((0, n_classes))
 
     def add(self, rows: Ints, proba: Floats) -> None:
+        """Remember the probabilities of more rows."""
         self.rows, self.proba = join_classes([self.rows, rows], [self.proba, proba])
 
     def of(self, rows: Ints) -> Floats:
+        """Return the probabilities of these rows, scoring any that are new."""
         places = np.searchsorted(self.rows, rows)
         missing = np.append(self.rows, -1)[places] != rows
         if missing.any():
@@ -61,35 +64,35 @@ class Scores:
 
 @dataclass
 class GuidedSampler:
-    """Guides every class but the rarest. Any part of `scope` can be drawn from."""
+    """Guides every class but the rarest. Any subset of `scope` can be drawn from."""
 
-    scope: Part
+    scope: Subset
     uniform: UniformSampler
     scores: Scores
     pools: dict[int, Pool]
-    pool_size: Callable[[int], int]  # for a number of rows wanted
+    pool_size: Callable[[int], int]  # the rows to score, given the rows wanted
     pilot_mix: Floats  # each class's weight among the pilot's training rows
-    pilot: Member | None  # where prediction will need it
+    pilot: Member | None  # None if prediction will not need it
 
     def draw(
-        self, part: Part, sizes: Ints, n_draws: int, rng: np.random.Generator
+        self, subset: Subset, sizes: Ints, n_draws: int, rng: np.random.Generator
     ) -> list[Sample]:
         """Return `n_draws` samples with ``sizes[c]`` rows of class c."""
-        guided = [code for code in self.pools if sizes[code] < part.counts[code]]
+        guided = [code for code in self.pools if sizes[code] < subset.counts[code]]
         if not guided:
-            return self.uniform.draw(part, sizes, n_draws, rng)
+            return self.uniform.draw(subset, sizes, n_draws, rng)
         rules: list[KeepRule | None] = [None] * len(sizes)
         picks = []
         for code in guided:
             self._fill_pool(code, int(sizes[code]) * n_draws, rng)
             rules[code], draws = self._draw_class(
-                part, code, int(sizes[code]), n_draws, rng
+                subset, code, int(sizes[code]), n_draws, rng
             )
             picks.append(draws)
-        for code in by_first_row(part.codes, ~np.isin(np.arange(len(sizes)), guided)):
-            picks.append(self._draw_blindly(part, code, sizes[code], n_draws, rng))
+        for code in by_first_row(subset.codes, ~np.isin(np.arange(len(sizes)), guided)):
+            picks.append(self._draw_unguided(subset, code, sizes[code], n_draws, rng))
 
-        shares = sizes / part.counts
+        shares = sizes / subset.counts
         guide = self.pilot and Guide(pilot=self.pilot, rules=rules)
         samples = []
         for pick in zip(*picks, strict=True):
@@ -97,23 +100,28 @@ class GuidedSampler:
             proba, rates = self.scores.of(rows), np.tile(shares, (len(rows), 1))
             for code, rule in enumerate(rules):
                 if rule is not None:
-                    rates[:, code] = keep_rate(rule, doubts(proba, code))
+                    rates[:, code] = keep_rate(rule, difficulties(proba, code))
             needed = factors if self.uniform.uneven.any() else None
             samples.append(Sample(rows, shares, rates, needed, guide))
         return samples
 
-    def _draw_blindly(
-        self, part: Part, code: int, size: int, n_draws: int, rng: np.random.Generator
+    def _draw_unguided(
+        self,
+        subset: Subset,
+        code: int,
+        size: int,
+        n_draws: int,
+        rng: np.random.Generator,
     ) -> list[tuple[Ints, Floats]]:
         """Return each draw's rows of an unguided class, with weight factors."""
         if self.uniform.uneven[code]:
-            sizes = np.where(np.arange(len(part.counts)) == code, size, 0)
-            samples = self.uniform.draw(part, sizes, n_draws, rng)
+            sizes = np.where(np.arange(len(subset.counts)) == code, size, 0)
+            samples = self.uniform.draw(subset, sizes, n_draws, rng)
             return [(each.rows, each.weights(None)) for each in samples]
-        count = int(part.counts[code])
+        count = int(subset.counts[code])
         ranks = list(disjoint_draws(count, size, n_draws, rng))
         return [
-            (rows, np.ones(size)) for rows in locate(part.codes == code, count, ranks)
+            (rows, np.ones(size)) for rows in locate(subset.codes == code, count, ranks)
         ]
 
     def _fill_pool(self, code: int, n_wanted: int, rng: np.random.Generator) -> None:
@@ -133,27 +141,32 @@ class GuidedSampler:
         pool.rows = np.sort(np.concatenate([pool.rows, more]), kind="stable")
 
     def _draw_class(
-        self, part: Part, code: int, size: int, n_draws: int, rng: np.random.Generator
+        self,
+        subset: Subset,
+        code: int,
+        size: int,
+        n_draws: int,
+        rng: np.random.Generator,
     ) -> tuple[KeepRule, list[tuple[Ints, Floats]]]:
         """Return the class's rule, and each draw's rows with their weight factors."""
         pool, given = self.pools[code], self.uniform.weights
-        inside = part.codes[pool.rows] == code
-        rows, seen = pool.rows[inside], pool.seen[part.codes[pool.seen] == code]
-        doubt = doubts(self.scores.of(rows), code)
+        inside = subset.codes[pool.rows] == code
+        rows, seen = pool.rows[inside], pool.seen[subset.codes[pool.seen] == code]
+        difficulty = difficulties(self.scores.of(rows), code)
         weights = None if given is None else given[rows]
         if weights is not None and pool.chances is not None:
             weights = weights / pool.chances[inside]
         own, rest = self.pilot_mix[code], self.pilot_mix.sum() - self.pilot_mix[code]
-        power = tempered_power(doubt, weights, rest / own if own and rest else 1.0)
-        count = int(part.counts[code])
-        rule = fit_rule(doubt, power, len(seen), count, size)
+        power = tempered_power(difficulty, weights, rest / own if own and rest else 1.0)
+        count = int(subset.counts[code])
+        rule = fit_rule(difficulty, power, len(seen), count, size)
 
         if weights is not None and pool.chances is not None:
-            rates = keep_rate(rule, doubt)
+            rates = keep_rate(rule, difficulty)
             draws, chances = draw_in_proportion(weights * rates, size, n_draws, rng)
             overall = chances * pool.chances[inside]
             return rule, [(rows[each], rates[each] / overall[each]) for each in draws]
-        draws = draw_by_chance(pool_chance(rule, doubt), n_draws, rng)
+        draws = draw_by_chance(pool_chance(rule, difficulty), n_draws, rng)
         reused = disjoint_draws(len(seen), round(rule["base"] * count), n_draws, rng)
         joined = (np.r_[seen[a], rows[b]] for a, b in zip(reused, draws, strict=True))
         return rule, [(each, np.ones(len(each))) for each in joined]

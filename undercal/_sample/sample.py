@@ -1,7 +1,7 @@
-"""What a sampler is given, and what it returns."""
+"""The rows that a sampler may draw from, and the sample that it returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -12,61 +12,82 @@ from .._data.types import Floats, Ints, Mask, Table
 from .._fitted.model import Guide
 
 
-@dataclass(frozen=True)
-class Part:
-    """The rows that may be drawn. Every other row has a code beyond the classes."""
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Some rows of the table, such as a training fold.
+
+    It is stored as the table's class codes, in which every row outside the subset has
+    the code ``n_classes``. That takes one byte a row, where positions would take eight.
+    """
 
     codes: Ints
-    counts: Ints
+    counts: Ints  # the rows of each class
 
     @classmethod
-    def whole(cls, labels: Labels) -> "Part":
+    def whole(cls, labels: Labels) -> "Subset":
+        """Return the subset that holds every row."""
         return cls(labels.codes, labels.counts)
 
-    @classmethod
-    def without(cls, labels: Labels, left_out: Mask) -> "Part":
-        codes = labels.codes.copy()
-        np.putmask(codes, left_out, len(labels.classes))
-        return cls(codes, labels.count(codes))
+    def without(self, left_out: Mask | Ints) -> "Subset":
+        """Return the subset less some rows, given as a mask or as positions."""
+        codes, n_classes = self.codes.copy(), len(self.counts)
+        if left_out.dtype == bool:
+            np.putmask(codes, left_out.view(bool), n_classes)  # faster than indexing
+        else:
+            codes[left_out] = n_classes
+        counts = [np.count_nonzero(codes == code) for code in range(n_classes)]
+        return Subset(codes, np.array(counts))
 
     def rows(self) -> Ints:
+        """Return the positions of the subset's rows in the table."""
         return np.flatnonzero(self.codes < len(self.counts))
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows, and the keep rate of each, from which every correction follows."""
+    """Drawn rows with their keep rates, from which every correction follows."""
 
-    rows: Ints
-    shares: Floats  # of each class's rows
-    guided_rates: Floats | None = None  # (n, k), where rates differ between rows
-    # Heavy rows are drawn more often than their rate; this factor makes up for it.
+    rows: Ints  # positions in the table, ascending
+    shares: Floats  # the share of each class's rows that was kept
+    guided_rates: Floats | None = None  # (n, k) keep rates, if they differ between rows
+    # Rows of large weight are drawn more often than their keep rate says. Multiplying
+    # their weights by these factors makes up for that.
     weight_factors: Floats | None = None
-    guide: Guide | None = None  # gives the rates of new rows
-    synthetic: tuple[Table, Table] | None = None  # the X and y that were made of rows
+    guide: Guide | None = None  # gives the keep rates of new rows
+    synthetic: tuple[Table, Table] | None = None  # X and y, if the sampler made rows
 
     @property
     def rates(self) -> Floats:
-        """Each row's chance of being kept, had it been of each class in turn."""
+        """The (n, k) chances that each row would be kept, were it of each class."""
         if self.guided_rates is not None:
             return self.guided_rates
         return np.broadcast_to(self.shares, (len(self.rows), len(self.shares)))
 
     def weights(self, given: Floats | None) -> Floats:
-        """Return the weights of the rows, as if all had been drawn at their rate."""
+        """Return the rows' weights, as if every row had been drawn at its keep rate."""
         weights = np.ones(len(self.rows)) if given is None else given[self.rows]
         return weights if self.weight_factors is None else weights * self.weight_factors
 
-    def stand_in_weights(self, given: Floats | None, codes: Ints) -> Floats:
-        """Return weights by which the rows stand for all that could be drawn."""
+    def population_weights(self, given: Floats | None, codes: Ints) -> Floats:
+        """Return weights that make the rows represent those they were drawn from."""
         return self.weights(given) / own_rates(self.rates, codes[self.rows])
+
+    def take(self, kept: Ints | Mask) -> "Sample":
+        """Return some of the sample's rows, with their keep rates unchanged."""
+        rates, factors = self.guided_rates, self.weight_factors
+        return replace(
+            self,
+            rows=self.rows[kept],
+            guided_rates=None if rates is None else rates[kept],
+            weight_factors=None if factors is None else factors[kept],
+        )
 
 
 class Sampler(Protocol):
     """A way to choose rows."""
 
     def draw(
-        self, part: Part, sizes: Ints, n_draws: int, rng: np.random.Generator
+        self, subset: Subset, sizes: Ints, n_draws: int, rng: np.random.Generator
     ) -> Iterable[Sample]:
         """Return `n_draws` samples with ``sizes[c]`` rows of class c."""
 

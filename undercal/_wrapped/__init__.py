@@ -1,1 +1,1 @@
-"""All that we know of the estimator that is wrapped, and how to train it."""
+"""What is known of the wrapped estimator, and how to train it."""

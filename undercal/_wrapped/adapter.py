@@ -1,4 +1,4 @@
-"""What an adapter tells us of a classifier. The defaults suit an unknown one."""
+"""The interface to a classifier's library. Its defaults suit an unknown one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,12 +9,14 @@ import numpy as np
 from .._data.numbers import is_number
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 
-# A pilot that we choose has this many trees, and a learning rate to match.
+# The trees and learning rate of a small pilot. It only has to rank rows roughly, and
+# every tree adds to the time of scoring the pool.
 PILOT_TREES = 12
 PILOT_RATE = 0.3
-# A draft learns no faster than this, and has no fewer trees.
-_DRAFT_RATE = 0.2
-_DRAFT_TREES = 25
+# The largest learning rate of a proxy model, and its fewest trees. Larger steps would
+# be quicker, but would be noisier than the model that the proxy represents.
+_PROXY_RATE = 0.2
+_PROXY_TREES = 25
 
 
 class Convention(NamedTuple):
@@ -53,7 +55,7 @@ class Balance:
 
 
 class Adapter:
-    """A classifier, seen through what we know of its library."""
+    """A classifier, with what is known of its library."""
 
     conventions: ClassVar[tuple[Convention, ...]] = ()
     offset_argument: ClassVar[str | None] = None  # per-row log-odds to start from
@@ -73,7 +75,7 @@ class Adapter:
     # Scores
 
     def is_logistic(self) -> bool:
-        """Tell whether probabilities are the softmax of scores that we can rescale."""
+        """Tell whether probabilities are the softmax of scores that can be rescaled."""
         return False
 
     def takes_offsets(self) -> bool:
@@ -109,20 +111,20 @@ class Adapter:
     # Training
 
     def small_pilot(self) -> Estimator | None:
-        """Return a like classifier that is quick to fit and to score, if any."""
+        """Return a similar classifier that is quick to fit and to score, if any."""
         return None
 
     def schedule(self) -> tuple[str, str] | None:
         """Name the parameters that hold a booster's rounds and learning rate."""
         return None
 
-    def draft(self) -> Arguments:
-        """Return settings that reach a like model in fewer, larger steps, if any do."""
+    def proxy_settings(self) -> Arguments:
+        """Return settings that reach a similar model in fewer, larger steps, if any."""
         names, params = self.schedule(), self.params
         if names is None or not all(is_number(params.get(name)) for name in names):
             return {}
         rounds, rate = (params[name] for name in names)
-        factor = min(_DRAFT_RATE / rate, rounds / _DRAFT_TREES)
+        factor = min(_PROXY_RATE / rate, rounds / _PROXY_TREES)
         if factor < 1.5:
             return {}
         return dict(zip(names, (round(rounds / factor), rate * factor), strict=True))
@@ -131,7 +133,7 @@ class Adapter:
         """Fix settings that would depend on the sample's size, not the table's."""
 
     def prepare_for_weights(self, rare_share: float) -> None:
-        """Fix settings that fail once our weights leave a class this small a share."""
+        """Fix settings that fail once the weights leave a class this small a share."""
 
     def validation_pairs(
         self, convention: Convention, arguments: Arguments
@@ -184,7 +186,7 @@ class Adapter:
     # Explaining a fault
 
     def rebalancing(self, balance: Balance) -> Iterator[str]:
-        """Name the parameters, peculiar to the library, that move the class balance."""
+        """Name the parameters, special to the library, that move the class balance."""
         yield from ()
 
     def balances_by_weight(self) -> bool:

@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object, process_routi
 from .._data.rows import count_rows
 from .._data.types import Arguments, Estimator
 from .traits import fit_arguments
-from .walk import argument_path, is_ours, is_sampler, links
+from .walk import argument_path, is_sampler, is_undercal, links
 
 _PER_ROW = ("sample_weight", "groups", "base_margin", "init_score", "baseline")
 # These can be as long as X by chance.
@@ -64,12 +64,13 @@ def route(
 def takes_weights(base: Estimator, method: str = "fit") -> bool:
     """Tell whether the classifier in `base` names `sample_weight` as an argument."""
     final = argument_path(base)[-1].part
-    if "**" in fit_arguments(final, method) and links(final):  # a vote passes them on
+    if "**" in fit_arguments(final, method) and links(final):  # as in a vote
         return all(takes_weights(link.part, method) for link in links(final))
     return any(
         "sample_weight" in fit_arguments(link.part, method)
         for link in argument_path(base)
-        if hasattr(link.part, method) and not (is_ours(link.part) and links(link.part))
+        if hasattr(link.part, method)
+        and not (is_undercal(link.part) and links(link.part))
     )
 
 
@@ -86,8 +87,8 @@ def key_for(base: Estimator, argument: str) -> str | None:
     for outer, inner in pairwise(path):
         if isinstance(outer.part, Pipeline):
             prefix += f"{inner.name}__"
-        elif argument in fit_arguments(outer.part) and not is_ours(outer.part):
-            break  # as bagging takes weights itself
+        elif argument in fit_arguments(outer.part) and not is_undercal(outer.part):
+            break  # such as bagging, which takes weights itself
     return prefix + argument
 
 
@@ -153,7 +154,7 @@ def _requested_key(estimator: Estimator, argument: str) -> str | None:
         "fit", [argument]
     )
     return key or (
-        argument if consumes and not (is_ours(estimator) and parts) else None
+        argument if consumes and not (is_undercal(estimator) and parts) else None
     )
 
 

@@ -1,5 +1,6 @@
-"""The wrapped estimator together with the arguments of its `fit`, inspected once."""
+"""The base: the wrapped estimator, together with the arguments of its `fit`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from sklearn.pipeline import Pipeline
@@ -25,92 +26,111 @@ class Base:
     params: Arguments
     per_row: list[str]  # the keys of `params` that are cut with the rows
     validation: Validation | None
+    method: str = "fit"  # or "partial_fit"
 
     @property
     def adapter(self) -> Adapter:
+        """The adapter for the final step's library."""
         return adapter_for(final_step(self.estimator))
+
+    @property
+    def is_bare_or_pipeline(self) -> bool:
+        """Whether no wrapper, such as a search, uses the final step during `fit`."""
+        wrappers = argument_path(self.estimator)[:-1]
+        return all(type(link.part) is Pipeline for link in wrappers)
 
     @property
     def takes_offsets(self) -> bool:
         """Whether it can train with offsets. A search would score without them."""
-        *wrappers, final = (link.part for link in argument_path(self.estimator))
+        adapter = self.adapter
         return (
-            all(type(wrapper) is Pipeline for wrapper in wrappers)
-            and self.adapter.takes_offsets()
-            and self.adapter.offset_argument in fit_arguments(final)
+            adapter.takes_offsets()
+            and self.is_bare_or_pipeline
+            and adapter.offset_argument in fit_arguments(adapter.estimator)
         )
+
+    @property
+    def earlier_model(self) -> object:
+        """The model that boosting is to continue from, if one was given."""
+        return self.argument(self.adapter.resume_argument)
 
     @property
     def fits_transformers_twice(self) -> bool:
         """Whether training needs their output before the Pipeline has fitted them."""
-        resumes = self.argument(self.adapter.resume_argument) is not None
-        return resumes or (
+        return self.earlier_model is not None or (
             self.validation is not None and self.validation.needs_transform
         )
 
     def argument(self, name: str | None) -> object:
-        """Return the value that the classifier will get for this argument."""
+        """Return the value that the final step will get for this argument."""
         return None if name is None else get_argument(self.estimator, self.params, name)
 
     def params_for(self, rows: Ints | None) -> Arguments:
-        """Return the arguments for a fit on these rows; None stands for all."""
+        """Return the arguments for a fit on these rows. None means all rows."""
         if rows is None:
             return dict(self.params)
         return self.params | {k: take_rows(self.params[k], rows) for k in self.per_row}
 
-    def as_draft(self) -> "Base | None":
-        """Return a quicker base that errs much as this one does, if there is any."""
-        settings = self.adapter.draft()
-        if not settings:
-            return None
+    def with_settings(self, settings: Arguments) -> "Base":
+        """Return a copy whose final step has these parameters."""
         estimator = fresh_copy(self.estimator)
         final_step(estimator).set_params(**settings)
         return replace(self, estimator=estimator)
 
-    def as_pilot(self, shrink: bool) -> "Base":
-        """Return the base as a pilot; with `shrink`, a quick one where there is any."""
-        adapter = self.adapter
-        small = adapter.small_pilot() if shrink else None
-        dropped = [adapter.resume_argument]
-        estimator, validation = self.estimator, self.validation
-        if small is not None:
-            dropped += [*adapter.stopping_arguments, adapter.offset_argument]
-            if validation:
-                dropped += validation.convention.arguments
-            estimator, validation = _with_final(estimator, small), None
-        keys = {key_for(self.estimator, name) for name in dropped if name}
+    def without(self, names: Iterable[str | None]) -> "Base":
+        """Return a copy whose final step does not get these arguments."""
+        keys = {key_for(self.estimator, name) for name in names if name}
         params = {key: value for key, value in self.params.items() if key not in keys}
         per_row = [key for key in self.per_row if key in params]
-        return replace(
-            self,
-            estimator=estimator,
-            params=params,
-            per_row=per_row,
-            validation=validation,
-        )
+        return replace(self, params=params, per_row=per_row)
+
+    def without_validation(self) -> "Base":
+        """Return a copy that is trained without validation sets."""
+        names = self.validation.convention.arguments if self.validation else []
+        return replace(self.without(names), validation=None)
+
+    def as_proxy(self) -> "Base | None":
+        """Return a proxy model: a quicker base that errs much as this one does."""
+        settings = self.adapter.proxy_settings()
+        return self.with_settings(settings) if settings else None
+
+    def as_pilot(self, shrink: bool) -> "Base":
+        """Return the base as a pilot. With `shrink` it is a small version, if any."""
+        adapter = self.adapter
+        pilot = self.without([adapter.resume_argument])
+        small = adapter.small_pilot() if shrink else None
+        if small is None:
+            return pilot
+        pilot = pilot.without([*adapter.stopping_arguments, adapter.offset_argument])
+        estimator = with_final_step(self.estimator, small)
+        return replace(pilot.without_validation(), estimator=estimator)
 
 
-def inspect_base(estimator: Estimator, params: Arguments, data: Data) -> Base:
-    """Copy the estimator, and sort out its arguments."""
-    estimator = fresh_copy(estimator)
-    validation = find_validation(estimator, params, data) if params else None
+def inspect_base(
+    estimator: Estimator, params: Arguments, data: Data, method: str = "fit"
+) -> Base:
+    """Copy the estimator, and sort its arguments into per-row ones and others."""
+    estimator, validation = fresh_copy(estimator), None
+    if params and method == "fit":
+        validation = find_validation(estimator, params, data.labels.classes)
     names = validation.convention.arguments if validation else []
-    whole = {key_for(estimator, name) for name in names}
-    params = {k: v if k in whole else as_indexable(v) for k, v in params.items()}
-    per_row = [key for key in per_row_keys(params, data.n_rows) if key not in whole]
+    uncut = {key_for(estimator, name) for name in names}
+    params = {k: v if k in uncut else as_indexable(v) for k, v in params.items()}
+    per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
     adapter_for(final_step(estimator)).prepare(data.n_rows, validation is not None)
-    return Base(estimator, params, per_row, validation)
+    return Base(estimator, params, per_row, validation, method)
 
 
 def given_weights(
     estimator: Estimator, params: Arguments, n_rows: int
 ) -> Floats | None:
-    """Return the weights that the classifier, not a transformer, is given."""
+    """Return the weights that the final step gets. A transformer's do not count."""
     weights = get_argument(estimator, params, "sample_weight")
     return None if weights is None else check_weights(weights, n_rows)
 
 
-def _with_final(estimator: Estimator, final: Estimator) -> Estimator:
+def with_final_step(estimator: Estimator, final: Estimator) -> Estimator:
+    """Return an unfitted copy of the estimator that ends in another classifier."""
     *wrappers, last = argument_path(estimator)
     copy_settings(last.part, final)
     if not wrappers:

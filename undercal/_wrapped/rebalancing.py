@@ -1,11 +1,11 @@
-"""Name the settings by which a base shifts the class balance on its own account.
+"""Name the settings by which an estimator rebalances the classes itself.
 
-No such list can be complete. It explains what the self-check measures, and catches
-trees that fit their own rows too well to show anything there.
+No such list can be complete. It explains what the self-check measures, and it catches
+trees that overfit their training rows too much to show a bias on them.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,30 +13,46 @@ from .._data.numbers import is_number
 from .._data.types import Estimator, Floats, Ints
 from .adapter import Balance
 from .adapters import adapter_for
-from .walk import is_sampler, level_parts
+from .walk import is_sampler, scoring_parts
 
 # imbalanced-learn's families of samplers that stop once the classes are equal.
 _STOP_AT_BALANCE = {"BaseUnderSampler", "BaseOverSampler"}
+# The parameters that weight whole classes, which a `beta` can undo.
+_CLASS_WEIGHTS = {
+    *("class_weight", "class_weights", "auto_class_weights", "scale_pos_weight"),
+    *("is_unbalance", "unbalance", "unbalanced_sets"),
+}
+_EVEN = 1.1  # classes within this factor count as balanced, since weights seldom tie
+
+
+class Rebalancing(NamedTuple):
+    """A setting that moves the class balance."""
+
+    description: str
+    weights_classes: bool = False
+
+    def __str__(self) -> str:
+        return self.description
 
 
 def rebalancing_settings(
     estimator: Estimator, counts: Ints, totals: Floats
-) -> list[str]:
+) -> list[Rebalancing]:
     """List the settings of a fitted base, given its classes' rows and total weights."""
     balance = Balance(totals / totals.sum(), _is_even(totals), _is_even(counts))
     found = (
         setting
-        for path, part in level_parts(estimator)
+        for path, part in scoring_parts(estimator)
         for setting in _settings(path, part, balance)
     )
     return list(dict.fromkeys(found))  # an ensemble's members repeat one another
 
 
 def _is_even(totals: Floats | Ints) -> bool:
-    return bool(totals.max() <= 1.1 * totals.min())  # weights seldom sum to a tie
+    return bool(totals.max() <= _EVEN * totals.min())
 
 
-def _settings(path: str, part: Estimator, balance: Balance) -> Iterator[str]:
+def _settings(path: str, part: Estimator, balance: Balance) -> Iterator[Rebalancing]:
     adapter = adapter_for(part)
     params = adapter.params
     families = {kind.__name__ for kind in type(part).__mro__}
@@ -44,10 +60,10 @@ def _settings(path: str, part: Estimator, balance: Balance) -> Iterator[str]:
 
     if is_sampler(part) and not hasattr(part, "steps"):
         if not (idle and families & _STOP_AT_BALANCE):
-            yield f"the sampler {path}={type(part).__name__}"
+            yield Rebalancing(f"the sampler {path}={type(part).__name__}")
         return
     if type(part).__module__.startswith("imblearn.ensemble") and not idle:
-        yield f"{path}__sampling_strategy of {type(part).__name__}"
+        yield Rebalancing(f"{path}__sampling_strategy of {type(part).__name__}")
     is_even = balance.in_weight if adapter.balances_by_weight() else balance.in_rows
     names = [
         name
@@ -55,11 +71,11 @@ def _settings(path: str, part: Estimator, balance: Balance) -> Iterator[str]:
         if value is not None and _has_effect(name, value, balance, is_even)
     ]
     for name in [*names, *adapter.rebalancing(balance)]:
-        yield f"{path}__{name}={params[name]!r}"
+        yield Rebalancing(f"{path}__{name}={params[name]!r}", name in _CLASS_WEIGHTS)
 
 
 def _has_effect(name: str, value: Any, balance: Balance, is_even: bool) -> bool:
-    """Judge the parameters whose names many libraries share."""
+    """Tell whether a parameter that many libraries share moves the class balance."""
     if name in ("class_weight", "class_weights", "auto_class_weights"):
         if isinstance(value, str):
             return value != "None" and not is_even

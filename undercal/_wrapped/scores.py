@@ -7,18 +7,18 @@ from sklearn.pipeline import Pipeline
 from .._data.rows import private_copy
 from .._data.types import Estimator, Floats, Table
 from .adapters import adapter_for
-from .walk import links
+from .walk import links, output_link
 
 _ROUNDING = 1e-5  # how far float32 arithmetic can take a probability past 0 or 1
 _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 
 
 class BadScores(ValueError):
-    """The estimator answered, but not with what its method promises."""
+    """A prediction method returned something other than its name promises."""
 
 
 def read_proba(estimator: Estimator, X: Table, n_classes: int) -> Floats:
-    """Return (n, k) probabilities in float64, or refuse what cannot be any."""
+    """Return (n, k) probabilities in float64, or refuse scores that are none."""
     proba = np.asarray(estimator.predict_proba(X), dtype=np.float64)
     _check_shape(proba, n_classes, f"{type(estimator).__name__}.predict_proba")
     low, high = (proba.min(), proba.max()) if proba.size else (0, 1)
@@ -50,24 +50,19 @@ def read_margins(estimator: Estimator, X: Table, n_classes: int) -> Floats:
 
 def read_raw(estimator: Estimator, X: Table) -> Floats | None:
     """Return the scores that may lie behind the probabilities, as (n, k) logs."""
-    if isinstance(estimator, FrozenEstimator):
-        return read_raw(estimator.estimator, X)
-    if type(estimator) is Pipeline and not hasattr(estimator, "decision_function"):
-        return read_raw(estimator.steps[-1][1], transform(estimator, X))
+    hides_scores = isinstance(estimator, FrozenEstimator) or (
+        type(estimator) is Pipeline and not hasattr(estimator, "decision_function")
+    )
+    if hides_scores and (link := output_link(estimator)):
+        for _, step in link.transformers:
+            X = step.transform(X)
+        return read_raw(link.part, X)
     scores = adapter_for(estimator).raw_scores(X)
     return None if scores is None else as_logs(scores)
 
 
-def transform(pipeline: Estimator, X: Table) -> Table:
-    """Return the rows as the last step of a fitted Pipeline gets them."""
-    for _, step in pipeline.steps[:-1]:
-        if hasattr(step, "transform"):
-            X = step.transform(X)
-    return X
-
-
 def as_logs(scores: object) -> Floats:
-    """Give the log-odds of two classes a column of zeros for the first."""
+    """Return (n, k) logs. The log-odds of two classes get a first column of zeros."""
     logs = np.asarray(scores, dtype=np.float64)
     if logs.ndim == 1 or logs.shape[1] == 1:
         return np.column_stack([np.zeros(len(logs)), logs])

@@ -1,27 +1,21 @@
-"""One fit of the base, with weights, offsets, validation sets or an earlier model."""
+"""Train the estimator once, with any weights, offsets and validation sets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._core.logistic import fit_level
 from .._data.data import own_rates
-from .._data.rows import spread, take_rows
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
-from .adapter import ValidationSet
+from .._warnings import Finding
+from .adapter import Adapter, ValidationSet
 from .adapters import adapter_for
 from .arguments import get_argument, key_for, set_argument
+from .continuation import join_trees, measure_shift
 from .scores import as_logs, as_scores
-from .validation import (
-    Validation,
-    apply_transformers,
-    final_arguments,
-    fit_transformers,
-)
+from .traits import fit_arguments
+from .transformers import apply_transformers, fit_transformers
+from .validation import Validation, final_arguments
 from .walk import final_step
-
-# An earlier model whose log-odds are off by more was fitted at another class mix.
-_OTHER_SCALE = 0.4
 
 
 @dataclass(frozen=True)
@@ -34,35 +28,59 @@ class Job:
     codes: Ints
     classes: Classes
     params: Arguments
-    weights: Floats | None = None  # in place of those in `params`
-    rates: Floats | None = None  # (n, k) keep rates, to undo by offsets
+    weights: Floats | None = None  # they replace any weights in `params`
+    rates: Floats | None = None  # (n, k) keep rates, to be undone by offsets
     validation: Validation | None = None  # with the weights that suit this fit
-    can_resume: bool = False  # it takes offsets, so an earlier model can be moved
+    earlier: object = None  # a model to continue by offsets, not in the library's way
+    method: str = "fit"
+
+    @property
+    def adapter(self) -> Adapter:
+        """The adapter for the final step's library."""
+        return adapter_for(final_step(self.estimator))
 
 
-def train(job: Job) -> Estimator:
-    """Fit the estimator, and leave any offsets' constant inside it."""
-    estimator, params = job.estimator, dict(job.params)
-    adapter = adapter_for(final_step(estimator))
+@dataclass(frozen=True)
+class Trained:
+    """A fitted estimator, and what had to be inferred in training it."""
+
+    estimator: Estimator
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Start:
+    """The log-odds that boosting starts from, before the offsets of the keep rates."""
+
+    logs: Floats  # (n, k)
+    intercepts: Floats | None  # their constant part; None if the user gave the log-odds
+    earlier: object = None  # the model that gives the rest, if any
+
+
+def train(job: Job) -> Trained:
+    """Fit the estimator. Afterwards it predicts without needing any offsets."""
+    estimator, adapter, params = job.estimator, job.adapter, dict(job.params)
     if job.weights is not None:
         set_argument(estimator, params, "sample_weight", job.weights)
         totals = np.bincount(job.codes, job.weights)
         adapter.prepare_for_weights(totals.min() / totals.sum())
-    earlier = None
-    if job.can_resume and adapter.resume_argument:
-        earlier = get_argument(estimator, params, adapter.resume_argument)
+    if job.method == "partial_fit" and "classes" in fit_arguments(
+        estimator, job.method
+    ):
+        params["classes"] = job.classes
 
     sets = job.validation.sets if job.validation else []
     needs_transform = job.validation is not None and job.validation.needs_transform
-    steps = []
-    if needs_transform or earlier is not None:
-        steps = fit_transformers(estimator, job.X, job.y)
+    transformers = []
+    if needs_transform or job.earlier is not None:
+        transformers = fit_transformers(estimator, job.X, job.y, params)
     if needs_transform:
-        sets = [replace(each, X=apply_transformers(steps, each.X)) for each in sets]
+        sets = [replace(s, X=apply_transformers(transformers, s.X)) for s in sets]
 
-    start = _start(job, params, earlier, steps)
+    start, findings = _find_start(job, params, transformers)
     if start is not None:
-        sets = _set_offsets(job, params, start, sets)
+        _set_offsets(job, params, start)
+        sets = [_with_offsets(each, start, adapter) for each in sets]
     if job.validation:
         given = final_arguments(estimator, params)
         convention = job.validation.convention
@@ -70,85 +88,61 @@ def train(job: Job) -> Estimator:
         for name, value in changed.items():
             set_argument(estimator, params, name, value)
 
-    estimator.fit(job.X, job.y, **params)
-    if start is not None and start.level is not None:
-        adapter.add_to_scores(np.atleast_1d(as_scores(start.level)))
+    getattr(estimator, job.method)(job.X, job.y, **params)
+
+    if start is not None and start.intercepts is not None:
+        adapter.add_to_scores(np.atleast_1d(as_scores(start.intercepts)))
     if start is not None and start.earlier is not None:
-        _join(job, start.earlier, steps)
-    return estimator
+        join_trees(adapter, start.earlier, job.X, transformers)
+    return Trained(estimator, findings)
 
 
-@dataclass(frozen=True)
-class _Start:
-    """The log-odds that boosting starts from, before the offsets of the rates."""
+def _find_start(
+    job: Job, params: Arguments, transformers: list[Estimator]
+) -> tuple[_Start | None, list[Finding]]:
+    """Return where boosting starts, or None if the library's own start is right."""
+    if job.rates is None and job.earlier is None:
+        return None, []
+    adapter, shape = job.adapter, (len(job.codes), len(job.classes))
+    users_offsets = get_argument(job.estimator, params, adapter.offset_argument or "")
+    if users_offsets is not None:
+        return None if job.rates is None else _Start(as_logs(users_offsets), None), []
 
-    logs: Floats  # (n, k)
-    level: Floats | None  # their constant part; None where the user gave offsets
-    earlier: object = None
-
-
-def _start(
-    job: Job, params: Arguments, earlier: object, steps: list[Estimator]
-) -> _Start | None:
-    """Return where to start, or None if the library's own way is right."""
-    if job.rates is None and earlier is None:
-        return None
-    adapter = adapter_for(final_step(job.estimator))
-    shape = len(job.codes), len(job.classes)
     given = get_argument(job.estimator, params, "sample_weight")
     weights = np.ones(shape[0]) if given is None else np.asarray(given, dtype=float)
-    own = get_argument(job.estimator, params, adapter.offset_argument or "")
-    if own is not None:
-        return None if job.rates is None else _Start(as_logs(own), None)
-    if earlier is None and job.rates is not None:
-        totals = np.bincount(
-            job.codes, weights / own_rates(job.rates, job.codes), shape[1]
-        )
-        level = np.log(np.maximum(totals / totals.sum(), 1e-12))
-        return _Start(np.broadcast_to(level, shape), level)
+    if job.earlier is None and job.rates is not None:
+        # Start from the class shares of the population, as a fit on all rows does.
+        represented = weights / own_rates(job.rates, job.codes)
+        totals = np.bincount(job.codes, represented, shape[1])
+        intercepts = np.log(np.maximum(totals / totals.sum(), 1e-12))
+        return _Start(np.broadcast_to(intercepts, shape), intercepts), []
 
-    logs = as_logs(adapter.earlier_scores(earlier, apply_transformers(steps, job.X)))
-    offsets = 0 if job.rates is None else np.log(job.rates)
-    level = fit_level(logs + offsets, job.codes, weights)
-    noise = 4 / np.sqrt(np.bincount(job.codes).min())
-    if np.ptp(level) > max(_OTHER_SCALE, noise):
-        return _Start(logs + level, level, earlier)
-    return None if job.rates is None else _Start(logs, 0 * level, earlier)
+    features = apply_transformers(transformers, job.X)
+    logs = as_logs(adapter.earlier_scores(job.earlier, features))
+    in_sample = logs if job.rates is None else logs + np.log(job.rates)
+    shift, findings = measure_shift(in_sample, job.codes, weights)
+    if job.rates is None and not shift.any():
+        return None, findings
+    return _Start(logs + shift, shift, job.earlier), findings
 
 
-def _set_offsets(
-    job: Job, params: Arguments, start: _Start, sets: list[ValidationSet]
-) -> list[ValidationSet]:
-    """Put the offsets into `params`; return validation sets on the matching scale."""
-    estimator = job.estimator
-    adapter = adapter_for(final_step(estimator))
+def _set_offsets(job: Job, params: Arguments, start: _Start) -> None:
+    """Put the offsets into `params`, in place of any earlier model."""
+    estimator, adapter = job.estimator, job.adapter
     logs = start.logs if job.rates is None else start.logs + np.log(job.rates)
     scores = np.ascontiguousarray(as_scores(logs))
     set_argument(estimator, params, adapter.offset_argument or "", scores)
     if start.earlier is not None:
         del params[key_for(estimator, adapter.resume_argument or "") or ""]
-    level = start.level
-    if level is None:  # the user's validation offsets are on the right scale
-        return sets
-
-    def offsets(each: ValidationSet) -> Floats:
-        logs = np.tile(level, (len(each.codes), 1))
-        if start.earlier is not None:
-            logs += as_logs(adapter.earlier_scores(start.earlier, each.X))
-        return as_scores(logs)
-
-    return [replace(each, offsets=offsets(each)) for each in sets]
 
 
-def _join(job: Job, earlier: object, steps: list[Estimator]) -> None:
-    """Put the earlier model's trees in front of those that were fitted on top of it."""
-    adapter = adapter_for(final_step(job.estimator))
-    X = apply_transformers(steps, take_rows(job.X, spread(len(job.codes), 500)))
-    apart = as_logs(adapter.raw_scores(X)) + as_logs(adapter.earlier_scores(earlier, X))
-    adapter.prepend(earlier)
-    if not np.allclose(as_logs(adapter.raw_scores(X)), apart, atol=1e-3):
-        raise ValueError(
-            f"The trees of {adapter.resume_argument} score these rows differently once "
-            "they are joined to the new ones. Give X the same columns, and the same "
-            "categories in the same order, as the earlier model had."
-        )
+def _with_offsets(
+    rows: ValidationSet, start: _Start, adapter: Adapter
+) -> ValidationSet:
+    """Let a validation set start where training does, but without the keep rates."""
+    if start.intercepts is None:  # the user's own validation offsets are right already
+        return rows
+    logs = np.tile(start.intercepts, (len(rows.codes), 1))
+    if start.earlier is not None:
+        logs += as_logs(adapter.earlier_scores(start.earlier, rows.X))
+    return replace(rows, offsets=as_scores(logs))

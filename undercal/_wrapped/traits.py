@@ -14,7 +14,7 @@ from .walk import final_step, is_estimator
 
 
 def tags_of(estimator: object) -> Tags | None:
-    """Return an estimator's tags, or None if it only quacks like an estimator."""
+    """Return an estimator's tags, or None if it has none."""
     try:
         return get_tags(estimator)
     except (AttributeError, TypeError):
@@ -53,7 +53,7 @@ def fit_arguments(estimator: Estimator, method: str = "fit") -> set[str]:
 
 
 def check_is_classifier(estimator: object) -> None:
-    """Refuse a base that is no scikit-learn estimator, and name the way round it."""
+    """Refuse a base that is no scikit-learn estimator, and say what to do instead."""
     inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
     if is_estimator(inner) and (inner is not estimator or hasattr(inner, "get_params")):
         return
@@ -71,7 +71,7 @@ def check_is_classifier(estimator: object) -> None:
 
 
 def fresh_copy(value: Any) -> Any:
-    """Clone, also where a part such as CatBoost copies the lists that it is given."""
+    """Clone, even an estimator that `clone` refuses, as CatBoost with a list is."""
     try:
         return clone(value, safe=False)
     except RuntimeError:

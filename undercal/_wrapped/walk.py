@@ -1,6 +1,7 @@
 """Find the models inside Pipelines, searches, ensembles and other wrappers.
 
-`links` alone knows where a wrapper keeps its parts. The walks only filter its answer.
+Only `links` knows where a wrapper keeps its parts. Every walk through nested
+estimators, here or elsewhere, follows the links that it returns.
 """
 
 from collections.abc import Iterator
@@ -15,13 +16,19 @@ from .._data.types import Estimator
 
 
 class Link(NamedTuple):
-    """A part of a wrapper, and the roles that it plays there."""
+    """An estimator inside a wrapper, and the roles that it plays there."""
 
     name: str
     part: Estimator
-    takes_arguments: bool = False  # the wrapper hands the arguments of fit on to it
-    is_output: bool = False  # its probabilities are the wrapper's
-    sets_level: bool = True  # if its probabilities are too high, so are the wrapper's
+    # The wrapper hands the arguments of its `fit` on to the part.
+    takes_arguments: bool = False
+    # The wrapper returns the part's probabilities as its own.
+    is_output: bool = False
+    # If the part's probabilities are too high on average, so are the wrapper's.
+    sets_mean: bool = True
+    # In prediction, the wrapper does nothing to X but apply `transformers`.
+    is_transparent: bool = False
+    transformers: tuple[tuple[str, Estimator], ...] = ()  # with their names
 
 
 def is_estimator(value: object) -> bool:
@@ -34,19 +41,20 @@ def is_sampler(value: object) -> bool:
     return hasattr(value, "fit_resample") and not isinstance(value, type)
 
 
-def is_ours(value: object) -> bool:
-    """Tell whether `value` is one of undercal's estimators."""
+def is_undercal(value: object) -> bool:
+    """Tell whether `value` is an undercal classifier."""
     return hasattr(type(value), "predict_proba_uncorrected")
 
 
 def links(estimator: Estimator) -> list[Link]:
-    """List the parts that predict or resample; fitted copies stand for templates."""
+    """List the parts that predict or resample. A fitted part replaces its template."""
     if isinstance(estimator, FrozenEstimator):
-        return [Link("", estimator.estimator, is_output=True)]
+        return [Link("", estimator.estimator, is_output=True, is_transparent=True)]
     if isinstance(estimator, Pipeline):
-        samplers = [Link(*step) for step in estimator.steps[:-1] if is_sampler(step[1])]
-        name, last = estimator.steps[-1]
-        return [*samplers, Link(name, last, takes_arguments=True, is_output=True)]
+        *steps, (name, last) = estimator.steps
+        transformers = tuple(step for step in steps if hasattr(step[1], "transform"))
+        samplers = [Link(*step) for step in steps if is_sampler(step[1])]
+        return [*samplers, Link(name, last, True, True, True, True, transformers)]
     fitted = getattr(estimator, "__dict__", {})
     if isinstance(estimator, StackingClassifier):
         final = fitted.get("final_estimator_", estimator.final_estimator)
@@ -59,10 +67,10 @@ def links(estimator: Estimator) -> list[Link]:
         estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
     )
     template = params.pop("estimator", None)
-    if is_ours(estimator) or isinstance(estimator, CalibratedClassifierCV):
-        # Both answer for their own level, but temperature scaling has no intercept.
+    if is_undercal(estimator) or isinstance(estimator, CalibratedClassifierCV):
+        # Both set their own mean prediction, but temperature scaling has no intercept.
         moves = params.get("method") == "temperature"
-        inner = Link("estimator", template, takes_arguments=True, sets_level=moves)
+        inner = Link("estimator", template, takes_arguments=True, sets_mean=moves)
         return [inner] if is_estimator(template) else []
     found = [Link(*pair) for pair in _named_parts(params)]
     if not is_estimator(template):
@@ -70,8 +78,27 @@ def links(estimator: Estimator) -> list[Link]:
     if "estimators_" in fitted:  # beside these, estimator_ is only their template
         return found + [Link("estimator", part, True) for part in estimator.estimators_]
     single = fitted.get("best_estimator_", fitted.get("estimator_"))
-    part = template if single is None else single
-    return [*found, Link("estimator", part, True, is_output=single is not None)]
+    if single is None:
+        return [*found, Link("estimator", template, takes_arguments=True)]
+    # A search or a threshold passes X on as it is. A feature selector does not.
+    is_transparent = "best_estimator_" in fitted or sets_threshold(estimator)
+    return [*found, Link("estimator", single, True, True, True, is_transparent)]
+
+
+def sets_threshold(estimator: Estimator) -> bool:
+    """Tell whether `estimator` is a wrapper that only moves the decision threshold."""
+    return hasattr(estimator, "response_method")
+
+
+def output_link(estimator: Estimator) -> Link | None:
+    """Return the link to the part whose probabilities the wrapper passes on, if any."""
+    return next((link for link in links(estimator) if link.is_output), None)
+
+
+def output_model(estimator: Estimator) -> Estimator:
+    """Return the one fitted model whose probabilities all its wrappers pass on."""
+    link = output_link(estimator)
+    return estimator if link is None else output_model(link.part)
 
 
 def argument_path(estimator: Estimator) -> list[Link]:
@@ -87,25 +114,32 @@ def final_step(estimator: Estimator) -> Estimator:
     return argument_path(estimator)[-1].part
 
 
-def output_model(estimator: Estimator) -> Estimator:
-    """Return the one fitted model whose probabilities its wrappers pass on."""
-    link = next((link for link in links(estimator) if link.is_output), None)
-    return estimator if link is None else output_model(link.part)
+def transformers_of(estimator: Estimator) -> list[Estimator]:
+    """List the transformers that rows pass on their way to the final step."""
+    return [step for link in argument_path(estimator) for _, step in link.transformers]
 
 
-def level_parts(
+def all_parts(estimator: Estimator) -> Iterator[Estimator]:
+    """Yield every part that predicts or resamples, at any depth."""
+    for link in links(estimator):
+        yield link.part
+        yield from all_parts(link.part)
+
+
+def scoring_parts(
     estimator: Estimator, path: str = "estimator"
 ) -> Iterator[tuple[str, Estimator]]:
-    """Yield, with its path, each part that sets the level of the probabilities.
+    """Yield each part that can move the mean prediction, with its parameter path.
 
-    Transformers are left out, and so is whatever a later model recalibrates.
+    Transformers are left out, and so is any model that a later one recalibrates.
     """
     yield path, estimator
     if is_sampler(estimator) and not hasattr(estimator, "predict"):
         return
     for link in links(estimator):
-        if link.sets_level:
-            yield from level_parts(link.part, f"{path}__{link.name}".removesuffix("__"))
+        if link.sets_mean:
+            inner_path = f"{path}__{link.name}".removesuffix("__")
+            yield from scoring_parts(link.part, inner_path)
 
 
 def _named_parts(params: dict[str, object]) -> Iterator[tuple[str, Estimator]]:

@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from .._core.calibrators import Calibrator, Curve
 from .._data.types import Floats
-from .._fitted.model import Fold, Member, Model
+from .._fitted.model import Member, Model, Predictor
 
 Value = str | float | np.ndarray
 # Adds a member's nodes, and names its (n, k) probabilities or margins.
@@ -81,7 +81,7 @@ def probabilities(g: Graph, model: Model, score: Scorer) -> str:
     return g.mean(results)
 
 
-def _rates(g: Graph, fold: Fold, score: Scorer) -> list[str]:
+def _rates(g: Graph, fold: Predictor, score: Scorer) -> list[str]:
     """Return a column for each class; all of one row, or all of n."""
     guide, shares = fold["guide"], fold["correction"]
     if guide is None:
@@ -166,8 +166,8 @@ def decisions(
 ) -> str:
     """Return the column to predict: by a cut, the lift over `prior`, or neither."""
     if cut is not None:
-        column, level = cut
-        reached = g("GreaterOrEqual", g.column(proba, column), level)
+        column, threshold = cut
+        reached = g("GreaterOrEqual", g.column(proba, column), threshold)
         # Probabilities lie in [0, 1], so 2 more or less decides for or against a class.
         vote = g("Sub", g("Mul", g("Cast", reached, to=TensorProto.DOUBLE), 4), 2)
         proba = g("Add", proba, g("Mul", vote, np.eye(n_classes)[[column]]))

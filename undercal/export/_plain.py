@@ -7,10 +7,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.types import Estimator, Floats
-from .._fitted.model import Model
+from .._fitted.model import Model, first_predictor
 from .._wrapped.adapters import adapter_for
 from .._wrapped.scores import as_scores
-from .._wrapped.walk import is_ours, links, output_model
+from .._wrapped.walk import all_parts, is_undercal, output_link, output_model
 
 _WOULD_WORK = (
     "to_plain needs one member (n_estimators=1); uniform sampling or correct_in='fit'; "
@@ -66,9 +66,9 @@ def to_plain(model: Estimator) -> Estimator:
 
 
 def check_exportable(model: Estimator, function: str) -> None:
-    """Refuse anything but a fitted model of ours, inside whatever wrappers."""
+    """Refuse anything but a fitted undercal estimator, inside any wrappers."""
     check_is_fitted(model)
-    if not is_ours(output_model(model)):
+    if not is_undercal(output_model(model)):
         raise ValueError(
             f"{function} takes one of undercal's estimators, or a Pipeline or search "
             f"that ends in one; got {type(model).__name__}."
@@ -77,23 +77,21 @@ def check_exportable(model: Estimator, function: str) -> None:
 
 def _folded(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
     """Return a copy whose logs are `slope` times the estimator's, plus `shift`."""
-    if is_ours(estimator):
+    if is_undercal(estimator):
         base, own_slope, own_shift = _as_line(estimator._model)
         return _folded(base, slope * own_slope, slope * own_shift + shift)
-    inner = next((link.part for link in links(estimator) if link.is_output), None)
-    if isinstance(estimator, Pipeline) and inner is not None:
+    link = output_link(estimator)
+    if link and isinstance(estimator, Pipeline):
         pipeline = copy(estimator)
-        last = estimator.steps[-1][0], _folded(inner, slope, shift)
+        last = link.name, _folded(link.part, slope, shift)
         pipeline.steps = [*deepcopy(estimator.steps[:-1]), last]
         return pipeline
-    if inner is not None and _only_wraps(estimator):
-        return _folded(inner, slope, shift)
+    if link and link.is_transparent:
+        return _folded(link.part, slope, shift)
 
     name = type(estimator).__name__
-    if any(is_ours(part) for part in _parts(estimator)):
-        raise NotPlain(
-            f"{name} holds an estimator of undercal's, so it cannot be plain."
-        )
+    if any(is_undercal(part) for part in all_parts(estimator)):
+        raise NotPlain(f"{name} holds an undercal estimator, so it cannot be plain.")
     plain = deepcopy(estimator)
     if slope == 1 and not np.ptp(shift):
         return plain
@@ -111,11 +109,11 @@ def _folded(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
 
 def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
     """Return the only member, and the line that takes its logs to the model's."""
-    fold, calibrator = model["folds"][0], model["calibrator"]
-    member = fold["members"][0]
+    predictor, calibrator = first_predictor(model), model["calibrator"]
+    member = predictor["members"][0]
     obstacles = {
-        "several members": len(model["folds"]) > 1 or len(fold["members"]) > 1,
-        "a pilot in every prediction": fold["guide"] is not None,
+        "several members": len(model["folds"]) > 1 or len(predictor["members"]) > 1,
+        "a pilot in every prediction": predictor["guide"] is not None,
         "a precomputed kernel": member["kernel_width"] is not None,
         "a base without predict_proba": member["margins"],
         "a base with its classes in another order": member["order"] is not None,
@@ -130,7 +128,7 @@ def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
     for obstacle, applies in obstacles.items():
         if applies:
             raise NotPlain(f"This model has {obstacle}. {_WOULD_WORK}")
-    shift = -np.log(fold["correction"])
+    shift = -np.log(predictor["correction"])
     shift -= shift[0]
     if calibrator is None:
         return member["estimator"], 1.0, shift
@@ -138,19 +136,3 @@ def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
     shift *= shift_slope
     shift[calibrator["columns"][0]] += intercept
     return member["estimator"], float(slope), shift
-
-
-def _only_wraps(estimator: Estimator) -> bool:
-    """Tell whether the inner model sees X as it is, unlike one behind a selector."""
-    is_frozen = type(estimator).__name__ == "FrozenEstimator"
-    return (
-        is_frozen
-        or "best_estimator_" in vars(estimator)
-        or (hasattr(estimator, "response_method") and is_ours(output_model(estimator)))
-    )
-
-
-def _parts(estimator: Estimator) -> list[Estimator]:
-    return [
-        each for link in links(estimator) for each in (link.part, *_parts(link.part))
-    ]

@@ -1,4 +1,4 @@
-"""The converter that skl2onnx finds on our estimators.
+"""The converter that skl2onnx finds on undercal estimators.
 
 Each member is converted by itself, and its nodes are copied into the one graph.
 """
@@ -17,14 +17,19 @@ from skl2onnx.common.data_types import (
     guess_tensor_type,
 )
 from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._core.decisions import named_cut
 from .._data.types import Estimator
-from .._fitted.model import Member
+from .._fitted.model import Member, first_member
 from .._wrapped.adapters import adapter_for
-from .._wrapped.walk import is_ours, links, output_model
+from .._wrapped.walk import (
+    is_undercal,
+    output_link,
+    output_model,
+    sets_threshold,
+    transformers_of,
+)
 from ._graph import Graph, decisions, probabilities
 from ._plain import NotPlain, to_plain
 
@@ -70,7 +75,7 @@ def declare_outputs(operator: Handle) -> None:
 
 
 def convert(scope: Handle, operator: Handle, container: Handle) -> None:
-    """Add the nodes of a fitted estimator of ours."""
+    """Add the nodes of a fitted undercal estimator."""
     model, (label, output) = operator.raw_operator, operator.outputs
     classes, g = model.classes_, Graph(scope.get_unique_variable_name("undercal"))
 
@@ -82,7 +87,7 @@ def convert(scope: Handle, operator: Handle, container: Handle) -> None:
     except NotPlain:
         proba = probabilities(g, model._model, score)
     else:
-        proba = score(model._model["folds"][0]["members"][0] | {"estimator": plain})
+        proba = score(first_member(model._model) | {"estimator": plain})
 
     prior = getattr(model, "class_prior_", None)
     cut = named_cut(model.threshold, classes, prior)
@@ -162,13 +167,12 @@ def _convert_alone(estimator: Estimator, types: list[tuple[str, Handle]]) -> Mod
 
 def convertible(estimator: Estimator) -> Estimator:
     """Strip what only matters in training, and make the boosters known to skl2onnx."""
-    if isinstance(estimator, FrozenEstimator) or "best_estimator_" in vars(estimator):
-        return convertible(links(estimator)[-1].part)
-    if isinstance(estimator, Pipeline):
-        *steps, (name, last) = estimator.steps
-        steps = [step for step in steps if hasattr(step[1], "transform")]
-        return Pipeline([*steps, (name, convertible(last))])
-    if is_ours(estimator):
+    link = output_link(estimator)
+    if link and isinstance(estimator, Pipeline):
+        return Pipeline([*link.transformers, (link.name, convertible(link.part))])
+    if link and link.is_transparent and not sets_threshold(estimator):
+        return convertible(link.part)
+    if is_undercal(estimator):
         return estimator
     estimator = deepcopy(estimator)
     adapter_for(estimator).prepare_for_onnx()
@@ -177,9 +181,14 @@ def convertible(estimator: Estimator) -> Estimator:
 
 def _takes_columns(estimator: Estimator) -> bool:
     """Tell whether the first step picks columns, and so needs them one by one."""
-    while isinstance(estimator, Pipeline):
-        estimator = estimator.steps[0][1]
-    return isinstance(estimator, ColumnTransformer) or is_ours(estimator)
+    first = [*transformers_of(estimator), output_model(estimator)][0]
+    if isinstance(first, Pipeline):
+        return _takes_columns(first)
+    return (
+        isinstance(first, ColumnTransformer)
+        or is_undercal(estimator)
+        or is_undercal(first)
+    )
 
 
 def _is_numeric(kind: Handle) -> bool:

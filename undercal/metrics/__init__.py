@@ -1,4 +1,4 @@
-"""Measures that stay informative when events are rare, and weights for thinned rows.
+"""Measures that stay informative when events are rare, and scorers for samples.
 
 To use a measure as a scorer, pass ``response_method="predict_proba"`` to
 :func:`sklearn.metrics.make_scorer`.
@@ -11,8 +11,8 @@ from ._calibration import (
     expected_observed_ratio,
     score_decomposition,
 )
+from ._downsampled import _PopulationScorer, population_scorer, sampling_weights
 from ._net_benefit import net_benefit
-from ._thinned import _PopulationScorer, population_scorer, sampling_weights
 
 __all__ = [
     "calibration_intercept",

@@ -128,8 +128,8 @@ def calibration_slope(
     Returns
     -------
     slope : float
-        1 is right; below 1 is overconfident, and above 1 too timid. It is infinite if
-        the probabilities separate the classes perfectly.
+        1 is right; below 1 is overconfident, and above 1 underconfident. It is infinite
+        if the probabilities separate the classes perfectly.
 
     Examples
     --------

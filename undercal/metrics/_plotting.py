@@ -11,7 +11,7 @@ from .._data.outcomes import check_pos_label
 from .._data.types import Estimator, Floats, Label, Table
 from .._warnings import warn
 from .._wrapped.walk import output_model
-from ._thinned import upstream_rates
+from ._downsampled import upstream_rates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,13 +48,13 @@ def read_estimator(
     pos_label = classes[1] if pos_label is None else pos_label
     check_pos_label(pos_label, classes)
     if sample_weight is None:
-        _warn_if_thinned(estimator, y)
+        _warn_if_downsampled(estimator, y)
     return np.asarray(estimator.predict_proba(X))[
         :, classes.index(pos_label)
     ], pos_label
 
 
-def _warn_if_thinned(estimator: Estimator, y: ArrayLike) -> None:
+def _warn_if_downsampled(estimator: Estimator, y: ArrayLike) -> None:
     """Point out rows whose class mix is that of training, not of the population."""
     upstream = upstream_rates(estimator)
     if upstream is None:
@@ -68,8 +68,8 @@ def _warn_if_thinned(estimator: Estimator, y: ArrayLike) -> None:
         return
     if np.ptp(np.log(counts / prior / rates)) < np.ptp(np.log(counts / prior)):
         warn(
-            "These rows seem thinned like the training rows, while the model predicts "
-            "for the population, so it will look far off. Pass sample_weight="
+            "These rows seem downsampled like the training rows, while the model "
+            "predicts for the population, so it will look far off. Pass sample_weight="
             "undercal.metrics.sampling_weights(y, beta), or use rows that are not "
-            "thinned."
+            "downsampled."
         )

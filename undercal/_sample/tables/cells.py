@@ -40,7 +40,7 @@ class Cells:
         return cls(target, by, classes, segments, counts)
 
     def sizes(self, strategy: Strategy, beta: Shares | None) -> Ints:
-        """Apply the strategy in each segment, with the roles of the whole table."""
+        """Apply the strategy in each segment; the table says which class is rare."""
         totals = self.counts.sum(axis=0)
         rare, largest = rarest(totals), int(totals.argmax())
         # A segment without events keeps what it would at the table's event rate.

@@ -1,10 +1,11 @@
 """The two scans, as pandas, Polars and Dask each run them best."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Protocol
 from uuid import uuid4
 
+import narwhals as nw
 import numpy as np
 
 from ..._data.labels import is_missing, read_labels
@@ -12,7 +13,8 @@ from ..._data.rows import chunk_size, is_lazy, library_of, take_rows
 from ..._data.types import Floats, Ints, Label, Table
 from ..draws import new_seed
 
-# Given a chunk of rows and a uniform coin for each, returns the positions to keep.
+# Takes a chunk of rows and a uniform random number ("coin") for each, and returns the
+# positions to keep.
 Chooser = Callable[[Table, Floats], Ints]
 Counts = Counter[tuple[Any, ...]]
 
@@ -23,10 +25,10 @@ class Engine(Protocol):
     def count(self, columns: list[Hashable]) -> Counts:
         """Count the rows for each combination of values; a missing one is None."""
 
-    def thin(self, choose: Chooser, seed: int) -> Table:
+    def filter(self, choose: Chooser, seed: int) -> Table:
         """Return the rows that `choose` picks, in memory and in order."""
 
-    def thin_classes(
+    def filter_classes(
         self, target: Hashable, chances: dict[Label, float], rng: np.random.Generator
     ) -> Table:
         """Do the same for one chance per class, which needs no Python on the rows."""
@@ -43,7 +45,7 @@ def columns_of(frame: Table) -> list[Hashable]:
     """Return the column names, or refuse what is not a data frame."""
     library = library_of(frame)
     if library == "polars" and hasattr(frame, "collect_schema"):
-        # Asking the frame itself fixes its plan, and keeps our filter out of the scan.
+        # Asking the frame itself fixes its plan, and keeps the filter out of the scan.
         return frame.clone().collect_schema().names()
     if library in ("pandas", "dask") and getattr(frame, "ndim", 0) == 2:
         return list(getattr(frame, "columns", ()))
@@ -88,14 +90,23 @@ def _renumber(codes: Ints, bound: int) -> tuple[list[int], Ints]:
 
 
 def _count_chunk(chunk: Table, columns: list[Hashable]) -> Counts:
-    keys, index = distinct_rows(chunk, columns)
+    # narwhals wants unique names of text, which a pandas frame need not have.
+    names = [f"key_{index}" for index in range(len(columns))]
+    keys = type(chunk)(dict(zip(names, (chunk[each] for each in columns), strict=True)))
+    return _as_counts(nw.from_native(keys).group_by(names).agg(nw.len()).iter_rows())
+
+
+def _as_counts(rows: Iterable[tuple[Any, ...]]) -> Counts:
+    """Add up rows of values that end in a count; None and NaN are the same value."""
     counts = Counts()
-    for key, count in zip(keys, np.bincount(index).tolist(), strict=True):
-        counts[key] += count
+    for *key, count in rows:
+        counts[tuple(None if is_missing(value) else value for value in key)] += count
     return counts
 
 
 class InMemory:
+    """A pandas or Polars DataFrame."""
+
     def __init__(self, frame: Table) -> None:
         self.frame = frame
 
@@ -107,7 +118,7 @@ class InMemory:
             dict(zip(zip(labels.classes.tolist()), labels.counts.tolist(), strict=True))
         )
 
-    def thin(self, choose: Chooser, seed: int) -> Table:
+    def filter(self, choose: Chooser, seed: int) -> Table:
         rng, size, kept = np.random.default_rng(seed), 4 * chunk_size(self.frame), []
         for start in range(0, len(self.frame), size):
             chunk = take_rows(
@@ -116,13 +127,15 @@ class InMemory:
             kept.append(start + choose(chunk, rng.random(len(chunk))))
         return take_rows(self.frame, np.concatenate(kept))
 
-    def thin_classes(
+    def filter_classes(
         self, target: Hashable, chances: dict[Label, float], rng: np.random.Generator
     ) -> Table:
         return self.frame  # the exact draw can work on it as it is
 
 
 class Polars:
+    """A Polars LazyFrame, read by the streaming engine."""
+
     def __init__(self, frame: Table) -> None:
         self.frame, self.row = frame, "row"
         taken = columns_of(frame)
@@ -137,13 +150,9 @@ class Polars:
         else:  # a dominant label comes in long runs, which are quick to count
             runs = self.frame.select(run=pl.col(columns[0]).rle()).unnest("run")
             query = runs.group_by("value").agg(pl.col("len").cast(pl.UInt64).sum())
-        counts = Counts()
-        for *key, count in query.collect(engine="streaming").iter_rows():
-            values = tuple(None if is_missing(value) else value for value in key)
-            counts[values] += count
-        return counts
+        return _as_counts(query.collect(engine="streaming").iter_rows())
 
-    def thin(self, choose: Chooser, seed: int) -> Table:
+    def filter(self, choose: Chooser, seed: int) -> Table:
         def pick(chunk: Table) -> Table:
             coins = chunk[self.row].hash(seed).to_numpy() / 2.0**64
             return chunk[choose(chunk.drop(self.row), coins)] if len(chunk) else chunk
@@ -152,7 +161,7 @@ class Polars:
         query = numbered.map_batches(pick, streamable=True, projection_pushdown=False)
         return query.collect(engine="streaming").sort(self.row).drop(self.row)
 
-    def thin_classes(
+    def filter_classes(
         self, target: Hashable, chances: dict[Label, float], rng: np.random.Generator
     ) -> Table:
         import polars as pl
@@ -167,6 +176,8 @@ class Polars:
 
 
 class Dask:
+    """A Dask DataFrame, read on whichever scheduler is current."""
+
     def __init__(self, frame: Table) -> None:
         self.frame = frame
 
@@ -179,12 +190,12 @@ class Dask:
         )
         return sum(counts, Counts())
 
-    def thin(self, choose: Chooser, seed: int) -> Table:
+    def filter(self, choose: Chooser, seed: int) -> Table:
         return self.frame.map_partitions(
             _Partition(choose, seed), meta=self.frame
         ).compute()
 
-    def thin_classes(
+    def filter_classes(
         self, target: Hashable, chances: dict[Label, float], rng: np.random.Generator
     ) -> Table:
         def choose(part: Table, coins: Floats) -> Ints:
@@ -193,11 +204,11 @@ class Dask:
                 keep &= (part[target] != label).to_numpy(dtype=bool) | (coins < chance)
             return np.flatnonzero(keep)
 
-        return self.thin(choose, new_seed(rng))
+        return self.filter(choose, new_seed(rng))
 
 
 class _Partition:
-    """Thins one of Dask's partitions, on whichever worker holds it."""
+    """Downsamples one of Dask's partitions, on whichever worker holds it."""
 
     def __init__(self, choose: Chooser, seed: int) -> None:
         self.choose, self.seed, self.token = choose, seed, uuid4().hex

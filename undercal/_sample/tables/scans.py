@@ -8,13 +8,13 @@ import numpy as np
 from ..._core.correction import reweight, to_logs
 from ..._core.keep_rule import (
     KeepRule,
-    doubts,
+    difficulties,
     fit_rule,
     keep_rate,
     pool_size,
     tempered_power,
 )
-from ..._core.logistic import fit_level
+from ..._core.logistic import fit_intercepts
 from ..._data.labels import rarest, read_labels
 from ..._data.rows import chunks, take_rows
 from ..._data.types import Estimator, Floats, Ints, Table
@@ -24,8 +24,11 @@ from ..draws import draw_rows, new_seed
 from .cells import Cells, changed_between_passes
 from .engines import Engine
 
-_PROBE_ROWS = 20_000  # of each class, on which the rule of a guided scan is solved
-_SURPLUS = 1.15  # makes up for the probe's error in that rule
+# Rows of each class on which the keep rule is solved. More make it more exact, and the
+# pilot has to score them all.
+_PREVIEW_ROWS = 20_000
+# The scan keeps this many times the rows wanted, in case the preview was unlucky.
+_SURPLUS = 1.15
 
 
 def scan_classes(
@@ -35,8 +38,8 @@ def scan_classes(
     chances = zip(
         cells.classes.tolist(), cells.generous_chances(sizes)[0].tolist(), strict=True
     )
-    thinned = {label: chance for label, chance in chances if chance < 1}
-    frame = engine.thin_classes(cells.target, thinned, rng)
+    downsampled = {label: chance for label, chance in chances if chance < 1}
+    frame = engine.filter_classes(cells.target, downsampled, rng)
     labels = read_labels(frame[cells.target], f"Column {cells.target!r}")
     if labels.classes.tolist() != cells.classes.tolist():
         raise changed_between_passes()
@@ -53,7 +56,7 @@ def scan_segments(
     def choose(chunk: Table, coins: Floats) -> Ints:
         return np.flatnonzero(coins < chances[cells.locate(chunk)])
 
-    frame = engine.thin(choose, new_seed(rng))
+    frame = engine.filter(choose, new_seed(rng))
     segments, codes = cells.locate(frame)
     cells.check_enough(cells.recount(segments, codes), sizes)
     kept, _ = _lowest(rng.random(len(codes)), segments, codes, sizes)
@@ -66,15 +69,15 @@ def scan_guided(
     """Draw hard rows more often; return the rows and their (n, k) rates."""
     shares = cells.shares(sizes)
     totals = cells.counts.sum(axis=0)
-    probe_chances = _PROBE_ROWS / totals
-    probe = engine.thin(
+    preview_chances = _PREVIEW_ROWS / totals
+    preview = engine.filter(
         lambda chunk, coins: np.flatnonzero(
-            coins < probe_chances[cells.locate(chunk)[1]]
+            coins < preview_chances[cells.locate(chunk)[1]]
         ),
         new_seed(rng),
     )
-    design = _Design.solve(cells, sizes, pilot, probe)
-    frame = engine.thin(design.choose, new_seed(rng))
+    design = _Design.solve(cells, sizes, pilot, preview)
+    frame = engine.filter(design.choose, new_seed(rng))
 
     segments, codes = cells.locate(frame)
     cells.check_enough(cells.recount(segments, codes), np.where(shares == 1, sizes, 0))
@@ -133,7 +136,7 @@ class Pilot:
 
 @dataclass(frozen=True)
 class _Design:
-    """The rate of a row: its cell's share, times how hard the row is for its class."""
+    """A row's keep rate: its cell's share, times a factor for the row's difficulty."""
 
     cells: Cells
     pilot: Pilot
@@ -143,11 +146,13 @@ class _Design:
     limits: Floats  # the share of each cell that is scored, and so the highest rate
 
     @classmethod
-    def solve(cls, cells: Cells, sizes: Ints, pilot: Pilot, probe: Table) -> "_Design":
-        codes = cells.locate(probe)[1]
-        proba = pilot.proba(probe, np.arange(len(codes)))
+    def solve(
+        cls, cells: Cells, sizes: Ints, pilot: Pilot, preview: Table
+    ) -> "_Design":
+        codes = cells.locate(preview)[1]
+        proba = pilot.proba(preview, np.arange(len(codes)))
         equal = 1 / np.bincount(codes)[codes]
-        balance = np.exp(fit_level(to_logs(proba + 1e-12), codes, equal))
+        balance = np.exp(fit_intercepts(to_logs(proba + 1e-12), codes, equal))
         proba = reweight(proba, balance)
 
         totals, wanted = cells.counts.sum(axis=0), sizes.sum(axis=0)
@@ -159,9 +164,11 @@ class _Design:
         for code in np.flatnonzero(is_guided).tolist():
             n_pool = min(pool_size(int(totals[rare]), int(wanted[code])), totals[code])
             pooled = n_pool / wanted[code]
-            doubt = doubts(proba[codes == code], code)
-            power = tempered_power(doubt, None, len(totals) - 1)
-            rule = fit_rule(doubt, power, 0, len(doubt), len(doubt) / pooled)
+            difficulty = difficulties(proba[codes == code], code)
+            power = tempered_power(difficulty, None, len(totals) - 1)
+            rule = fit_rule(
+                difficulty, power, 0, len(difficulty), len(difficulty) / pooled
+            )
             rules[code] = rule | {"pool": float(pooled)}
             scales[:, code] *= _SURPLUS
             limits[:, code] = np.where(
@@ -172,23 +179,27 @@ class _Design:
         )
 
     def choose(self, chunk: Table, coins: Floats) -> Ints:
-        """Run on the engine's workers. Only rows whose coin could pass are scored."""
+        """Pick rows on a worker, scoring only those whose coin could let them pass."""
         segments, codes = self.cells.locate(chunk)
         scales, limits = self.scales[segments, codes], self.limits[segments, codes]
         rows = np.flatnonzero(coins < limits)
-        hardness = self._hardness(chunk, rows)[np.arange(len(rows)), codes[rows]]
-        return rows[coins[rows] < scales[rows] * hardness]
+        relative_rates = self._relative_rates(chunk, rows)[
+            np.arange(len(rows)), codes[rows]
+        ]
+        return rows[coins[rows] < scales[rows] * relative_rates]
 
     def unbounded_rates(self, frame: Table, segments: Ints) -> Floats:
-        return self.scales[segments] * self._hardness(frame, np.arange(len(segments)))
+        return self.scales[segments] * self._relative_rates(
+            frame, np.arange(len(segments))
+        )
 
-    def _hardness(self, frame: Table, rows: Ints) -> Floats:
+    def _relative_rates(self, frame: Table, rows: Ints) -> Floats:
         proba = reweight(self.pilot.proba(frame, rows), self.balance)
-        hardness = np.ones(proba.shape)
+        relative_rates = np.ones(proba.shape)
         for code, rule in enumerate(self.rules):
             if rule is not None:
-                hardness[:, code] = keep_rate(rule, doubts(proba, code))
-        return hardness
+                relative_rates[:, code] = keep_rate(rule, difficulties(proba, code))
+        return relative_rates
 
 
 def _lowest(

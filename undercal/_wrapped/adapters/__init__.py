@@ -1,4 +1,4 @@
-"""One module for each library that we know, named after its top-level package.
+"""One module for each known library, named after its top-level package.
 
 A module defines a subclass of `Adapter` as `ADAPTER`, and imports its library only
 inside methods. Nothing else needs to name it.

@@ -61,21 +61,23 @@ class XGBoost(Adapter):
                 "xgb_model can be continued at another scale only with "
                 "booster='gbtree'. Fit from the start instead."
             )
-        ours, theirs = _booster(model)["model"], _booster(old)["model"]
-        n_outputs = max(theirs["tree_info"]) + 1
+        new, previous = _booster(model)["model"], _booster(old)["model"]
+        n_outputs = max(previous["tree_info"]) + 1
         _rescale(old, 1.0, _intercept(old, n_outputs))
-        ours["iteration_indptr"] = theirs["iteration_indptr"] + [
-            end + len(theirs["trees"]) for end in ours["iteration_indptr"][1:]
+        new["iteration_indptr"] = previous["iteration_indptr"] + [
+            end + len(previous["trees"]) for end in new["iteration_indptr"][1:]
         ]
-        ours["tree_info"] = theirs["tree_info"] + ours["tree_info"]
-        ours["trees"] = theirs["trees"] + ours["trees"]
-        ours["gbtree_model_param"]["num_trees"] = str(len(ours["trees"]))
-        for index, tree in enumerate(ours["trees"]):
+        new["tree_info"] = previous["tree_info"] + new["tree_info"]
+        new["trees"] = previous["trees"] + new["trees"]
+        new["gbtree_model_param"]["num_trees"] = str(len(new["trees"]))
+        for index, tree in enumerate(new["trees"]):
             tree["id"] = index
         attributes = model["learner"]["attributes"]
         if "best_iteration" in attributes:
             best = (
-                int(attributes["best_iteration"]) + len(theirs["iteration_indptr"]) - 1
+                int(attributes["best_iteration"])
+                + len(previous["iteration_indptr"])
+                - 1
             )
             attributes["best_iteration"] = str(best)
         self._load(model)

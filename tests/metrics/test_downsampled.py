@@ -82,7 +82,7 @@ def test_the_scorer_estimates_the_populations_score(model):
     assert -scorer(model, X, y) == pytest.approx(expected, rel=0.02)
 
 
-def test_a_model_of_unthinned_rows_is_scored_as_it_is(data):
+def test_a_model_of_undownsampled_rows_is_scored_as_it_is(data):
     model = wrap().fit(*data)
     assert population_scorer("accuracy")(model, *data) == pytest.approx(
         model.score(*data)
@@ -128,7 +128,7 @@ def test_rates_of_each_row_reach_the_scorer_by_routing(request):
 
 
 @pytest.mark.parametrize("kind", [ReliabilityDisplay, DecisionCurveDisplay])
-def test_a_plot_of_thinned_rows_asks_for_weights(kind):
+def test_a_plot_of_downsampled_rows_asks_for_weights(kind):
     ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
     model = PriorCorrectedClassifier(LogisticRegression(), beta=0.02).fit(X, y)
     with pytest.warns(CalibrationWarning, match="sampling_weights"):

@@ -1,4 +1,4 @@
-"""Judge a model on thinned rows as if on the population."""
+"""Score a model on downsampled rows as it would score on the population."""
 
 from collections.abc import Callable, Mapping
 
@@ -15,18 +15,18 @@ from .._data.numbers import check_shares, check_weights
 from .._data.types import Estimator, Floats, Shares, Table
 from .._fitted.model import Upstream, all_members
 from .._warnings import warn
-from .._wrapped.walk import is_ours, output_model
+from .._wrapped.walk import is_undercal, output_model
 
 
 def sampling_weights(y: ArrayLike, beta: Shares | ArrayLike) -> Floats:
-    """Return weights that make a metric on a thinned set estimate the population's.
+    """Return weights that make a metric on a downsampled set estimate the population's.
 
     Each row stands for ``1 / beta`` rows like it.
 
     Parameters
     ----------
     y : array-like of shape (n_samples,)
-        The labels of the thinned set. It may lack a class.
+        The labels of the downsampled set. It may lack a class.
     beta : dict, float or array-like
         The shares kept, in one of these forms:
 
@@ -82,12 +82,13 @@ def _with_absent_classes(labels: Labels, beta: object) -> Labels:
 
 
 def population_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]:
-    """Return a scorer for thinned rows, which weights them to stand for the population.
+    """Return a scorer for downsampled rows, which weights them like the population.
 
-    The weights come from what the fitted model knows of upstream thinning: the `beta`
-    or `prevalence` of a :class:`~undercal.PriorCorrectedClassifier`, or `sample_beta`.
-    Rates that differ between rows reach the scorer through metadata routing, which must
-    then be on. A model that knows of no thinning is scored without weights.
+    The weights come from what the fitted model knows of upstream downsampling: the
+    `beta` or `prevalence` of a :class:`~undercal.PriorCorrectedClassifier`, or
+    `sample_beta`. Rates that differ between rows reach the scorer through metadata
+    routing, which must then be on. A model that knows of no downsampling is scored
+    without weights.
 
     Parameters
     ----------
@@ -141,7 +142,7 @@ class _PopulationScorer:
             rates = rates * upstream["row_mean"]
             if upstream["varies"]:
                 warn(
-                    "The model's rows were thinned at rates of their own, and the "
+                    "The model's rows were downsampled at rates of their own, and the "
                     "scorer got no sample_beta, so it uses each class's mean rate. "
                     "Call sklearn.set_config(enable_metadata_routing=True) to route "
                     "it."
@@ -167,9 +168,9 @@ class _PopulationScorer:
 
 
 def upstream_rates(estimator: Estimator) -> Upstream | None:
-    """Return what a fitted model, inside any wrappers, knows of upstream thinning."""
+    """Return the upstream keep rates that a model knows, inside any wrappers."""
     model = output_model(estimator)
-    if not is_ours(model):
+    if not is_undercal(model):
         return None
     own = model._model["upstream"]
     inner = (
