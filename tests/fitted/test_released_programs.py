@@ -1,0 +1,63 @@
+"""One program for each release. The numbers are what that release itself printed."""
+
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from undercal import PriorCorrectedClassifier, UndersampledCalibratedClassifier
+from undercal.export import to_plain
+
+from ..helpers import logistic_data
+
+X, y, _ = logistic_data(20_000)
+X[:, 0] = 100 * X[:, 0] + 200
+X_val, y_val = X[::-2], y[::-2]
+
+
+class Validated(LogisticRegression):
+    """Keeps the validation rows that it gets, as a booster would use them."""
+
+    def fit(self, X, y, eval_set=None, eval_sample_weight=None):
+        self.validation_rows_ = eval_set and eval_set[0][0]
+        return super().fit(X, y)
+
+
+def pipeline():
+    model = Validated(solver="newton-cholesky", tol=1e-10)
+    return Pipeline([("scale", StandardScaler()), ("model", model)])
+
+
+def program_of_0_1():
+    """It scales the validation rows itself, as 0.1 required."""
+    scaled = StandardScaler().fit(X).transform(X_val)
+    model = UndersampledCalibratedClassifier(pipeline(), random_state=0)
+    model.fit(X, y, model__eval_set=[(scaled, y_val)])
+    assert_allclose(model.estimator_[-1].validation_rows_, scaled)
+    moved = PriorCorrectedClassifier(pipeline(), prevalence=0.01).fit(X, y)
+    return [model.sample_indices_.sum(), model.beta_] + [
+        each.predict_proba(X[:1])[0, 1] for each in (model, moved)
+    ]
+
+
+def program_of_0_2():
+    """It passes raw validation rows, and ends in a plain, calibrated model."""
+    model = UndersampledCalibratedClassifier(
+        pipeline(), calibration="sigmoid", ensemble=False, random_state=0
+    ).fit(X, y, model__eval_set=[(X_val, y_val)])
+    scaler, final = model.estimator_
+    assert_allclose(final.validation_rows_, scaler.transform(X_val))
+    return [model.sample_indices_.sum(), *to_plain(model).predict_proba(X[:2])[:, 1]]
+
+
+@pytest.mark.parametrize(
+    ("program", "printed"),
+    [
+        (program_of_0_1, [18584128.0, 0.0485477614, 0.0312539765, 0.00703705153]),
+        (program_of_0_2, [18410489.0, 0.0328639808, 0.014488749]),
+    ],
+    ids=["0.1", "0.2"],
+)
+def test_a_released_program_gives_what_it_gave(program, printed):
+    assert_allclose(program(), printed, rtol=1e-5)
