@@ -40,7 +40,7 @@ class HeldOutScores(NamedTuple):
 
     def only(self, mask: Mask) -> "HeldOutScores":
         """Return some of the rows."""
-        return self._make(values[mask] for values in self)
+        return HeldOutScores._make([values[mask] for values in self])
 
 
 def draw_held_out(

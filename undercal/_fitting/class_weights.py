@@ -47,13 +47,6 @@ def undoes_class_weights(
     is_mended = after < min(np.log(evidence.FAR_OFF), before / 2)
     if is_mended:
         runner.report(Finding(f"{seen}, so X is taken to be like the population."))
-    elif after < before and before > np.log(evidence.FAR_OFF):
-        message = (
-            f"{seen}. So it is unclear whether beta is meant to undo class weights or "
-            "a downsampling of these rows. They are taken to be downsampled. Check "
-            "beta: weights of {0: 1, 1: 10} need 0.1."
-        )
-        runner.report(Finding(message, is_unclear=True))
-    else:
+    else:  # if the base is off at all, the checks that follow warn of it
         runner.report(Finding(f"{seen}, so X is taken to be downsampled."))
     return bool(is_mended)
