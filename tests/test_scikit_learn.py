@@ -6,6 +6,7 @@ from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import (
@@ -27,7 +28,7 @@ from sklearn.utils.estimator_checks import (
 
 from undercal import PriorCorrectedClassifier, UndersampledCalibratedClassifier
 
-from .helpers import excess_loss, logistic_data, wrap
+from .helpers import COEF, excess_loss, logistic_data, wrap
 
 ESTIMATORS = [
     UndersampledCalibratedClassifier(),
@@ -131,3 +132,30 @@ def test_tuned_threshold_on_log_odds_finds_the_prior():
     # The prior is the best threshold for balanced accuracy.
     assert tuned.best_threshold_ == pytest.approx(np.log(y.mean()), abs=0.7)
     assert score > 0.73
+
+
+@pytest.mark.parametrize("options", [{}, {"calibration": "sigmoid", "cv": 2}], ids=str)
+def test_feature_selection_reads_a_linear_bases_coefficients(options):
+    X, y, _ = logistic_data(30_000)
+    model = wrap(**options)
+    assert RFE(model, n_features_to_select=3).fit(X, y).support_.tolist() == [
+        1,
+        1,
+        1,
+        0,
+    ]
+    assert SelectFromModel(model, threshold=0.3).fit(X, y).get_support().sum() == 3
+    assert_allclose(model.fit(X, y).coef_[0], COEF, atol=0.1)
+    assert not hasattr(wrap(sampler="guided").fit(X, y), "coef_")
+
+
+def test_groups_are_accepted_without_calibration(data):
+    grouped = wrap().fit(*data, groups=np.arange(len(data[1])) // 3)
+    assert_allclose(grouped.coef_, wrap().fit(*data).coef_)
+
+
+def test_sizes_beyond_the_stated_limits_are_refused(data):
+    with pytest.raises(ValueError, match="at most 10,000"):
+        wrap(n_estimators=10**9).fit(*data)
+    with pytest.raises(ValueError, match="5,000 classes"):
+        wrap(sampler="guided").fit(np.zeros((20_000, 1)), np.arange(20_000) % 5000)

@@ -20,7 +20,7 @@ from ._data.data import Data, own_rates, read_rows
 from ._data.labels import check_classes
 from ._data.rows import as_indexable, describe_features
 from ._data.types import Arguments, Classes, Estimator, Floats, Table, Threshold
-from ._fitted.migrate import migrate
+from ._fitted.migrate import migrate, migrate_stream
 from ._fitted.model import (
     Member,
     Model,
@@ -175,6 +175,21 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         values = [each["estimator"].feature_importances_ for each in self._members()]
         return np.mean(values, axis=0)
 
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients of a linear base, averaged over the members."""
+        model = self._fitted()
+        if first_predictor(model)["guide"]:
+            raise AttributeError(
+                "coef_ would describe only what the base adds to the pilot. Set "
+                "correct_in='fit' to get the coefficients of the whole model."
+            )
+        coef = np.mean([each["estimator"].coef_ for each in self._members()], axis=0)
+        if model["calibrator"] is None:
+            return coef
+        slopes = [curve["coef"][1] for curve in model["calibrator"]["curves"]]
+        return coef * np.array(slopes)[:, None]
+
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that sends the metadata of `fit` to the parts.
 
@@ -236,6 +251,8 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         state = added | state
         if "_model" in state:
             state["_model"] = migrate(state["_model"])
+        if "_stream" in state:
+            state["_stream"] = migrate_stream(state["_stream"])
         super().__setstate__(state)
 
     def _base(self) -> Estimator:

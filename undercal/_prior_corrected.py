@@ -83,6 +83,8 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         Their names, where all are strings.
     feature_importances_ : ndarray of shape (n_features,)
         The base's, where it has them.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The same for a linear base.
 
     See Also
     --------

@@ -91,7 +91,7 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
         with offsets and any other base with weights, so that the fitted base itself
         gives the population's probabilities. Weights suit forests poorly.
     n_estimators : int, default=1
-        Draws to average; with `calibration`, draws per fold.
+        Draws to average; with `calibration`, draws per fold. At most 10,000.
     calibration : {"sigmoid", "spline", "isotonic"}, default=None
         Learn the correction from held-out rows. None means the formula alone.
     cv : int, splitter or iterable of (train, test), default=5
@@ -148,6 +148,8 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
         Their names, where all are strings.
     feature_importances_ : ndarray of shape (n_features,)
         The members' mean, where the base has it.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The same for a linear base, unless a pilot is part of each prediction.
 
     See Also
     --------
@@ -267,9 +269,10 @@ default=None
     ) -> "UndersampledCalibratedClassifier":
         """Sample one more batch at the rate `beta`, and update the base with it.
 
-        It needs `beta`, uniform sampling and no calibration, and runs no self-check. A
-        bare `beta` downsamples the largest class of the first batch. If `beta` changes
-        between calls, weights make up for it.
+        It needs `beta`, uniform sampling and no calibration. A bare `beta` downsamples
+        the largest class of the first batch. If `beta` changes between calls, weights
+        make up for it. The self-check scores each batch before the base learns from it,
+        and warns if the predicted number of events is far off.
 
         Parameters
         ----------
@@ -305,9 +308,9 @@ default=None
         if hasattr(self, "_model"):
             last = getattr(self, "_stream", None)
             before = self._model, last or infer_stream(self._model, self.class_prior_)
-        runner = Runner(self.random_state)
+        runner = Runner(self.random_state, verbose=self.verbose)
         model, stream = learn_batch(
-            before, estimator, self._options(), data, params, runner
+            before, estimator, self._options(), data, params, self.self_check, runner
         )
         model["upstream"] = upstream_of(data)
         prior = stream["totals"] / stream["totals"].sum()
@@ -363,7 +366,7 @@ default=None
         self, sample_weight: ArrayLike | None, params: Arguments
     ) -> dict[str, Arguments]:
         routed = super()._route(sample_weight, params)
-        share_groups(routed, self._base(), self.cv, self.calibration is not None)
+        share_groups(routed, self._base(), self.cv)
         return routed
 
     def _runner(self) -> Runner:
@@ -379,7 +382,12 @@ default=None
         y: Table,
         runner: Runner,
     ) -> None:
-        learner = Learner(base, data, self.correct_in == "fit")
+        learner = Learner(
+            base,
+            data,
+            self.correct_in == "fit",
+            has_foreign_pilot=self.pilot is not None,
+        )
         with runner.task.running(fitted=True, X=data.X, y=y):
             result = fit_on_samples(self._options(), learner, routed, runner)
             inner = inner_rates(result.model)

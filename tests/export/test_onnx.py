@@ -8,7 +8,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -146,3 +146,55 @@ def test_one_of_ours_inside_another():
     inner = wrap(sampler="guided", calibration="sigmoid", cv=2)
     check(PriorCorrectedClassifier(inner, prevalence=0.01).fit(X, y))
     check(wrap(PriorCorrectedClassifier(LogisticRegression(), beta=0.1)).fit(X, y))
+
+
+@pytest.mark.parametrize("name", ["logistic", "lightgbm", "xgboost"])
+@pytest.mark.parametrize("rare", [0, 1])
+def test_a_prevalence_of_one_in_a_million_keeps_its_digits(name, rare):
+    model = PriorCorrectedClassifier(learner(name), prevalence={rare: 1e-6})
+    model.fit(X, y if rare else 1 - y)
+    proba = run(to_onnx(model, X), {"X": X})[1]
+    assert_allclose(proba, model.predict_proba(X), rtol=5e-3)
+
+
+def test_a_fault_in_the_riskiest_rows_alone_is_noticed(monkeypatch):
+    model, right = wrap().fit(X, y), LogisticRegression.predict_proba
+
+    def wrong_at_the_top(self, rows):
+        proba = right(self, rows)
+        proba[proba[:, 1] > np.quantile(proba[:, 1], 0.992), 0] *= 1.05
+        return proba
+
+    monkeypatch.setattr(LogisticRegression, "predict_proba", wrong_at_the_top)
+    with pytest.warns(CalibrationWarning, match="riskiest rows"):
+        to_onnx(model, X)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("lightgbm", {"zero_as_missing": True}, "zero_as_missing=True"),
+        ("xgboost", {"booster": "dart"}, "booster='dart'"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*dart.*deprecated")
+def test_a_setting_that_the_converter_gets_wrong_is_named(name, settings, message):
+    with pytest.raises(ValueError, match=message):
+        to_onnx(wrap(learner(name, **settings), self_check=False).fit(X, y), X)
+
+
+@pytest.mark.parametrize("levels", [["up", "down"], [10, 20]])
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
+def test_a_category_column_is_named(levels, name):
+    frame = pytest.importorskip("pandas").DataFrame({"x": X[:, 0]})
+    frame["kind"] = np.where(X[:, 1] > 0, *levels)
+    frame = frame.astype({"kind": "category"})
+    settings = {"enable_categorical": True} if name == "xgboost" else {}
+    model = wrap(learner(name, **settings), self_check=False).fit(frame, y)
+    with pytest.raises(ValueError, match=r"category columns \['kind'\]"):
+        to_onnx(model, frame)
+
+
+def test_a_tuned_threshold_is_not_silently_dropped():
+    with pytest.raises(ValueError, match="cannot convert the threshold"):
+        to_onnx(TunedThresholdClassifierCV(wrap()).fit(X, y), X)

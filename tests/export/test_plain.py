@@ -2,21 +2,28 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from undercal import PriorCorrectedClassifier
 from undercal.export import to_plain
+from undercal.export._verify import verify_line
 
 from ..helpers import BOOSTERS, learner, logistic_data, three_class_data, wrap
 
@@ -183,3 +190,54 @@ def test_never_approximates(model, message):
 def test_an_unfitted_model_is_refused():
     with pytest.raises(NotFittedError):
         to_plain(wrap())
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        learner("hist"),
+        GradientBoostingClassifier(n_estimators=20),
+        MLPClassifier((8,), learning_rate_init=0.05, tol=0.01),
+    ],
+    ids=["hist", "boosting", "network"],
+)
+@pytest.mark.parametrize("mode", ["formula", "sigmoid", "three"])
+def test_scikit_learns_boosters_and_networks(base, mode):
+    rows, target = three_class_data(3000)[:2] if mode == "three" else (X, y)
+    model = wrap(base, self_check=False, **MODES.get(mode, {})).fit(rows, target)
+    if mode == "sigmoid" and isinstance(base, MLPClassifier):  # it shows no log-odds
+        with pytest.raises(ValueError, match="no straight line"):
+            to_plain(model)
+    else:
+        check(model, rows)
+
+
+@pytest.mark.parametrize("name", ["hist", *BOOSTERS])
+def test_category_columns(name):
+    frame = pytest.importorskip("pandas").DataFrame({"x": X[:, 0]})
+    frame["kind"] = np.where(X[:, 1] > 0, "up", "down")
+    frame = frame.astype({"kind": "category"})
+    settings = {
+        "xgboost": {"enable_categorical": True},
+        "catboost": {"cat_features": ["kind"]},
+    }
+    model = wrap(learner(name, **settings.get(name, {})), self_check=False)
+    check(pickle.loads(pickle.dumps(model.fit(frame, y))), frame)
+
+
+def test_an_edit_that_goes_wrong_is_refused():
+    class Doubled(LogisticRegression):
+        def decision_function(self, X):
+            return 2 * super().decision_function(X)
+
+    with pytest.raises(ValueError, match="does not give the model's probabilities"):
+        to_plain(wrap(Doubled(), self_check=False).fit(X, y))
+
+
+def test_a_calibrator_that_smooths_the_scores_is_refused():
+    model = wrap(**ONE_MODEL).fit(X, y)
+    model._model["calibrator"]["curves"][0]["epsilon"] = 0.01
+    with pytest.raises(ValueError, match="This model has a calibration that is no"):
+        to_plain(model)
+    with pytest.raises(ValueError, match="no straight line"):
+        verify_line(model._model, 1.0, np.zeros(2))

@@ -7,6 +7,8 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 
+from undercal import CalibrationWarning
+
 from ..helpers import event_ratio, logistic_data, wrap
 
 X, y, truth = logistic_data(100_000, intercept=-5)
@@ -33,8 +35,10 @@ def stream(model, rows, size=1000, labels=y, **per_row):
 )
 def test_batches_give_the_populations_probabilities(base, options):
     model = wrap(base, beta=0.1, **options)
-    for _ in range(4):
-        stream(model, np.arange(len(y)))
+    # Small steps take some passes to get there, and until then a warning is right.
+    for is_settled in (False, False, False, True):
+        checks = is_settled or isinstance(base, GaussianNB)
+        stream(model.set_params(self_check=checks), np.arange(len(y)))
     assert event_ratio(model, X, truth) == pytest.approx(1, abs=0.2)
     assert_allclose(model.class_prior_, [1 - y.mean(), y.mean()])
     assert model.beta_ == 0.1
@@ -87,3 +91,53 @@ def test_it_exists_where_the_base_has_it_and_refuses_what_needs_all_rows():
         with pytest.raises(ValueError, match=message):
             model.partial_fit(X, y, classes=classes)
         assert not hasattr(model, "classes_")
+
+
+@pytest.mark.parametrize("correct_in", ["predict", "fit"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_learner_with_large_steps_is_warned_of(correct_in, seed):
+    base = SGDClassifier("log_loss")
+    model = wrap(base, beta=0.01, correct_in=correct_in, random_state=seed)
+    with pytest.warns(CalibrationWarning, match="In the latest batches"):
+        stream(model, np.arange(len(y)), 5000)
+    stream(model.set_params(self_check=False), np.arange(len(y)), 5000)
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        SGDClassifier("log_loss", class_weight={0: 1, 1: 10}),
+        GaussianNB(priors=[0.1, 0.9]),
+    ],
+    ids=["class_weight", "priors"],
+)
+def test_a_base_that_rebalances_is_named(base):
+    with pytest.warns(CalibrationWarning, match="rebalances the classes too"):
+        stream(wrap(base, beta=0.02, self_check=False), np.arange(5000), 5000)
+
+
+def test_each_batch_is_scored_before_it_is_learnt():
+    class LastBatch(GaussianNB):
+        """It is right on the rows that it has just seen, and 4 times off on others."""
+
+        def partial_fit(self, X, y, classes=None):
+            self.last_ = X[y == 1, 0]
+            return super().partial_fit(X, y, classes)
+
+        def predict_proba(self, X):
+            is_new = not np.isin(self.last_, X[:, 0]).any()
+            proba = super().predict_proba(X) * [1, 4 if is_new else 1]
+            return proba / proba.sum(axis=1, keepdims=True)
+
+    with pytest.warns(CalibrationWarning, match="times too high"):
+        stream(wrap(LastBatch(), beta=0.1), np.arange(20_000), 5000)
+
+
+def test_rows_that_stand_for_many_are_always_drawn():
+    is_heavy = (y == 0) & (X[:, 0] > 0.5) & (np.arange(len(y)) % 150 == 0)
+    weights = np.where(is_heavy, 500, 1)
+    for seed in range(3):
+        model = wrap(GaussianNB(), beta=0.02, random_state=seed, self_check=False)
+        stream(model, np.arange(len(y)), 5000, sample_weight=weights)
+        counts = model.estimator_.class_count_
+        assert counts[0] / 0.02 == pytest.approx(weights[y == 0].sum(), rel=0.02)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -10,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from undercal import PriorCorrectedClassifier
+from undercal import CalibrationWarning, PriorCorrectedClassifier
 
 from ..helpers import (
     BOOSTERS,
@@ -135,3 +136,57 @@ def test_bases_that_cannot_take_them():
         PriorCorrectedClassifier(FrozenEstimator(Spy().fit(X, y))).fit(
             X, y, sample_beta=rates
         )
+
+
+def shops(seed):
+    """Return a population of two shops whose risk the features do not tell."""
+    X, _, truth = logistic_data(200_000, intercept=-6.5, seed=seed)
+    rng = np.random.default_rng(seed)
+    is_risky = rng.random(len(X)) < 0.3
+    y = rng.random(len(X)) < np.where(is_risky, 4, 0.5) * truth
+    return X, y, np.where(is_risky, 0.1, 0.01), rng
+
+
+@pytest.mark.parametrize("name", ["hist", *BOOSTERS])
+def test_rates_that_tell_of_the_label_are_not_undone_by_offsets(name):
+    X, y, rates, rng = shops(0)
+    kept = y | (rng.random(len(y)) < rates)
+    model = PriorCorrectedClassifier(learner(name))
+    model.fit(X[kept], y[kept], sample_beta=rates[kept])
+    # Offsets give 1.5 times the events. What is left is from overfitting heavy rows.
+    assert model.predict_proba(X)[:, 1].sum() == pytest.approx(y.sum(), rel=0.16)
+
+
+def test_a_users_pilot_may_read_columns_that_the_base_does_not():
+    X, y, rates, _ = shops(1)
+    table = np.column_stack([X, rates > 0.05])
+    blind = make_column_transformer(("passthrough", [0, 1, 2, 3]))
+    model = wrap(
+        make_pipeline(blind, learner("lightgbm")),
+        sampler="guided",
+        pilot=LogisticRegression(),
+        correct_in="fit",
+        sampling_strategy=0.2,
+    ).fit(table, y)
+    assert model.predict_proba(table)[:, 1].sum() == pytest.approx(y.sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["hist", "lightgbm"])
+def test_a_constant_rate_for_each_row_is_the_same_as_beta(name):
+    constant = np.full(len(y), 0.01)
+    base = learner(name, random_state=0)
+    by_row = PriorCorrectedClassifier(base).fit(X, y, sample_beta=constant)
+    by_class = PriorCorrectedClassifier(base, beta=0.01).fit(X, y)
+    expected = by_class.predict_proba(X)
+    assert_allclose(by_row.estimator_.predict_proba(X), expected, rtol=1e-4)
+
+
+def test_a_total_that_is_off_for_the_population_warns():
+    X, y, rates, rng = shops(0)
+    kept = y | (rng.random(len(y)) < rates)
+    model = PriorCorrectedClassifier(
+        learner("lightgbm", max_depth=-1, n_estimators=100)
+    )
+    with pytest.warns(CalibrationWarning, match="Weighted by their keep rates"):
+        model.fit(X[kept], y[kept], sample_beta=rates[kept])
+    assert model.predict_proba(X)[:, 1].sum() > 1.5 * y.sum()

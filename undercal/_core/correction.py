@@ -7,11 +7,28 @@ row. In logs the correction is a subtraction.
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from .._data.types import Floats
+from .._data.types import Floats, Ints
 
 # Below exp(-36) a probability vanishes when it is subtracted from 1 in float64.
 _RESOLVED_LOG = -36.0
 _SMALLEST = float(np.finfo(np.float64).smallest_subnormal)
+# The constant part of rates that vary is at most this many times their mean. A larger
+# one gives heavier majority rows; a smaller one lets a few risky rows weigh next to
+# nothing.
+_CONSTANT_OVER_MEAN = 10
+
+
+def constant_rates(rates: Floats, codes: Ints) -> Floats:
+    """Return one rate for each class, to split off from the (n, k) rates of a sample.
+
+    For rates that are constant already, it is those rates.
+    """
+    constants = np.ones(rates.shape[1])
+    for code in np.unique(codes):
+        own = rates[codes == code, code]
+        share_kept = len(own) / np.sum(1 / own)
+        constants[code] = min(own.max(), _CONSTANT_OVER_MEAN * share_kept)
+    return constants
 
 
 def correct(proba: Floats, rates: Floats) -> Floats:

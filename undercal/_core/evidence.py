@@ -139,6 +139,33 @@ def under_prediction(rows: Scored, majority: int, counts: Ints) -> Bias | None:
     return Bias(column, float(ratio), is_certain and ratio <= limit)
 
 
+def tally(rows: Scored) -> Floats:
+    """Return, for each class, sums that compare its predicted and observed totals.
+
+    They are those two totals, their two variances, and the number of the class's rows.
+    Tallies of separate rows can be added up.
+    """
+    outcomes = np.eye(rows.proba.shape[1])[rows.codes]
+    predicted, observed = (rows.weights[:, None] * x for x in (rows.proba, outcomes))
+    return np.sum([predicted, observed, predicted**2, observed**2, outcomes], axis=1)
+
+
+def bias_in_total(
+    tallied: Floats, far_off: float = FAR_OFF, z: float = _Z_STRICT
+) -> Bias | None:
+    """Return the rarest class whose predicted total is off by a factor of `far_off`."""
+    totals, variances, n_rows = tallied[:2] + 1e-100, tallied[2:4], tallied[4]
+    factors, observed = totals[0] / totals[1], totals[1]
+    # The test is on the log scale, since a few rows can make up most of a total.
+    error = np.sqrt((variances / totals**2).sum(axis=0))
+    is_off = np.abs(np.log(factors)) > np.maximum(np.log(far_off), z * error)
+    is_off &= n_rows >= _TOO_FEW / 10
+    if not is_off.any():
+        return None
+    column = int(np.argmin(np.where(is_off, observed, np.inf)))
+    return Bias(column, float(factors[column]), True)
+
+
 def calibration_slope(rows: Scored, column: int, majority: int) -> Slope | None:
     """Regress one class against the majority on the log-odds, both weighted alike."""
     rows = rows.only(np.isin(rows.codes, (column, majority)) & (rows.weights > 0))

@@ -20,6 +20,8 @@ __all__ = [
     "CallbackSupportMixin",
     "callback_context",
     "copy_settings",
+    "remove_callbacks",
+    "rescale_hist_boosting",
     "safe_indexing",
     "with_callbacks",
 ]
@@ -30,6 +32,19 @@ def callback_context(estimator: Any, n_stages: int | None) -> Any:
     if not getattr(estimator, "_skl_callbacks", None):
         return None
     return estimator._init_callback_context(max_subtasks=n_stages)
+
+
+def remove_callbacks(estimator: object) -> None:
+    """Take scikit-learn's callbacks off an estimator; `clone` carries them over."""
+    getattr(estimator, "__dict__", {}).pop("_skl_callbacks", None)
+
+
+def rescale_hist_boosting(model: Any, slope: float, shift: Any) -> None:
+    """Turn the scores z of a HistGradientBoosting model into ``slope * z + shift``."""
+    model._baseline_prediction = slope * model._baseline_prediction + shift
+    for tree in (tree for trees in model._predictors for tree in trees):
+        tree.nodes = tree.nodes.copy()  # those of a loaded model may be read-only
+        tree.nodes["value"] *= slope
 
 
 def copy_settings(source: object, target: object) -> None:

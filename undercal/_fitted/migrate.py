@@ -24,6 +24,11 @@ def migrate(saved: State) -> Model:
     )
 
 
+def migrate_stream(saved: State) -> State:
+    """Return the state of `partial_fit`, which before format 3 checked nothing."""
+    return {"tally": None} | saved
+
+
 def _from_format_1(saved: State) -> State:
     folds = [_fold_from_format_1(fold) for fold in saved["folds"]]
     first, *others = folds[0]["members"]

@@ -14,7 +14,7 @@ from .._core.keep_rule import KeepRule
 from .._data.types import Classes, Estimator, Floats, Ints
 from .._wrapped.traits import is_pairwise
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Member(TypedDict):
@@ -61,6 +61,15 @@ class Model(TypedDict):
     upstream: Upstream | None
 
 
+class Stream(TypedDict):
+    """What `partial_fit` carries from call to call. It is saved beside the model."""
+
+    totals: Floats  # each class's weight in the population so far
+    usual: int  # the majority class, which a bare beta downsamples
+    n_batches: int
+    tally: Floats | None  # recent predicted and observed events; see `evidence.tally`
+
+
 def make_member(
     estimator: Estimator,
     classes: Classes,
@@ -71,7 +80,7 @@ def make_member(
     """Record a fitted base, once it is certain which of its columns is which class."""
     expected = classes.tolist()
     found = np.asarray(getattr(estimator, "classes_", classes)).tolist()
-    if len(found) != len(expected) or any(label not in found for label in expected):
+    if len(found) != len(expected) or set(found) != set(expected):
         raise ValueError(
             f"{type(estimator).__name__} was fitted on the classes {found}, but y has "
             f"{expected}. The estimator must be trained on every class of y, and no "

@@ -2,23 +2,25 @@
 
 import numpy as np
 
-from .._data.types import Estimator
+from .._core.evidence import Scored
+from .._data.types import Estimator, Floats, Ints
 from .._sample.sample import Sample
 from .._warnings import warn
 from .._wrapped.adapters import adapter_for
 from .._wrapped.base import Base
 from .._wrapped.rebalancing import rebalancing_settings
 from .._wrapped.walk import final_step, scoring_parts
-from .learner import FittedSample, Learner
+from .learner import Learner
 
 
-def warn_of_rebalancing(fitted: FittedSample, learner: Learner) -> bool:
-    """Warn of settings that rebalance the classes, and tell whether there are any."""
-    sample = fitted.sample
-    codes, n_classes = learner.data.labels.codes[sample.rows], len(sample.shares)
-    counts = np.bincount(codes, minlength=n_classes)
-    totals = np.bincount(codes, learner.terms(sample).weights, n_classes)
-    found = rebalancing_settings(fitted.estimator, counts, totals.astype(float))
+def warn_of_rebalancing(
+    estimator: Estimator, counts: Ints | Floats, totals: Floats
+) -> bool:
+    """Warn of settings that rebalance the classes, and tell whether there are any.
+
+    `counts` and `totals` are the rows and the weight of each class in training.
+    """
+    found = rebalancing_settings(estimator, counts, totals)
     if found:
         warn(
             f"The estimator rebalances the classes too ({', '.join(map(str, found))}). "
@@ -57,6 +59,28 @@ def warn_of_training(sample: Sample, learner: Learner) -> bool:
         return False
     warn(message)
     return True
+
+
+def warn_of_no_splits(in_training: Scored, sample: Sample, learner: Learner) -> bool:
+    """Warn if trees found no split in a sample, and tell whether that is so."""
+    adapter, n_rows = learner.base.adapter, len(sample.rows)
+    if not adapter.is_tree_model() or n_rows == learner.data.n_rows:
+        return False
+    rates = learner.terms(sample).offset_rates
+    is_constant = np.ptp(in_training.proba, axis=0).max() < 1e-12
+    limits = {
+        k: v for k, v in adapter.row_limits().items() if "leaf" in k or "child" in k
+    }
+    # With offsets that vary, even a constant model has varying scores in training.
+    is_too_small = rates is not None and 2 * max(limits.values(), default=0) > n_rows
+    if is_constant or is_too_small:
+        named = "".join(f" ({name}={value})" for name, value in limits.items())
+        warn(
+            f"The estimator found no split in the sample of {n_rows:,} rows, so it "
+            f"predicts a constant. Lower its limits on the size of a leaf{named}, keep "
+            "more rows, or use AutoUndersampledClassifier, which scales such limits."
+        )
+    return is_constant or is_too_small
 
 
 def warn_of_constraints(base: Base, pilot: Estimator) -> None:

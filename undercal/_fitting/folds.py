@@ -12,7 +12,6 @@ from .._data.labels import Labels, rarest
 from .._data.numbers import is_count
 from .._data.types import Arguments, Folds, Ints, Mask, Table
 from .._sample.sample import Subset
-from .._wrapped.arguments import per_row_keys
 from .copies import has_copies, warn_of_leaked_copies
 from .runner import Runner
 
@@ -34,7 +33,6 @@ def make_splits(
 ) -> list[Split]:
     """Run the splitter, and refuse folds that cannot train or calibrate."""
     labels = data.labels
-    per_row_keys(params, data.n_rows)  # checks the length of groups
     splitter = check_cv(cv, np.array([0, 1]), classifier=True)
     rare, n_folds = rarest(labels.counts), getattr(splitter, "n_splits", 0)
     if labels.counts[rare] < n_folds:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.correction import constant_rates
 from .._data.data import Data, own_rates
 from .._data.rows import take_kernel, take_rows
 from .._data.types import Estimator, Floats, Ints, Table
@@ -22,6 +23,9 @@ from .._wrapped.traits import is_pairwise, seeded_copy
 from .._wrapped.walk import final_step
 from .runner import Runner
 from .validation import weigh_validation
+
+# Where weights and offsets share the correction, weights undo at least this factor.
+_LEAST_WEIGHT = 3
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,11 @@ class Learner:
     data: Data
     corrects_in_fit: bool = False
     is_pilot: bool = False
+    # The user's own pilot may read columns that the base ignores. See `terms`.
+    has_foreign_pilot: bool = False
+    # With `tolerance`, a fit on a sample should behave like the fit on all rows: limits
+    # that count rows are scaled, and weights take a share of the correction.
+    imitates_all_rows: bool = False
 
     def __post_init__(self) -> None:
         if not self.corrects_in_fit and self.data.upstream is None:
@@ -91,22 +100,53 @@ class Learner:
     @cached_property
     def uniform(self) -> UniformSampler:
         """The uniform sampler, which allows for the weights that the base will get."""
-        data = self.data
-        weights = data.weights if self.uses_offsets else data.population_weights
-        return UniformSampler(self.whole, weights)
+        return UniformSampler(self.whole, self.data.population_weights)
+
+    @cached_property
+    def constant_upstream(self) -> Floats:
+        """The part of each class's upstream keep rates that weights need not undo."""
+        upstream, labels = self.data.upstream, self.data.labels
+        if upstream is None or self.base.method != "fit":
+            return np.ones(len(labels.classes))
+        if not (self.uses_offsets or self.base.is_shifted_after_training):
+            return np.ones(len(labels.classes))
+        return constant_rates(upstream, labels.codes)
 
     def terms(self, sample: Sample) -> TrainingTerms:
-        """Return the weights and offsets with which the base learns from a sample."""
-        weights, upstream = sample.weights(self.data.weights), self.data.upstream
-        rates = None if upstream is None else upstream[sample.rows]
-        if self.corrects_in_fit:
-            rates = sample.rates if rates is None else rates * sample.rates
-        if rates is None or (rates == 1).all():
+        """Return the weights and offsets with which the base learns from a sample.
+
+        An offset is valid only for a keep rate that tells no more about the label than
+        the base's features do. That holds for a constant rate and for undercal's own
+        pilot. Of any other rate, offsets undo a constant part, and weights the rest.
+        """
+        data, codes = self.data, self.data.labels.codes[sample.rows]
+        weights = sample.weights(data.weights)
+        if data.upstream is None and not self.corrects_in_fit:
             return TrainingTerms(weights, None)
-        if self.uses_offsets:
-            return TrainingTerms(weights, rates)
-        codes = self.data.labels.codes[sample.rows]
-        return TrainingTerms(weights / own_rates(rates, codes), None)
+
+        to_undo = np.ones(sample.rates.shape)
+        by_offsets = to_undo * self.constant_upstream
+        if data.upstream is not None:
+            to_undo *= data.upstream[sample.rows]
+        if self.corrects_in_fit:
+            to_undo *= sample.rates
+        if self.corrects_in_fit and self.uses_offsets:
+            by_offsets *= self._own_offset_rates(sample, codes)
+        weights = weights * (own_rates(by_offsets, codes) / own_rates(to_undo, codes))
+        return TrainingTerms(weights, None if (by_offsets == 1).all() else by_offsets)
+
+    def _own_offset_rates(self, sample: Sample, codes: Ints) -> Floats:
+        """Return the part of the sampler's keep rates that offsets undo."""
+        rates = sample.rates
+        if self.has_foreign_pilot:
+            rates = np.broadcast_to(constant_rates(rates, codes), rates.shape)
+        if not self.imitates_all_rows:
+            return rates
+        # Offsets alone take smaller steps in risky regions than all rows would, a bias
+        # that trials share and so cannot see. Weights alone are noisy on small samples.
+        # At 1:K, weights undo a factor of up to K, so the bias fades as K grows.
+        counts = self.data.labels.count(codes)
+        return np.minimum(1, rates * np.maximum(_LEAST_WEIGHT, counts / counts.min()))
 
     def fit(
         self,
@@ -125,13 +165,20 @@ class Learner:
                 # Transformers that are fitted twice must come out alike.
                 if seed is None and self.base.fits_transformers_twice:
                     seed = new_seed(runner.rng)
-                yield self.job(seeded_copy(self.base.estimator, seed), sample, runner)
+                base = self.base
+                if self.imitates_all_rows:
+                    base = base.scaled_to(len(sample.rows) / self.data.n_rows)
+                yield self.job(seeded_copy(base.estimator, seed), sample, runner)
 
         estimators = runner.train(role, jobs(), len(seeds))
         return [
             self.record(estimator, sample, sample.rows)
             for estimator, sample in zip(estimators, drawn, strict=True)
         ]
+
+    def for_trials(self) -> "Learner":
+        """Return a learner whose fits the user's callbacks and logs do not notice."""
+        return replace(self, base=self.base.as_trial())
 
     def fit_whole(self, runner: Runner) -> FittedSample:
         """Fit on X itself, without indexing it and without seeding the estimator."""
@@ -166,10 +213,24 @@ class Learner:
             )
         rows, terms = sample.rows if cut else None, self.terms(sample)
         X, y = sample.synthetic or (self._features(rows), labels.take(sample.rows))
-        validation = base.validation and weigh_validation(
-            base.validation, self.data, sample, self.corrects_in_fit, runner.report
+        validation = base.validation
+        if validation:
+            # A shift that comes after training is missing while the base validates.
+            pending = 1.0 if self.uses_offsets else self.constant_upstream
+            validation = weigh_validation(
+                validation,
+                self.data,
+                sample,
+                self.corrects_in_fit,
+                pending,
+                runner.report,
+            )
+        continues = (
+            base.earlier_model is not None
+            and base.is_adjustable
+            and base.adapter.is_logistic()
+            and sample.synthetic is None
         )
-        joins_trees = self.uses_offsets and sample.synthetic is None
         return Job(
             estimator=estimator,
             X=X,
@@ -180,7 +241,8 @@ class Learner:
             weights=terms.weights if self._changes_weights(sample, terms) else None,
             rates=terms.offset_rates,
             validation=validation,
-            earlier=base.earlier_model if joins_trees else None,
+            earlier=base.earlier_model if continues else None,
+            takes_offsets=self.uses_offsets,
             method=base.method,
         )
 

@@ -15,6 +15,11 @@ from .._sample.sample import Subset
 from .._wrapped.traits import will_have
 from .._wrapped.walk import final_step, is_estimator, scoring_parts
 
+# Time and memory grow with both numbers, and far beyond real use they are a mistake,
+# such as an ID column for y. Pilots, calibrators and trials cost more for each class.
+MOST_MEMBERS = 10_000
+MOST_CLASSES, MOST_CLASSES_BEYOND_DEFAULTS = 10_000, 1_000
+
 
 @dataclass(frozen=True)
 class Options:
@@ -34,6 +39,7 @@ class Options:
     def check(self, base: Estimator, n_classes: int) -> None:
         """Refuse options that are unknown, or that cannot work together."""
         self._check_each()
+        self._check_limits(n_classes)
         _check_base(base, self.calibration, n_classes)
         if not callable(self.sampling_strategy) or self.beta is not None:
             check_strategy(self.sampling_strategy, self.beta)
@@ -59,6 +65,22 @@ class Options:
         if callable(strategy):
             strategy = strategy(classes[subset.codes[subset.rows()]])
         return sample_sizes(classes, subset.counts, strategy, self.beta)
+
+    def _check_limits(self, n_classes: int) -> None:
+        if self.n_estimators > MOST_MEMBERS:
+            raise ValueError(
+                f"n_estimators must be at most {MOST_MEMBERS:,}; got "
+                f"{self.n_estimators:,}. It is the number of samples to fit and "
+                "average. For a booster's rounds, set estimator__n_estimators."
+            )
+        is_plain = not (self.sampler == "guided" or self.calibration or self.tolerance)
+        if n_classes > (MOST_CLASSES if is_plain else MOST_CLASSES_BEYOND_DEFAULTS):
+            raise ValueError(
+                f"y has {n_classes:,} classes. The limit is {MOST_CLASSES:,}, and "
+                f"{MOST_CLASSES_BEYOND_DEFAULTS:,} with guided sampling, calibration "
+                "or a tolerance. Check that y holds the labels, or merge the rarest "
+                "classes."
+            )
 
     def _check_each(self) -> None:
         check_count(self.n_estimators, "n_estimators", 1)

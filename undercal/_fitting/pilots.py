@@ -26,6 +26,9 @@ from .runner import Runner
 # Rows that crossed pilots score for each row that is kept, and in all. A larger pool
 # holds harder rows to choose from, and takes longer to score.
 _POOL_PER_KEPT_ROW, _SMALLEST_POOL = 6, 1000
+# Trials share one pool, so they cannot see its noise. It must be large enough for that
+# noise not to matter: this many rows for each event, and in all.
+_TRIALS_POOL_PER_EVENT, _TRIALS_POOL = 20, 20_000
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,16 @@ def kept_pilots(
 
 
 def crossed_pilots(
-    pilot: Learner, uniform: UniformSampler, runner: Runner
+    pilot: Learner, uniform: UniformSampler, runner: Runner, has_trials: bool
 ) -> GuidedSampler:
     """Return one sampler for all folds, whose pilots are dropped after the fit."""
     X, labels = pilot.data.X, pilot.data.labels
     whole, rare = pilot.whole, rarest(labels.counts)
     sizes = np.minimum(labels.counts, labels.counts[rare])
     (sample,) = pilot.uniform.draw(whole, sizes, 1, runner.rng)
+    smallest = _SMALLEST_POOL
+    if has_trials:
+        smallest = max(_TRIALS_POOL_PER_EVENT * int(labels.counts[rare]), _TRIALS_POOL)
     halves = _halves(sample, labels.codes, runner.rng)
     fitted = pilot.fit("pilot", halves, runner.seeds(2), runner)
 
@@ -94,7 +100,7 @@ def crossed_pilots(
             code: Pool()
             for code in by_first_row(whole.codes, np.arange(len(sizes)) != rare)
         },
-        pool_size=lambda n_wanted: max(_POOL_PER_KEPT_ROW * n_wanted, _SMALLEST_POOL),
+        pool_size=lambda n_wanted: max(_POOL_PER_KEPT_ROW * n_wanted, smallest),
         pilot_mix=_mix(whole, sample, uniform),
         pilot=None,
     )

@@ -40,10 +40,8 @@ def read_arguments(
     return data, read_transformed(inspect_base(estimator, params, data), data, runner)
 
 
-def share_groups(
-    routed: dict[str, Arguments], base: Estimator, cv: Folds, calibrating: bool
-) -> None:
-    """Give `groups` to the calibration folds, and also to a base that splits."""
+def share_groups(routed: dict[str, Arguments], base: Estimator, cv: Folds) -> None:
+    """Give `groups` to the splitter, and leave them with a base that splits too."""
     groups = routed["estimator"].get("groups")
     has_splitter = cv is not None and not is_number(cv)
     if groups is None or (routing_enabled() and has_splitter):
@@ -51,8 +49,7 @@ def share_groups(
     routed["splitter"] = {"groups": groups}
     takes = fit_arguments(base)
     base_splits = "groups" in takes or ("**" in takes and hasattr(base, "refit"))
-    # Groups that nothing could use stay with the base, whose error says so.
-    if (calibrating or has_splitter) and not (base_splits or routing_enabled()):
+    if not (base_splits or routing_enabled()):
         del routed["estimator"]["groups"]
 
 

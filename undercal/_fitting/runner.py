@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -81,11 +82,15 @@ class Runner:
         tasks = [stage.child(role) for _ in range(count)]
         if count > 1 and effective_n_jobs(self.n_jobs) > 1:
             jobs = map(_with_own_callbacks, jobs)
+        # Callbacks hear that a trial runs, but not the steps inside it.
+        shared = repeat(role in ("member", "pilot"), count)
         titles = [
             f"{role} {i + 1}/{count}" if self.verbose else "" for i in range(count)
         ]
         with stage.running():
-            results = self.map(_run, zip(jobs, titles, tasks, strict=True), count)
+            results = self.map(
+                _run, zip(jobs, titles, tasks, shared, strict=True), count
+            )
         for finding in (finding for each in results for finding in each.findings):
             self.report(finding)
         return [each.estimator for each in results]
@@ -126,9 +131,11 @@ class Runner:
                 warn(finding.statement)
 
 
-def _run(job: Job, title: str, task: Task) -> Trained:
+def _run(job: Job, title: str, task: Task, is_shared: bool) -> Trained:
     start = time.perf_counter()
-    shares_callbacks = task.context and hasattr(job.estimator, "set_callbacks")
+    shares_callbacks = (
+        is_shared and task.context and hasattr(job.estimator, "set_callbacks")
+    )
     with (
         task.context.propagate_callback_context(job.estimator)
         if shares_callbacks

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 
+import numpy as np
+
 from .._data.data import Data
+from .._data.gaps import find_gaps
+from .._data.labels import rarest
 from .._data.types import Arguments, Ints
+from .._sample.draws import sorted_unique
 from .._sample.external import ExternalSampler
 from .._sample.sample import Sample, Sampler, Subset
 from .._wrapped.arguments import routing_enabled, set_argument, takes_weights
@@ -17,6 +23,10 @@ from .options import Options
 from .pilots import crossed_pilots, kept_pilots
 from .runner import Runner
 from .transformed import read_transformed
+
+# Rows that are added for each column whose missing values no event has. A tree learns
+# where they go from a few; more would only lengthen the sample.
+_ROWS_PER_GAP = 30
 
 
 class Samplers:
@@ -54,12 +64,39 @@ class Samplers:
         if self.pilot and downsampled:
             self._fit_pilots(self.pilot, *map(list, zip(*downsampled, strict=True)))
         samplers = [self.guided.get(subset, self.default) for subset in subsets]
-        return chain.from_iterable(
+        samples = chain.from_iterable(
             [
                 sampler.draw(subset, size, n_draws, self.runner.rng)
                 for sampler, subset, size in zip(samplers, subsets, sizes, strict=True)
             ]
         )
+
+        return map(
+            self._with_rare_kinds,
+            samples,
+            (each for each in subsets for _ in range(n_draws)),
+        )
+
+    def _with_rare_kinds(self, sample: Sample, subset: Subset) -> Sample:
+        """Add those of the `rare_kinds` that the subset has, if any row was dropped."""
+        if (sample.shares == 1).all() or not len(self.rare_kinds):
+            return sample
+        rows = self.rare_kinds[subset.codes[self.rare_kinds] < len(subset.counts)]
+        return sample.including(rows, subset.codes)
+
+    @cached_property
+    def rare_kinds(self) -> Ints:
+        """Majority rows with missing values or categories that no event has.
+
+        A booster misreads such rows unless it has seen some. They are added only where
+        the size of the sample is not the user's own choice.
+        """
+        learner, labels = self.learner, self.learner.data.labels
+        if not (learner.imitates_all_rows and learner.uses_offsets):
+            return np.empty(0, dtype=np.intp)
+        events = np.flatnonzero(labels.codes == rarest(labels.counts))
+        gaps = find_gaps(learner.data.X, events, most_missing=_ROWS_PER_GAP)
+        return sorted_unique(np.concatenate([events[:0], *gaps.values()]))
 
     def _fit_pilots(
         self, pilot: Learner, subsets: list[Subset], wanted: list[Ints]
@@ -67,7 +104,9 @@ class Samplers:
         uniform, runner = self.learner.uniform, self.runner
         fitted: list[Sampler]
         if self.learner.corrects_in_fit:
-            self.shared = self.shared or crossed_pilots(pilot, uniform, runner)
+            self.shared = self.shared or crossed_pilots(
+                pilot, uniform, runner, self.learner.imitates_all_rows
+            )
             fitted = [self.shared] * len(subsets)
         else:
             fitted = [*kept_pilots(pilot, uniform, subsets, wanted, runner)]
@@ -78,8 +117,10 @@ def _pilot(options: Options, learner: Learner, params: Arguments | None) -> Lear
     """Return the pilot's learner, which does not undo upstream downsampling."""
     data = replace(learner.data, upstream=None)
     if options.pilot is None:
+        # A pilot that is dropped after the draw is as private as a trial.
+        base = learner.base.as_trial() if learner.corrects_in_fit else learner.base
         return Learner(
-            learner.base.as_pilot(shrink=learner.corrects_in_fit), data, is_pilot=True
+            base.as_pilot(shrink=learner.corrects_in_fit), data, is_pilot=True
         )
     if not learner.corrects_in_fit:
         warn_of_constraints(learner.base, options.pilot)

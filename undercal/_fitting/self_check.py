@@ -9,16 +9,25 @@ from sklearn.metrics import roc_auc_score
 
 from .._core import evidence
 from .._core.evidence import Bias, Scored
+from .._data.gaps import find_gaps
 from .._data.labels import rarest
 from .._data.rows import take_rows
-from .._data.types import Floats, Ints, Table
-from .._fitted.model import Member, Model, all_members, first_predictor, make_model
+from .._data.types import Floats, Ints, Mask, Table
+from .._fitted.model import (
+    Member,
+    Model,
+    all_members,
+    first_member,
+    first_predictor,
+    make_model,
+)
 from .._fitted.predict import mean_scores, predict_proba
 from .._sample.draws import draw_rows, sorted_unique
 from .._sample.evaluation import EvaluationSet, class_limits
 from .._sample.sample import Sample
 from .._warnings import warn
 from .._wrapped.scores import BadScores, not_probabilities
+from .._wrapped.walk import final_step
 from .learner import FittedSample, Learner
 from .runner import Runner
 
@@ -31,6 +40,11 @@ DISCARDED_ROWS, _GROWTH = 2000, (10, 5)
 # Calibration slopes beyond these are worth a warning. Regularised boosters reach 1.5.
 _STEEP, _FLAT = 2.0, 0.5
 _MEMORISED_AUC = 0.99  # a model that ranks its training rows this well has overfit them
+# Rows that the sample says nothing of are suspect from this many times the event rate.
+_RISKY_GAP = 3
+# Where keep rates vary, the total of events is compared on this many rows of each
+# class. A warning needs this factor, and this many standard errors.
+_TOTAL_ROWS, _TOTAL_OFF, _TOTAL_ERRORS = 10_000, 1.25, 3
 
 _CALIBRATE = "set calibration='sigmoid' in UndersampledCalibratedClassifier"
 TURN_OFF = "self_check=False turns this check off."
@@ -102,7 +116,8 @@ class SelfCheck:
         if len(seen) == self.learner.data.n_rows:
             fault = self._rebalanced(bias) or self._slope(in_training, in_training)
         else:
-            fault = self._check_table(seen, in_training, bias)
+            fault = self._check_gaps() or self._check_table(seen, in_training, bias)
+        fault = fault or self._check_total()
         if fault:
             warn(f"{fault} {TURN_OFF}")
 
@@ -145,6 +160,67 @@ class SelfCheck:
             if not is_in_doubt or unseen.is_complete:
                 break
         return self._slope(on_table, in_training)
+
+    def _check_gaps(self) -> str | None:
+        """Score the rows with missing values or categories that the sample lacks."""
+        data = self.learner.data
+        if not self.learner.base.adapter.is_tree_model():
+            return None
+        gaps = find_gaps(data.X, self.sample.rows)
+        if not gaps:
+            return None
+        rows = sorted_unique(np.concatenate(list(gaps.values())))
+        odd = EvaluationSet(data, rows, np.ones(len(rows)))
+        try:
+            scored = self._score(self.model, odd.reduced(DISCARDED_ROWS, self.rng))
+        except Exception as error:
+            return fails_on_unseen_rows(error)
+        rare = rarest(data.labels.counts)
+        predicted, observed = evidence.tally(scored)[:2, rare]
+        mean = predicted / len(rows)
+        if predicted < 2 * observed + 1 or mean < _RISKY_GAP * data.prior[rare]:
+            return None
+        return (
+            f"{len(rows):,} rows have missing values or categories that no row of the "
+            f"sample has (in the columns {list(gaps)!r:.200}). The model gives them a "
+            f"mean probability of {mean:.2g}, though {observed:.0f} of them are "
+            "events. Fill in those values, keep more rows, or use "
+            "AutoUndersampledClassifier, which adds such rows to the sample."
+        )
+
+    def _check_total(self) -> str | None:
+        """Compare the predicted and the weighted number of events, if rates vary.
+
+        A few rows of low keep rate then represent most of the population. A flexible
+        model overfits them, which only a second fit without some of them can show.
+        """
+        learner, data, sample = self.learner, self.learner.data, self.sample
+        rates_vary = data.upstream is not None and np.ptp(data.upstream, axis=0).any()
+        if not (rates_vary or (learner.has_foreign_pilot and learner.corrects_in_fit)):
+            return None
+        model = self.model
+        if not hasattr(final_step(first_member(model)["estimator"]), "coef_"):
+            model, is_training = self._fit_on_three_quarters()
+            sample = sample.take(~is_training)
+        rows = EvaluationSet.of_sample(data, sample).reduced(_TOTAL_ROWS, self.rng)
+        tally = evidence.tally(self._score(model, rows))
+        bias = evidence.bias_in_total(tally, _TOTAL_OFF, z=_TOTAL_ERRORS)
+        return bias and (
+            f"Weighted by their keep rates, the rows get probabilities of class "
+            f"{self._label(bias.column)!r} that are {times_off(bias.factor)}. "
+            "Regularise the estimator more, keep more rows where the rate is lowest, "
+            f"or {_CALIBRATE}."
+        )
+
+    def _fit_on_three_quarters(self) -> tuple[Model, Mask]:
+        """Fit the base again, and say which of the sample's rows it was trained on."""
+        learner, labels = self.learner.for_trials(), self.learner.data.labels
+        codes = labels.codes[self.sample.rows]
+        counts, is_training = labels.count(codes), np.zeros(len(codes), dtype=bool)
+        is_training[draw_rows(codes, counts - counts // 4, self.rng)[0]] = True
+        smaller = self.sample.take(is_training)
+        (fitted,) = learner.fit("check", [smaller], [0], Runner(reports=False))
+        return make_model([fitted.predictor]), is_training
 
     def _seen_rows(self) -> Ints:
         """Return the rows that any member, or the pilot, was trained on."""
@@ -195,13 +271,8 @@ class SelfCheck:
         is_event = in_training.codes == rare
         if roc_auc_score(is_event, in_training.proba[:, rare]) > _MEMORISED_AUC:
             return False
-        labels = learner.data.labels
-        codes = labels.codes[sample.rows]
-        counts = labels.count(codes)
-        smaller = sample.take(draw_rows(codes, counts - counts // 4, self.rng)[0])
-        (fitted,) = learner.fit("check", [smaller], [0], Runner(reports=False))
-        model = make_model([fitted.predictor])
-        held_out = self._score(model, self._draw_unseen(smaller.rows))
+        model, is_training = self._fit_on_three_quarters()
+        held_out = self._score(model, self._draw_unseen(sample.rows[is_training]))
         slope = evidence.calibration_slope(held_out, rare, self.majority)
         return slope is not None and slope.estimate - slope.error / 2 > evidence.FAR_OFF
 
@@ -244,7 +315,8 @@ def fails_on_unseen_rows(error: Exception) -> str:
     return (
         "The self-check could not run, because the fitted model fails on rows that "
         f"were not in its sample: {error}\nIt will fail on such rows in predict too. "
-        "Make the estimator accept them (for an encoder, set handle_unknown)."
+        "Make the estimator accept them (for an encoder, set handle_unknown; for a "
+        "Polars Categorical column, use an Enum)."
     )
 
 

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+from .._data.labels import class_totals
 from .._data.rows import spread, take_rows
 from .._data.types import Arguments, Floats, Table
 from .._fitted.model import Model, make_model
 from .._fitted.predict import LOG_ODDS_ROWS, gives_log_odds
 from .._sample.sample import Subset
+from .._wrapped.arguments import per_row_keys
 from .calibration import calibrate_folds, draw_held_out
-from .cautions import warn_of_rebalancing, warn_of_training
+from .cautions import warn_of_no_splits, warn_of_rebalancing, warn_of_training
 from .folds import make_splits
 from .learner import FittedSample, Learner, average_draws
 from .options import Options
@@ -34,9 +36,10 @@ def fit_on_samples(
     data, calibration = learner.data, options.calibration
 
     # 1. Split before sampling, so that no row calibrates a model that has seen it.
-    splits = []
+    splits, split_params = [], routed.get("splitter", {})
+    per_row_keys(split_params, data.n_rows)  # checks the length of groups
     if calibration is not None:
-        splits = make_splits(options.cv, data, routed.get("splitter", {}), runner)
+        splits = make_splits(options.cv, data, split_params, runner)
     held_out = [
         draw_held_out(data, split.test, options.ensemble, runner.rng)
         for split in splits
@@ -91,11 +94,20 @@ def check_fit(
     fitted, on_training_rows = result.first, None
     if self_check:
         on_training_rows = score_training_rows(fitted, learner, runner.rng)
-    if warn_of_rebalancing(fitted, learner) or on_training_rows is None:
+    sample, labels = fitted.sample, learner.data.labels
+    codes = labels.codes[sample.rows]
+    totals = class_totals(codes, learner.terms(sample).weights, len(labels.classes))
+    # One warning is enough: a known cause comes before a measured effect.
+    if (
+        warn_of_rebalancing(fitted.estimator, labels.count(codes), totals)
+        or on_training_rows is None
+        or warn_of_training(sample, learner)
+        or warn_of_no_splits(on_training_rows, sample, learner)
+    ):
         return
-    if not warn_of_training(fitted.sample, learner):
-        check = SelfCheck(result.model, fitted.sample, learner, inner_rates, runner.rng)
-        check.run(on_training_rows)
+    SelfCheck(result.model, sample, learner, inner_rates, runner.rng).run(
+        on_training_rows
+    )
 
 
 def _train(

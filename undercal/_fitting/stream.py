@@ -1,11 +1,13 @@
 """Sample and train batch by batch."""
 
 from collections.abc import Mapping
-from typing import TypedDict
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core import evidence
+from .._core.evidence import Bias
 from .._core.sizes import kept_shares
 from .._data.data import Data, read_row_rates, read_rows
 from .._data.labels import among, check_classes, class_totals, read_labels
@@ -15,31 +17,34 @@ from .._data.types import Arguments, Classes, Estimator, Floats, Shares, Table
 from .._fitted.model import (
     Model,
     Predictor,
+    Stream,
+    all_members,
     first_member,
     first_predictor,
     make_member,
     make_model,
 )
-from .._sample.draws import draw_rows, new_seed
+from .._fitted.predict import predict_proba
+from .._sample.draws import new_seed
+from .._sample.evaluation import EvaluationSet, class_limits
 from .._sample.sample import Sample
+from .._warnings import warn
 from .._wrapped.arguments import takes_weights
 from .._wrapped.base import inspect_base
+from .._wrapped.scores import BadScores
 from .._wrapped.traits import seeded_copy
+from .cautions import warn_of_rebalancing
 from .learner import Learner
 from .options import Options
 from .runner import Runner
+from .self_check import DISCARDED_ROWS, TRAINING_ROWS, TURN_OFF, times_off
 
 # `fit` rounds to whole rows, so its rate can differ from `beta` by this share. A stream
 # that continues it keeps that rate, and so needs no weights.
 _ROUNDING = 0.05
-
-
-class Stream(TypedDict):
-    """What `partial_fit` carries from call to call. It is saved with the model."""
-
-    totals: Floats  # each class's weight in the population so far
-    usual: int  # the majority class, which a bare beta downsamples
-    n_batches: int
+# The check forgets its tally once that holds this many rows of every class. So many
+# show a bias of 1.5; more would let old batches hide a new fault.
+_ROWS_TALLIED = 300
 
 
 def start_stream(data: Data) -> Stream:
@@ -48,7 +53,9 @@ def start_stream(data: Data) -> Stream:
     totals = labels.counts.astype(np.float64)
     if weights is not None:
         totals = class_totals(labels.codes, weights, len(totals))
-    return Stream(totals=totals, usual=int(labels.counts.argmax()), n_batches=1)
+    return Stream(
+        totals=totals, usual=int(labels.counts.argmax()), n_batches=1, tally=None
+    )
 
 
 def infer_stream(model: Model, prior: Floats) -> Stream:
@@ -56,7 +63,9 @@ def infer_stream(model: Model, prior: Floats) -> Stream:
     member = first_member(model)
     n_kept = 0 if member["rows"] is None else len(member["rows"])
     n_rows = n_kept / (prior @ member["rates"])
-    return Stream(totals=prior * n_rows, usual=int(prior.argmax()), n_batches=1)
+    return Stream(
+        totals=prior * n_rows, usual=int(prior.argmax()), n_batches=1, tally=None
+    )
 
 
 def read_batch(
@@ -101,6 +110,7 @@ def learn_batch(
     options: Options,
     data: Data,
     params: Arguments,
+    self_check: bool,
     runner: Runner,
 ) -> tuple[Model, Stream]:
     """Update the members in place, or make them from `estimator` if there are none."""
@@ -112,6 +122,7 @@ def learn_batch(
             totals=last["totals"] + stream["totals"],
             usual=last["usual"],
             n_batches=last["n_batches"] + 1,
+            tally=last["tally"],
         )
     named = (
         beta if isinstance(beta, Mapping) else {classes.tolist()[stream["usual"]]: beta}
@@ -143,13 +154,60 @@ def learn_batch(
         )
     learner = Learner(inspect_base(estimator, params, data, "partial_fit"), data)
     rng = np.random.default_rng([new_seed(runner.rng), stream["n_batches"]])
-    for base in bases:
-        sample = _draw(learner, rates, correction, rng)
+    samples = [_draw(learner, rates, correction, rng) for _ in bases]
+    limits = class_limits(stream["totals"], DISCARDED_ROWS, TRAINING_ROWS)
+    checked = EvaluationSet.draw(data, learner.whole, limits, rng)
+    bias = None
+    if self_check and before and _is_trained(model):
+        stream["tally"], bias = _update_tally(stream["tally"], model, checked)
+
+    for base, sample in zip(bases, samples, strict=True):
         if len(sample.rows):
             runner.train("member", [learner.job(base, sample, runner)], 1)
     members = [make_member(base, classes, rates, None, data.n_rows) for base in bases]
     predictor = Predictor(members=members, correction=correction, guide=None)
-    return make_model([predictor]), stream
+    model = make_model([predictor])
+
+    # The classes' weights in training, over all batches so far.
+    mix = stream["totals"] * correction
+    rebalances = not before and warn_of_rebalancing(bases[0], mix, mix)
+    if self_check and not rebalances and _is_trained(model):
+        # The last update may have done the harm, and no later batch may come to show
+        # it.
+        bias = bias or _update_tally(None, model, checked)[1]
+        if bias:
+            _warn_of_bias(bias, classes)
+    return model, stream
+
+
+def _is_trained(model: Model) -> bool:
+    """Tell whether every member has had a row; tiny batches may give it none."""
+    return all(hasattr(each["estimator"], "classes_") for each in all_members(model))
+
+
+def _update_tally(
+    tally: Floats | None, model: Model, rows: EvaluationSet
+) -> tuple[Floats | None, Bias | None]:
+    """Add a batch to the tally of recent ones; return the tally and any bias in it."""
+    try:
+        with np.errstate(all="ignore"):
+            scored = rows.score(partial(predict_proba, model))
+    except BadScores:  # some estimators give NaN until they have seen enough rows
+        return tally, None
+    tally = evidence.tally(scored) + (0 if tally is None else tally)
+    bias = evidence.bias_in_total(tally)
+    n_rows = tally[-1]
+    return None if bias or n_rows.min() >= _ROWS_TALLIED else tally, bias
+
+
+def _warn_of_bias(bias: Bias, classes: Classes) -> None:
+    warn(
+        "In the latest batches, probabilities of class "
+        f"{classes.tolist()[bias.column]!r} are {times_off(bias.factor)}. The "
+        "estimator has not converged yet, its steps are too large, it rebalances the "
+        "classes, or the rows have changed. For SGDClassifier, scale the columns and "
+        f"set learning_rate='constant' with a small eta0, or average=True. {TURN_OFF}"
+    )
 
 
 def _check_streaming(options: Options) -> Shares:
@@ -174,6 +232,8 @@ def _draw(
     labels = learner.data.labels
     # Rounding at random keeps the rate exact, however small the batch is.
     sizes = np.floor(labels.counts * rates + rng.random()).astype(np.intp)
-    (rows,) = draw_rows(labels.codes, np.minimum(sizes, labels.counts), rng)
-    factors = (correction / rates)[labels.codes[rows]]
-    return Sample(rows, correction, weight_factors=factors)
+    (drawn,) = learner.uniform.draw(
+        learner.whole, np.minimum(sizes, labels.counts), 1, rng
+    )
+    factors = drawn.weights(None) * (correction / rates)[labels.codes[drawn.rows]]
+    return Sample(drawn.rows, correction, weight_factors=factors)

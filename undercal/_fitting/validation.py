@@ -32,13 +32,18 @@ def weigh_validation(
     data: Data,
     sample: Sample,
     corrects_in_fit: bool,
+    pending_rates: Floats | float,
     report: Callable[[Finding], None],
 ) -> Validation:
-    """Return the validation sets with the weights that suit a fit on this sample."""
+    """Return the validation sets with the weights that suit a fit on this sample.
+
+    `pending_rates` are class keep rates that are undone only after training.
+    """
     sets, name = [], validation.convention.features
     for rows in validation.sets:
         # First back to the population's mix, and from there to the mix of training.
-        factors = 1 / _downsampled_at(rows, name, data, sample, report)[rows.codes]
+        given_at = _downsampled_at(rows, name, data, sample, report)
+        factors = (pending_rates / given_at)[rows.codes]
         if not corrects_in_fit:
             factors *= own_rates(_keep_rates(validation, rows, sample), rows.codes)
         if np.allclose(factors, 1, rtol=1e-12, atol=0):

@@ -99,7 +99,7 @@ class EvaluationSet:
         return Scored(np.concatenate([empty, *proba]), self.codes, self.weights)
 
 
-def class_limits(counts: Ints, majority: int, others: int) -> Ints:
+def class_limits(counts: Ints | Floats, majority: int, others: int) -> Ints:
     """Return one limit for the largest class, and another for each of the rest."""
     return np.where(np.arange(len(counts)) == counts.argmax(), majority, others)
 

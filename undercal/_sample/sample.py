@@ -72,6 +72,18 @@ class Sample:
         """Return weights that make the rows represent those they were drawn from."""
         return self.weights(given) / own_rates(self.rates, codes[self.rows])
 
+    def including(self, rows: Ints, codes: Ints) -> "Sample":
+        """Add rows that every sample must have. Each represents only itself."""
+        drawn = self.take(~np.isin(self.rows, rows))
+        order = np.argsort(np.r_[drawn.rows, rows], kind="stable")
+        rates = np.r_[drawn.rates, np.tile(self.shares, (len(rows), 1))]
+        return replace(
+            self,
+            rows=np.r_[drawn.rows, rows][order],
+            guided_rates=None if self.guided_rates is None else rates[order],
+            weight_factors=np.r_[drawn.weights(None), self.shares[codes[rows]]][order],
+        )
+
     def take(self, kept: Ints | Mask) -> "Sample":
         """Return some of the sample's rows, with their keep rates unchanged."""
         rates, factors = self.guided_rates, self.weight_factors

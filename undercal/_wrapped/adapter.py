@@ -54,6 +54,18 @@ class Balance:
     in_rows: bool
 
 
+class Method(NamedTuple):
+    """A way to sample and correct, in the words of the estimators' options."""
+
+    sampler: str
+    correct_in: str
+
+
+GUIDED = Method("guided", "fit")
+WEIGHTED = Method("uniform", "fit")
+FORMULA = Method("uniform", "predict")  # it asks nothing of the estimator
+
+
 class Adapter:
     """A classifier, with what is known of its library."""
 
@@ -82,6 +94,23 @@ class Adapter:
         """Tell whether it can be trained with offsets, and then rescaled."""
         return self.offset_argument is not None and self.is_logistic()
 
+    def is_shifted_after_training(self) -> bool:
+        """Tell whether it takes no offsets, and is better shifted than weighted.
+
+        Adding a constant to its scores afterwards then replaces a constant offset.
+        """
+        return False
+
+    def has_score_per_class(self) -> bool:
+        """Tell whether even two classes have a score each, not one log-odds."""
+        return False
+
+    def to_scores(self, logs: Floats) -> Floats:
+        """Turn logs of shape (..., k) into the scores that the library takes."""
+        if logs.shape[-1] > 2 or self.has_score_per_class():
+            return logs
+        return logs[..., 1] - logs[..., 0]
+
     def raw_scores(self, X: Table) -> Floats | None:
         """Return what may be its log-odds, or None if it shows none."""
         method = getattr(self.estimator, "decision_function", None)
@@ -90,7 +119,7 @@ class Adapter:
     def rescale(self, slope: float, shift: Floats) -> None:
         """Turn the fitted scores z into ``slope * z + shift``, in place.
 
-        `shift` has one value for two classes, otherwise one per class.
+        `shift` has one value for each score; see `to_scores`.
         """
         raise NotImplementedError
 
@@ -99,6 +128,14 @@ class Adapter:
         self.rescale(1.0, shift)
 
     # Continued training, for those with a resume_argument
+
+    def can_prepend(self, earlier: object, arguments: Arguments) -> bool:
+        """Tell whether `prepend` will work. If not, the library continues by itself."""
+        return True
+
+    def shift_earlier(self, earlier: object, shift: Floats) -> object:
+        """Return a copy of an earlier model with `shift` added to its scores."""
+        raise NotImplementedError
 
     def earlier_scores(self, earlier: object, X: Table) -> Floats:
         """Return the log-odds of a model in any form that `resume_argument` takes."""
@@ -109,6 +146,25 @@ class Adapter:
         raise NotImplementedError
 
     # Training
+
+    def best_method(self) -> Method:
+        """Return the method that keeps most of its skill in the least time."""
+        return FORMULA
+
+    def overhead_rows(self) -> int:
+        """Return the time of a fit on very few rows, as a number of further rows.
+
+        It is a rough figure. Measured times would make a seeded fit unrepeatable.
+        """
+        return 1000
+
+    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+        """Return the settings and fit arguments that hide a trial fit from the user.
+
+        A trial prints nothing, and calls no callback other than for early stopping.
+        An argument that is returned as None is left out.
+        """
+        return {}, dict.fromkeys(arguments.keys() & {"callbacks", "monitor"})
 
     def small_pilot(self) -> Estimator | None:
         """Return a similar classifier that is quick to fit and to score, if any."""
@@ -129,8 +185,20 @@ class Adapter:
             return {}
         return dict(zip(names, (round(rounds / factor), rate * factor), strict=True))
 
-    def prepare(self, n_rows: int, has_validation: bool) -> None:
-        """Fix settings that would depend on the sample's size, not the table's."""
+    def row_limits(self) -> dict[str, int]:
+        """Return the settings that count rows, such as the least rows in a leaf."""
+        return {}
+
+    def is_tree_model(self) -> bool:
+        """Tell whether it learns where missing values go only from rows with them."""
+        return False
+
+    def automatic_settings(self, n_rows: int, is_needed: bool) -> Arguments:
+        """Return settings that a fit on `n_rows` would choose, and a sample would not.
+
+        `is_needed` says that they must be set even if they would change little.
+        """
+        return {}
 
     def prepare_for_weights(self, rare_share: float) -> None:
         """Fix settings that fail once the weights leave a class this small a share."""
@@ -156,6 +224,19 @@ class Adapter:
             weights = dict(enumerate(listed))
         return [(X, y, weights.get(index)) for index, (X, y) in enumerate(pairs)]
 
+    def can_sample_validation(self, arguments: Arguments) -> bool:
+        """Tell whether a weighted sample of a validation set can stand in for it.
+
+        A metric of the user's own may ignore the weights.
+        """
+        metrics = (
+            metric
+            for source in (self.params, arguments)
+            for name in ("eval_metric", "scoring")
+            for metric in np.ravel(np.array(source.get(name), dtype=object))
+        )
+        return all(metric is None or isinstance(metric, str) for metric in metrics)
+
     def validation_arguments(
         self,
         convention: Convention,
@@ -171,8 +252,10 @@ class Adapter:
                 changed[convention.features] = [(each.X, each.y) for each in sets]
             elif isinstance(arguments[convention.features], tuple):
                 changed[convention.features] = tuple(each.X for each in sets)
+                changed[convention.labels] = tuple(each.y for each in sets)
             else:
                 changed[convention.features] = sets[0].X
+                changed[convention.labels] = sets[0].y
         if any(each.weights is not None for each in sets):
             weights = [
                 np.ones(len(each.codes)) if each.weights is None else each.weights
@@ -204,10 +287,34 @@ class Adapter:
                 return active_constraints(value)
         return None
 
-    # ONNX
+    # Export
+
+    def prepare_for_export(self) -> None:
+        """Make the library's own file of the fitted model predict as the model does."""
+
+    def made_up_rows(self, n_rows: int, rng: np.random.Generator) -> Table | None:
+        """Return rows that the fitted model can score, or None if none can be made.
+
+        An edit of the model is verified on them, since no row of the user's is kept.
+        """
+        return random_rows(n_rows, self.estimator.n_features_in_, rng)
 
     def prepare_for_onnx(self) -> None:
-        """Make a private copy of the fitted classifier one that skl2onnx converts."""
+        """Make a private copy one that skl2onnx converts, or say why it cannot be."""
+
+
+def random_rows(n_rows: int, n_columns: int, rng: np.random.Generator) -> Floats:
+    """Return rows of many magnitudes, which reach many of a model's leaves."""
+    magnitudes = 10 ** rng.uniform(-6, 4, (n_rows, 1))
+    return rng.standard_normal((n_rows, n_columns)) * magnitudes
+
+
+def not_convertible(estimator: object, cause: str, remedy: str) -> ValueError:
+    """Return the error for a setting that the ONNX converter gets wrong."""
+    return ValueError(
+        f"The ONNX converter for {type(estimator).__name__} cannot reproduce {cause}. "
+        f"{remedy}, or use to_plain and the library's own model file."
+    )
 
 
 def active_constraints(value: Any) -> object:

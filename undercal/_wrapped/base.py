@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sklearn.pipeline import Pipeline
 
-from .._data.compat import copy_settings
+from .._data.compat import copy_settings, remove_callbacks
 from .._data.data import Data
 from .._data.numbers import check_weights
 from .._data.rows import as_indexable, take_rows
@@ -13,9 +13,14 @@ from .._data.types import Arguments, Estimator, Floats, Ints
 from .adapter import Adapter
 from .adapters import adapter_for
 from .arguments import get_argument, key_for, per_row_keys
+from .continuation import unwrap_earlier_model
 from .traits import fit_arguments, fresh_copy
-from .validation import Validation, find_validation
-from .walk import argument_path, final_step
+from .validation import Validation, final_arguments, find_validation
+from .walk import all_parts, argument_path, final_step
+
+# Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
+# single events, and so fit noise.
+_SMALLEST_LEAF = 5
 
 
 @dataclass(frozen=True)
@@ -34,20 +39,31 @@ class Base:
         return adapter_for(final_step(self.estimator))
 
     @property
-    def is_bare_or_pipeline(self) -> bool:
-        """Whether no wrapper, such as a search, uses the final step during `fit`."""
+    def is_adjustable(self) -> bool:
+        """Whether the final step is bare or in Pipelines, and so can be edited."""
         wrappers = argument_path(self.estimator)[:-1]
         return all(type(link.part) is Pipeline for link in wrappers)
 
     @property
     def takes_offsets(self) -> bool:
         """Whether it can train with offsets. A search would score without them."""
-        adapter = self.adapter
+        adapter, earlier = self.adapter, self.earlier_model
         return (
-            adapter.takes_offsets()
-            and self.is_bare_or_pipeline
+            self.is_adjustable
+            and adapter.takes_offsets()
             and adapter.offset_argument in fit_arguments(adapter.estimator)
+            and (
+                earlier is None
+                or adapter.can_prepend(
+                    earlier, final_arguments(self.estimator, self.params)
+                )
+            )
         )
+
+    @property
+    def is_shifted_after_training(self) -> bool:
+        """Whether a constant keep rate is best undone by moving its intercept."""
+        return self.adapter.is_shifted_after_training() and self.is_adjustable
 
     @property
     def earlier_model(self) -> object:
@@ -74,7 +90,8 @@ class Base:
     def with_settings(self, settings: Arguments) -> "Base":
         """Return a copy whose final step has these parameters."""
         estimator = fresh_copy(self.estimator)
-        final_step(estimator).set_params(**settings)
+        if settings:
+            final_step(estimator).set_params(**settings)
         return replace(self, estimator=estimator)
 
     def without(self, names: Iterable[str | None]) -> "Base":
@@ -88,6 +105,33 @@ class Base:
         """Return a copy that is trained without validation sets."""
         names = self.validation.convention.arguments if self.validation else []
         return replace(self.without(names), validation=None)
+
+    def scaled_to(self, share: float) -> "Base":
+        """Return a copy whose limits on rows suit a sample with this share of them.
+
+        A leaf of 100 rows of the table has far fewer in a sample, so the same limit
+        would forbid splits that a fit on all rows makes.
+        """
+        estimator = fresh_copy(self.estimator)
+        for part in (estimator, *all_parts(estimator)):
+            for name, limit in adapter_for(part).row_limits().items():
+                scaled = max(round(limit * share), _SMALLEST_LEAF)
+                if scaled < limit:
+                    part.set_params(**{name: scaled})
+        return replace(self, estimator=estimator)
+
+    def as_trial(self) -> "Base":
+        """Return a copy whose fits the user's callbacks and logs do not notice."""
+        given = final_arguments(self.estimator, self.params)
+        settings, arguments = self.adapter.for_trials(given)
+        trial = self.with_settings(settings).without(arguments)
+        for part in (trial.estimator, *all_parts(trial.estimator)):
+            remove_callbacks(part)
+        for name, value in arguments.items():
+            key = key_for(self.estimator, name)
+            if key and value is not None:
+                trial.params[key] = value
+        return trial
 
     def as_proxy(self) -> "Base | None":
         """Return a proxy model: a quicker base that errs much as this one does."""
@@ -112,13 +156,15 @@ def inspect_base(
     """Copy the estimator, and sort its arguments into per-row ones and others."""
     estimator, validation = fresh_copy(estimator), None
     if params and method == "fit":
+        params = unwrap_earlier_model(estimator, params)
         validation = find_validation(estimator, params, data.labels.classes)
     names = validation.convention.arguments if validation else []
     uncut = {key_for(estimator, name) for name in names}
     params = {k: v if k in uncut else as_indexable(v) for k, v in params.items()}
     per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
-    adapter_for(final_step(estimator)).prepare(data.n_rows, validation is not None)
-    return Base(estimator, params, per_row, validation, method)
+    base = Base(estimator, params, per_row, validation, method)
+    settings = base.adapter.automatic_settings(data.n_rows, validation is not None)
+    return base.with_settings(settings) if settings else base
 
 
 def given_weights(

@@ -1,14 +1,19 @@
 """Continue boosting from an earlier model, which may have seen other class shares."""
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from .._core.logistic import fit_intercepts
 from .._data.rows import count_rows, spread, take_rows
-from .._data.types import Estimator, Floats, Ints, Table
+from .._data.types import Arguments, Estimator, Floats, Ints, Table
 from .._warnings import Finding
 from .adapter import Adapter
+from .adapters import adapter_for
+from .arguments import key_for
 from .scores import as_logs
-from .transformers import apply_transformers
+from .transformers import apply_transformers, fit_transformers
+from .walk import final_step, is_undercal, output_link
 
 # The new trees soon make up a gap in log-odds below this (a factor of 1.5), so such a
 # model is continued as it is. A larger gap would use up many of their rounds.
@@ -16,9 +21,92 @@ _TOLERATED_GAP = 0.4
 # The gap must also be this many standard errors, or a day with few events would move
 # a model that is right.
 _STANDARD_ERRORS = 4
+_SUSPECT_ERRORS = 2.7  # chance gives a gap of this many in under 1% of fits
 # Rows on which joined trees are compared with their two halves. A mismatch of columns
 # or categories shows in most rows.
 _ROWS_COMPARED = 500
+# If refitting the transformers on other rows leaves the earlier model's scores less
+# correlated than this, its trees read other features. A refitted scaler gives 0.99.
+_SAME_FEATURES = 0.9
+
+
+def unwrap_earlier_model(estimator: Estimator, params: Arguments) -> Arguments:
+    """Replace an earlier undercal model or Pipeline with the booster inside it.
+
+    That booster's trees expect the features that its own transformers made. So these
+    are frozen, and take the place of the transformers in `estimator`.
+    """
+    name = adapter_for(final_step(estimator)).resume_argument
+    key = name and key_for(estimator, name)
+    if not key or params.get(key) is None:
+        return params
+    earlier, fitted = params[key], list[Estimator]()
+    while True:
+        if is_undercal(earlier):
+            earlier = _only_booster(earlier, key)
+        elif link := output_link(earlier):
+            earlier = link.part
+            fitted += [step for _, step in link.transformers]
+        else:
+            break
+    if fitted:
+        _freeze_transformers(estimator, fitted, key)
+    return params | {key: earlier}
+
+
+def _only_booster(model: Estimator, key: str) -> Estimator:
+    first, *others = model._model["folds"]
+    if others or len(first["members"]) > 1 or first["guide"]:
+        raise ValueError(
+            f"{key} is a model with several members or a pilot, so it has no one "
+            "booster to continue. Fit it with correct_in='fit' and n_estimators=1, and "
+            "if it is calibrated, with ensemble=False."
+        )
+    return model.estimator_
+
+
+def _freeze_transformers(
+    pipeline: Estimator, fitted: list[Estimator], key: str
+) -> None:
+    link = output_link(pipeline) if isinstance(pipeline, Pipeline) else None
+    if link is None or len(link.transformers) != len(fitted):
+        raise ValueError(
+            f"{key} has {len(fitted)} transformers in front of its booster. To "
+            "continue it, the estimator must be one Pipeline with the same steps."
+        )
+    for (name, _), step in zip(link.transformers, fitted, strict=True):
+        is_frozen = isinstance(step, FrozenEstimator)
+        pipeline.set_params(**{name: step if is_frozen else FrozenEstimator(step)})
+
+
+def check_transformers(
+    estimator: Estimator, earlier: object, X: Table, y: Table, fitted: list[Estimator]
+) -> list[Finding]:
+    """Find out whether the earlier trees depend on the rows the transformers saw.
+
+    If so, today's sample gives them other features than they were trained on.
+    """
+    if all(isinstance(step, FrozenEstimator) for step in fitted):
+        return []
+    adapter = adapter_for(final_step(estimator))
+    half = np.arange(0, count_rows(X) or 0, 2)
+    X, y = take_rows(X, half), take_rows(y, half)
+    try:
+        first, second = (
+            adapter.earlier_scores(earlier, apply_transformers(steps, X)).ravel()
+            for steps in (fitted, fit_transformers(estimator, X, y, {}))
+        )
+        if np.var(first - second) <= 2 * (1 - _SAME_FEATURES) * np.var(first):
+            return []
+    except Exception:  # other rows even give other columns, which is the same finding
+        pass
+    message = (
+        "The Pipeline's transformers are fitted anew on each sample, so the trees of "
+        f"{adapter.resume_argument} get other features than they were trained on, such "
+        "as other category codes. Pass the whole earlier model or Pipeline as "
+        f"{adapter.resume_argument}; its transformers are then reused."
+    )
+    return [Finding(message, is_unclear=True)]
 
 
 def measure_shift(
@@ -35,7 +123,7 @@ def measure_shift(
     seen = f"The earlier model's odds are off by a factor of {np.exp(gap):.2g} here"
     if gap > max(_TOLERATED_GAP, _STANDARD_ERRORS * error):
         return intercepts, [Finding(f"{seen}, so its intercept is moved to match.")]
-    if gap > _TOLERATED_GAP + 2 * error:
+    if gap > max(_TOLERATED_GAP, _SUSPECT_ERRORS * error):
         message = (
             f"{seen}, but {n_events} events are too few to be sure, so it is continued "
             "as it is. If it was trained at another beta, the probabilities will be "

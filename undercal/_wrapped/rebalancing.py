@@ -36,7 +36,7 @@ class Rebalancing(NamedTuple):
 
 
 def rebalancing_settings(
-    estimator: Estimator, counts: Ints, totals: Floats
+    estimator: Estimator, counts: Ints | Floats, totals: Floats
 ) -> list[Rebalancing]:
     """List the settings of a fitted base, given its classes' rows and total weights."""
     balance = Balance(totals / totals.sum(), _is_even(totals), _is_even(counts))

@@ -69,11 +69,6 @@ def as_logs(scores: object) -> Floats:
     return logs
 
 
-def as_scores(logs: Floats) -> Floats:
-    """Undo `as_logs`: boosters take one number for two classes."""
-    return logs[..., 1] - logs[..., 0] if logs.shape[-1] == 2 else logs
-
-
 def protect(estimator: Estimator, X: Table) -> Table:
     """Copy X, unless `estimator` is known to leave it alone.
 

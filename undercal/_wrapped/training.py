@@ -10,8 +10,8 @@ from .._warnings import Finding
 from .adapter import Adapter, ValidationSet
 from .adapters import adapter_for
 from .arguments import get_argument, key_for, set_argument
-from .continuation import join_trees, measure_shift
-from .scores import as_logs, as_scores
+from .continuation import check_transformers, join_trees, measure_shift
+from .scores import as_logs
 from .traits import fit_arguments
 from .transformers import apply_transformers, fit_transformers
 from .validation import Validation, final_arguments
@@ -31,7 +31,10 @@ class Job:
     weights: Floats | None = None  # they replace any weights in `params`
     rates: Floats | None = None  # (n, k) keep rates, to be undone by offsets
     validation: Validation | None = None  # with the weights that suit this fit
-    earlier: object = None  # a model to continue by offsets, not in the library's way
+    earlier: object = None  # a model whose boosting is continued
+    # Without this, `rates` are constant and are undone by a shift after training, and
+    # the library continues an earlier model in its own way.
+    takes_offsets: bool = False
     method: str = "fit"
 
     @property
@@ -78,6 +81,13 @@ def train(job: Job) -> Trained:
         sets = [replace(s, X=apply_transformers(transformers, s.X)) for s in sets]
 
     start, findings = _find_start(job, params, transformers)
+    if job.earlier is not None:
+        findings += check_transformers(
+            estimator, job.earlier, job.X, job.y, transformers
+        )
+    if start is not None and not job.takes_offsets:
+        _shift_earlier_model(job, params, start)
+        start = None
     if start is not None:
         _set_offsets(job, params, start)
         sets = [_with_offsets(each, start, adapter) for each in sets]
@@ -91,7 +101,9 @@ def train(job: Job) -> Trained:
     getattr(estimator, job.method)(job.X, job.y, **params)
 
     if start is not None and start.intercepts is not None:
-        adapter.add_to_scores(np.atleast_1d(as_scores(start.intercepts)))
+        adapter.add_to_scores(np.atleast_1d(adapter.to_scores(start.intercepts)))
+    if job.rates is not None and not job.takes_offsets:
+        adapter.add_to_scores(np.atleast_1d(adapter.to_scores(-np.log(job.rates[0]))))
     if start is not None and start.earlier is not None:
         join_trees(adapter, start.earlier, job.X, transformers)
     return Trained(estimator, findings)
@@ -101,7 +113,7 @@ def _find_start(
     job: Job, params: Arguments, transformers: list[Estimator]
 ) -> tuple[_Start | None, list[Finding]]:
     """Return where boosting starts, or None if the library's own start is right."""
-    if job.rates is None and job.earlier is None:
+    if job.earlier is None and (job.rates is None or not job.takes_offsets):
         return None, []
     adapter, shape = job.adapter, (len(job.codes), len(job.classes))
     users_offsets = get_argument(job.estimator, params, adapter.offset_argument or "")
@@ -126,11 +138,20 @@ def _find_start(
     return _Start(logs + shift, shift, job.earlier), findings
 
 
+def _shift_earlier_model(job: Job, params: Arguments, start: _Start) -> None:
+    """Hand the library a copy of the earlier model that starts from the right place."""
+    adapter = job.adapter
+    if start.intercepts is not None:
+        shift = np.atleast_1d(adapter.to_scores(start.intercepts))
+        key = key_for(job.estimator, adapter.resume_argument or "") or ""
+        params[key] = adapter.shift_earlier(start.earlier, shift)
+
+
 def _set_offsets(job: Job, params: Arguments, start: _Start) -> None:
     """Put the offsets into `params`, in place of any earlier model."""
     estimator, adapter = job.estimator, job.adapter
     logs = start.logs if job.rates is None else start.logs + np.log(job.rates)
-    scores = np.ascontiguousarray(as_scores(logs))
+    scores = np.ascontiguousarray(adapter.to_scores(logs))
     set_argument(estimator, params, adapter.offset_argument or "", scores)
     if start.earlier is not None:
         del params[key_for(estimator, adapter.resume_argument or "") or ""]
@@ -145,4 +166,4 @@ def _with_offsets(
     logs = np.tile(start.intercepts, (len(rows.codes), 1))
     if start.earlier is not None:
         logs += as_logs(adapter.earlier_scores(start.earlier, rows.X))
-    return replace(rows, offsets=as_scores(logs))
+    return replace(rows, offsets=adapter.to_scores(logs))

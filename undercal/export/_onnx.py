@@ -5,14 +5,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._data.rows import as_indexable, count_rows, library_of, spread, take_rows
-from .._data.types import Estimator, Table
+from .._data.types import Estimator, Floats, Table
 from .._warnings import warn
+from .._wrapped.walk import output_link, sets_threshold
 from ._plain import check_exportable
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_ROWS_CHECKED = 500
+# The model scores this many rows, to find the riskiest. The export is then run on some
+# of those and some typical ones. More rows would show rarer faults, and take longer.
+_ROWS_SCANNED, _ROWS_CHECKED = 100_000, 2000
+# A probability differs if it is off by this share of itself. A few rows may: in
+# float32, a value on a tree's threshold can go either way.
+_RELATIVE_ERROR, _ROWS_ALLOWED = 0.01, 0.02
 
 
 def to_onnx(model: Estimator, X: Table) -> "ModelProto":
@@ -27,14 +33,20 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
         Or a Pipeline that ends in one.
     X : ndarray or pandas DataFrame
         Sample input, as in skl2onnx: an array gives one input named ``X``, and a frame
-        one input for each column. The result is run on up to 500 of its rows, with a
-        :class:`~undercal.CalibrationWarning` if it differs from the model.
+        one input for each column. The result is run on its riskiest rows and on typical
+        ones, with a :class:`~undercal.CalibrationWarning` if it differs from the model.
+        So pass many rows, not one.
 
     Returns
     -------
     exported : onnx.ModelProto
         Its outputs are ``label``, which follows `threshold`, and ``probabilities``, in
         the order of `classes_`. The base computes in float32.
+
+    Raises
+    ------
+    ValueError
+        If a setting or a column cannot be converted. The message names it.
 
     Examples
     --------
@@ -57,21 +69,70 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
             "to_onnx needs skl2onnx, onnxmltools and onnxruntime. Install undercal's "
             "'onnx' extra: pip install \".[onnx]\" in a clone."
         ) from error
-    from ._skl2onnx import OPSETS, convertible
+    from ._skl2onnx import OPSETS, conversion_failed, convertible
 
     check_exportable(model, "to_onnx")
+    _refuse_threshold_wrappers(model)
     X = as_indexable(X)
-    rows = take_rows(X, spread(count_rows(X) or 0, _ROWS_CHECKED))
-    if library_of(rows) in ("polars", "pyarrow"):
-        sample = rows.to_pandas()
-    else:
-        sample = rows if library_of(rows) else np.asarray(rows)
-    exported = skl2onnx.to_onnx(convertible(model), sample[:1], target_opset=OPSETS)
-    _compare(exported, sample, model.predict_proba(rows))
+    scanned = take_rows(X, spread(count_rows(X) or 0, _ROWS_SCANNED))
+    expected = model.predict_proba(scanned)
+    rare = int(expected.mean(axis=0).argmin())
+    typical = spread(len(expected), _ROWS_CHECKED)
+    riskiest = np.argsort(-expected[:, rare])[
+        : min(_ROWS_CHECKED, len(typical) // 10 + 1)
+    ]
+    sample = _as_input(take_rows(scanned, np.r_[typical, riskiest]))
+
+    try:
+        exported = skl2onnx.to_onnx(convertible(model), sample[:1], target_opset=OPSETS)
+        found = _run(exported, sample)
+    except ValueError:
+        raise
+    except Exception as error:  # converters and the runtime raise errors of any kind
+        _refuse_categories(sample)
+        raise conversion_failed(model, error) from error
+    fault = _difference(found[: len(typical)], expected[typical], "typical")
+    fault = fault or _difference(found[len(typical) :], expected[riskiest], "riskiest")
+    if fault:
+        _refuse_categories(sample)
+        warn(
+            f"The ONNX model differs from predict_proba {fault}. The base's converter "
+            "is inexact for these settings or columns. Train on numeric float32 "
+            "columns, or use to_plain."
+        )
     return exported
 
 
-def _compare(exported: "ModelProto", X: Table, expected: np.ndarray) -> None:
+def _refuse_threshold_wrappers(model: Estimator) -> None:
+    while link := output_link(model):
+        if sets_threshold(model):
+            raise ValueError(
+                f"to_onnx cannot convert the threshold of {type(model).__name__}. "
+                "Export its estimator_, after set_params(threshold={label: "
+                "probability}). A best_threshold_ that was tuned on decision_function "
+                "is in log-odds, so apply scipy.special.expit to it first."
+            )
+        model = link.part
+
+
+def _refuse_categories(X: Table) -> None:
+    """Name the category columns, if there are any, as the cause of a failure."""
+    names = list(X.select_dtypes("category")) if library_of(X) else []
+    if names:
+        raise ValueError(
+            f"The category columns {names} cannot be converted to ONNX. Replace them "
+            "with their cat.codes, or give them as text to an encoder in a Pipeline."
+        )
+
+
+def _as_input(rows: Table) -> Table:
+    """Return an array or a pandas frame, the two kinds that skl2onnx reads."""
+    if library_of(rows) in ("polars", "pyarrow"):
+        return rows.to_pandas()
+    return rows if library_of(rows) else np.asarray(rows)
+
+
+def _run(exported: "ModelProto", X: Table) -> Floats:
     from onnxruntime import InferenceSession
 
     session = InferenceSession(
@@ -81,13 +142,22 @@ def _compare(exported: "ModelProto", X: Table, expected: np.ndarray) -> None:
     parts = (
         [X.iloc[:, [i]].to_numpy() for i in range(X.shape[1])] if library_of(X) else [X]
     )
-    (found,) = session.run(["probabilities"], dict(zip(names, parts, strict=True)))
-    # A few can differ: in float32, a value on a tree's threshold may go either way.
-    differs = ~np.isclose(found, expected, rtol=0.01, atol=1e-5).all(axis=1)
-    if differs.mean() > 0.02:
-        warn(
-            f"The ONNX model differs from predict_proba on {differs.sum()} of "
-            f"{len(differs)} rows, by up to {np.abs(found - expected).max():.2g}. The "
-            "base's converter is inexact for these settings or columns. Train on "
-            "numeric float32 columns, or use to_plain."
-        )
+    return session.run(["probabilities"], dict(zip(names, parts, strict=True)))[0]
+
+
+def _difference(found: Floats, expected: Floats, kind: str) -> str | None:
+    """Describe how two tables of probabilities differ, if they do."""
+    means = expected.mean(axis=0)
+    # An error far below a class's mean probability is harmless, whatever its ratio.
+    allowed = _RELATIVE_ERROR * (expected + means / 100)
+    differs = ~(np.abs(found - expected) <= allowed).all(axis=1)
+    gaps = np.abs(found.mean(axis=0) - means) / np.maximum(means, 1e-300)
+    if (
+        differs.sum() <= max(_ROWS_ALLOWED * len(found), 1)
+        and gaps.max() < _RELATIVE_ERROR
+    ):
+        return None
+    return (
+        f"on {differs.sum()} of {len(found)} {kind} rows, and in their predicted total "
+        f"by {gaps.max():.1%}"
+    )

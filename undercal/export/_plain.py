@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.types import Estimator, Floats
 from .._fitted.model import Model, first_predictor
 from .._wrapped.adapters import adapter_for
-from .._wrapped.scores import as_scores
 from .._wrapped.walk import all_parts, is_undercal, output_link, output_model
+from ._verify import NotPlain, verify_edit, verify_line
 
 _WOULD_WORK = (
     "to_plain needs one member (n_estimators=1); uniform sampling or correct_in='fit'; "
@@ -19,16 +19,13 @@ _WOULD_WORK = (
 )
 
 
-class NotPlain(ValueError):
-    """No model of the base's class gives the same probabilities."""
-
-
 def to_plain(model: Estimator) -> Estimator:
     """Return a fitted copy of the base that gives the model's probabilities by itself.
 
     The correction and a sigmoid calibration are folded into the coefficients of a
-    linear model, or into the trees of LightGBM, XGBoost or CatBoost. A base of any
-    other kind can be returned only if it was corrected in training.
+    linear model or a network, or into the trees of a gradient booster. A base of any
+    other kind can be returned only if it was corrected in training. The copy is
+    compared with the model on made-up rows before it is returned.
 
     Parameters
     ----------
@@ -62,7 +59,12 @@ def to_plain(model: Estimator) -> Estimator:
     True
     """
     check_exportable(model, "to_plain")
-    return _folded(model, 1.0, np.zeros(len(model.classes_)))
+    return fold(model, np.zeros(len(model.classes_)))
+
+
+def fold(model: Estimator, shift: Floats) -> Estimator:
+    """Return a plain copy whose log-probabilities are the model's plus `shift`."""
+    return _folded(model, 1.0, shift)
 
 
 def check_exportable(model: Estimator, function: str) -> None:
@@ -79,6 +81,7 @@ def _folded(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
     """Return a copy whose logs are `slope` times the estimator's, plus `shift`."""
     if is_undercal(estimator):
         base, own_slope, own_shift = _as_line(estimator._model)
+        verify_line(estimator._model, own_slope, own_shift)
         return _folded(base, slope * own_slope, slope * own_shift + shift)
     link = output_link(estimator)
     if link and isinstance(estimator, Pipeline):
@@ -93,17 +96,21 @@ def _folded(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
     if any(is_undercal(part) for part in all_parts(estimator)):
         raise NotPlain(f"{name} holds an undercal estimator, so it cannot be plain.")
     plain = deepcopy(estimator)
-    if slope == 1 and not np.ptp(shift):
-        return plain
     adapter = adapter_for(plain)
+    if slope == 1 and not np.ptp(shift):
+        adapter.prepare_for_export()
+        if adapter.offset_argument:  # a booster, which that may have edited
+            verify_edit(estimator, plain, slope, shift)
+        return plain
     if not adapter.is_logistic():
         raise NotPlain(
             f"The correction cannot be folded into this {name} exactly. That works for "
-            "logistic models, and for LightGBM, XGBoost and CatBoost with their "
+            "logistic models, networks, and gradient boosters with their "
             "default objectives. For another base that takes weights, use "
             "correct_in='fit' without calibration; or use to_onnx."
         )
-    adapter.rescale(slope, np.atleast_1d(as_scores(shift)))
+    adapter.rescale(slope, np.atleast_1d(adapter.to_scores(shift)))
+    verify_edit(estimator, plain, slope, shift)
     return plain
 
 

@@ -17,6 +17,7 @@ from skl2onnx.common.data_types import (
     guess_tensor_type,
 )
 from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._core.decisions import named_cut
@@ -27,16 +28,18 @@ from .._wrapped.walk import (
     is_undercal,
     output_link,
     output_model,
-    sets_threshold,
     transformers_of,
 )
 from ._graph import Graph, decisions, probabilities
-from ._plain import NotPlain, to_plain
+from ._plain import fold
+from ._verify import NotPlain
 
 # skl2onnx has no types for these: a scope, an operator and a container of nodes.
 Handle = Any
 
 OPSETS = {"": 15, "ai.onnx.ml": 3}
+# A rarer class is lifted to this share. More would round the probabilities near 1.
+_LEAST_SHARE = 0.01
 
 
 def register(kind: type) -> None:
@@ -82,12 +85,18 @@ def convert(scope: Handle, operator: Handle, container: Handle) -> None:
     def score(member: Member) -> str:
         return _member_scores(g, member, operator.inputs, container)
 
-    try:  # folding the correction in first spares it the base's float32 rounding
-        plain = to_plain(model)
+    prior = getattr(model, "class_prior_", None)
+    # The runtime's float32 probabilities are exact only to 1e-7, so very rare classes
+    # are lifted before it computes them, and lowered again in float64.
+    rarity = model.class_beta_.min() / model.class_beta_ if prior is None else prior
+    lift = np.maximum(_LEAST_SHARE / rarity, 1)
+    try:  # folding the correction in spares it most of the base's float32 rounding
+        plain = fold(model, np.log(lift))
     except NotPlain:
         proba = probabilities(g, model._model, score)
     else:
-        proba = score(first_member(model._model) | {"estimator": plain})
+        lifted = score(first_member(model._model) | {"estimator": plain})
+        proba = g.normalise(g("Div", lifted, lift), len(classes))
 
     prior = getattr(model, "class_prior_", None)
     cut = named_cut(model.threshold, classes, prior)
@@ -157,26 +166,37 @@ def _convert_alone(estimator: Estimator, types: list[tuple[str, Handle]]) -> Mod
     final = output_model(estimator)
     try:
         return convert_sklearn(estimator, initial_types=types, target_opset=OPSETS)
-    except RuntimeError as error:
-        raise ValueError(
-            f"skl2onnx cannot convert {type(final).__name__}, or a step in front of "
-            f"it: {str(error)[:300]}\nUse to_plain and the library's own export, or "
-            "register a converter with skl2onnx.update_registered_converter."
-        ) from error
+    except Exception as error:  # converters fail with errors of any kind
+        raise conversion_failed(final, error) from error
+
+
+def conversion_failed(estimator: Estimator, error: Exception) -> ValueError:
+    """Return the error that explains a converter's failure."""
+    return ValueError(
+        f"skl2onnx cannot convert {type(estimator).__name__}, or a step in front of "
+        f"it, with these settings: {estimator!r:.300}\nIt failed with {error!r:.300}\n"
+        "Use to_plain and the library's own export, or register a converter with "
+        "skl2onnx.update_registered_converter."
+    )
 
 
 def convertible(estimator: Estimator) -> Estimator:
     """Strip what only matters in training, and make the boosters known to skl2onnx."""
     link = output_link(estimator)
     if link and isinstance(estimator, Pipeline):
-        return Pipeline([*link.transformers, (link.name, convertible(link.part))])
-    if link and link.is_transparent and not sets_threshold(estimator):
+        steps = [(name, _unfrozen(step)) for name, step in link.transformers]
+        return Pipeline([*steps, (link.name, convertible(link.part))])
+    if link and link.is_transparent:
         return convertible(link.part)
     if is_undercal(estimator):
         return estimator
     estimator = deepcopy(estimator)
     adapter_for(estimator).prepare_for_onnx()
     return estimator
+
+
+def _unfrozen(step: Estimator) -> Estimator:
+    return step.estimator if isinstance(step, FrozenEstimator) else step
 
 
 def _takes_columns(estimator: Estimator) -> bool:

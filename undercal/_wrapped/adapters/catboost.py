@@ -7,11 +7,26 @@ from typing import Any
 import numpy as np
 
 from ..._data.types import Arguments, Classes, Estimator, Floats, Table
-from ..adapter import PILOT_RATE, PILOT_TREES, Adapter, Convention, ValidationSet
+from ..adapter import (
+    GUIDED,
+    PILOT_RATE,
+    PILOT_TREES,
+    Adapter,
+    Convention,
+    Method,
+    ValidationSet,
+    random_rows,
+)
 
 _COLUMN_KINDS = ("cat_features", "text_features", "embedding_features")
+_ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
+# By default CatBoost takes 1000 steps, at a rate of 0.01 to 0.1 that it chooses itself.
+_PROXY_OF_DEFAULTS = {"iterations": 150, "learning_rate": 0.15}
+_QUIET = {"verbose": False, "silent": True, "logging_level": "Silent"}
+_NO_FILES = {"allow_writing_files": False, "save_snapshot": False}
+_REPORTING = {*_QUIET, "callbacks", "verbose_eval", "plot", "save_snapshot"}
 _NOT_FOR_PILOTS = {
-    *("iterations", "n_estimators", "num_boost_round", "num_trees", "eta"),
+    *(*_ROUNDS, "eta"),
     *("early_stopping_rounds", "od_type", "od_wait", "od_pval", "use_best_model"),
     *("eval_fraction", "best_model_min_trees", "save_snapshot"),
 }
@@ -22,25 +37,57 @@ class CatBoost(Adapter):
     conventions = (Convention("eval_set", None, "eval_set", "eval_set"),)
     offset_argument = "baseline"
     resume_argument = "init_model"
-    stopping_arguments = ("early_stopping_rounds", "use_best_model", "callbacks")
+    stopping_arguments = ("early_stopping_rounds", "use_best_model", *_REPORTING)
 
     def is_logistic(self) -> bool:
-        loss = self.params.get("loss_function", self.params.get("objective"))
-        return loss in (None, "Logloss", "CrossEntropy", "MultiClass")
+        return self._loss() in (None, "Logloss", "CrossEntropy", "MultiClass")
 
     def takes_offsets(self) -> bool:
-        return self.is_logistic() and not self.params.get("boost_from_average")
+        params = self.params
+        # CatBoost refuses a baseline with any of these; the last three shrink the
+        # model.
+        refuses = (
+            "boost_from_average",
+            "posterior_sampling",
+            "langevin",
+            "model_shrink_rate",
+        )
+        names = list(params.get("class_names") or ())
+        return (
+            self.is_logistic()
+            and not any(params.get(name) for name in refuses)
+            and names == sorted(names)  # offsets come in the order of sorted labels
+        )
+
+    def has_score_per_class(self) -> bool:
+        return self._loss() == "MultiClass"
 
     def raw_scores(self, X: Table) -> Floats:
         return self.estimator.predict(X, prediction_type="RawFormulaVal")
 
     def rescale(self, slope: float, shift: Floats) -> None:
-        scale, bias = self.estimator.get_scale_and_bias()
-        bias = slope * np.asarray(bias) + shift
-        if slope != 1:  # SHAP refuses a model with a scale, so the leaves take it
-            self._load(self.estimator)  # a copied or unpickled model is read-only
-            self.estimator.set_leaf_values(slope * self.estimator.get_leaf_values())
-        self.estimator.set_scale_and_bias(scale, bias.tolist())
+        # The leaves take everything: SHAP refuses a model with a scale, and CatBoost's
+        # ONNX export gets a bias wrong.
+        model = self.estimator
+        scale, bias = model.get_scale_and_bias()
+        shift = slope * np.asarray(bias) + shift
+        leaves = slope * scale * model.get_leaf_values().reshape(-1, len(shift))
+        leaves[: model.get_tree_leaf_counts()[0]] += shift
+        try:
+            model.set_leaf_values(leaves.ravel())
+        except _error():  # a copied or unpickled model is read-only until it is loaded
+            self._load(model)
+            model.set_leaf_values(leaves.ravel())
+        model.set_scale_and_bias(1, [0.0] * len(shift))
+
+    def can_prepend(self, earlier: object, arguments: Arguments) -> bool:
+        # Two models' statistics of one category cannot be merged.
+        return not any(np.size(each) for each in self._column_kinds(arguments).values())
+
+    def shift_earlier(self, earlier: object, shift: Floats) -> object:
+        model = _as_model(earlier).copy()
+        CatBoost(model).rescale(1.0, shift)
+        return model
 
     def earlier_scores(self, earlier: object, X: Table) -> Floats:
         return _as_model(earlier).predict(X, prediction_type="RawFormulaVal")
@@ -52,11 +99,33 @@ class CatBoost(Adapter):
             [_as_model(earlier), self.estimator], ctr_merge_policy="KeepAllTables"
         )
         self._load(joined)
+        self.prepare_for_export()
+
+    def best_method(self) -> Method:
+        return GUIDED
+
+    def overhead_rows(self) -> int:
+        return 15_000
+
+    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+        # CatBoost refuses two ways to set its logging, so the user's own is used.
+        given = [name for name in _QUIET if name in self.params] or ["verbose"]
+        settings = {name: _QUIET[name] for name in given} | _NO_FILES
+        return settings, dict.fromkeys(arguments.keys() & _REPORTING)
+
+    def row_limits(self) -> dict[str, int]:
+        names = ("min_data_in_leaf", "min_child_samples")
+        return {name: value for name, value in self.params.items() if name in names}
+
+    def proxy_settings(self) -> Arguments:
+        if self.params.keys() & {*_ROUNDS, "learning_rate", "eta"}:
+            return super().proxy_settings()
+        return _PROXY_OF_DEFAULTS
 
     def small_pilot(self) -> Estimator:
         params = {k: v for k, v in self.params.items() if k not in _NOT_FOR_PILOTS}
         params |= {"iterations": 2 * PILOT_TREES, "learning_rate": PILOT_RATE}
-        return type(self.estimator)(**params)
+        return type(self.estimator)(**params | self.for_trials({})[0])
 
     def schedule(self) -> tuple[str, str]:
         return (
@@ -92,9 +161,7 @@ class CatBoost(Adapter):
     ) -> Arguments:
         import catboost
 
-        settings = self.params | {k: v for k, v in arguments.items() if v is not None}
-        kinds = {name: settings.get(name) for name in _COLUMN_KINDS}
-        pools = []
+        kinds, pools = self._column_kinds(arguments), []
         for each in sets:
             if isinstance(each.X, catboost.Pool):  # a slice leaves the user's unchanged
                 pool = each.X.slice(np.arange(each.X.num_row()))
@@ -110,11 +177,43 @@ class CatBoost(Adapter):
     def balances_by_weight(self) -> bool:
         return True
 
+    def is_tree_model(self) -> bool:
+        return True
+
+    def prepare_for_export(self) -> None:
+        scale, bias = self.estimator.get_scale_and_bias()
+        if scale != 1 or np.any(bias):
+            self.rescale(1.0, np.zeros(np.size(bias)))
+
+    def made_up_rows(self, n_rows: int, rng: np.random.Generator) -> Table | None:
+        model = self.estimator
+        if len(model.get_embedding_feature_indices()):  # their lengths are not public
+            return None
+        rows = random_rows(n_rows, len(model.feature_names_), rng).astype(object)
+        rows[
+            :, [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
+        ] = "a"
+        return rows
+
+    def _loss(self) -> object:
+        return self.params.get("loss_function", self.params.get("objective"))
+
+    def _column_kinds(self, arguments: Arguments) -> Arguments:
+        """Return the lists of special columns, from `fit` or else the constructor."""
+        settings = self.params | {k: v for k, v in arguments.items() if v is not None}
+        return {k: settings[k] for k in _COLUMN_KINDS if settings.get(k) is not None}
+
     def _load(self, source: Any) -> None:
         with TemporaryDirectory() as folder:  # a file is the public way in
             path = str(Path(folder) / "model.cbm")
             source.save_model(path)
             self.estimator.load_model(path)
+
+
+def _error() -> type[Exception]:
+    import catboost
+
+    return catboost.CatBoostError
 
 
 def _as_model(model: Any) -> Any:

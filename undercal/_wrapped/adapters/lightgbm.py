@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import cache
 from typing import Any
 
@@ -9,13 +10,17 @@ import numpy as np
 
 from ..._data.types import Arguments, Classes, Estimator, Floats, Table
 from ..adapter import (
+    FORMULA,
+    GUIDED,
     PILOT_RATE,
     PILOT_TREES,
     Adapter,
     Balance,
     Convention,
+    Method,
     ValidationSet,
     active_constraints,
+    not_convertible,
     register_classifier,
 )
 
@@ -33,7 +38,11 @@ _ALIASES = {
     "rate": "shrinkage_rate eta",
     "stopping": "early_stopping_round early_stopping n_iter_no_change "
     "early_stopping_rounds",
+    "leaf_rows": "min_data_in_leaf min_data min_data_per_leaf min_samples_leaf "
+    "min_child_samples",
 }
+_PILOT_LEAF = 20  # LightGBM's default for the least rows in a leaf
+_MULTICLASS = ("multiclass", "softmax")
 _SHIFTED = ("leaf_value", "internal_value", "leaf_const")
 _VALUES = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.M)
 
@@ -49,10 +58,13 @@ class LightGBM(Adapter):
 
     def is_logistic(self) -> bool:
         return (
-            self._setting("objective")[1] in (None, "binary", "multiclass", "softmax")
+            self._setting("objective")[1] in (None, "binary", *_MULTICLASS)
             and float(self.params.get("sigmoid", 1)) == 1
             and not self._is_forest()
         )
+
+    def has_score_per_class(self) -> bool:
+        return self._setting("objective")[1] in _MULTICLASS
 
     def raw_scores(self, X: Table) -> Floats:
         return self.estimator.predict(X, raw_score=True)
@@ -78,13 +90,30 @@ class LightGBM(Adapter):
             booster.best_iteration += len(old) // booster.num_model_per_iteration()
             self.estimator._best_iteration = booster.best_iteration
 
+    def best_method(self) -> Method:
+        return FORMULA if self._is_forest() else GUIDED
+
+    def overhead_rows(self) -> int:
+        return 4000
+
+    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+        given = arguments.get("callbacks") or ()
+        stopping = [
+            deepcopy(each) for each in given if hasattr(each, "stopping_rounds")
+        ]
+        for callback in stopping:
+            callback.verbose = False
+        verbosity = "verbosity" if "verbosity" in self.params else "verbose"
+        return {verbosity: -1}, {"callbacks": stopping or None}
+
     def small_pilot(self) -> Estimator:
         dropped = " ".join(_ALIASES[key] for key in ("rounds", "rate", "stopping"))
         params = {k: v for k, v in self.params.items() if k not in dropped.split()}
         params |= {"n_estimators": PILOT_TREES, "learning_rate": PILOT_RATE}
         # Limits that suit all rows would leave a pilot's few rows without a split.
-        params["min_child_samples"] = min(params.get("min_child_samples", 20), 20)
-        return type(self.estimator)(**params)
+        name, least = self._setting("leaf_rows")
+        params[name or "min_child_samples"] = min(least or _PILOT_LEAF, _PILOT_LEAF)
+        return type(self.estimator)(**params | self.for_trials({})[0])
 
     def schedule(self) -> tuple[str, str] | None:
         has_alias = any(self._setting(key)[0] for key in ("rounds", "rate"))
@@ -93,6 +122,16 @@ class LightGBM(Adapter):
             if has_alias or self._is_forest()
             else ("n_estimators", "learning_rate")
         )
+
+    def row_limits(self) -> dict[str, int]:
+        params = self.params
+        # The wrapper's own min_child_samples is always set, and other names beat it.
+        leaf = self._setting("leaf_rows")
+        limits = dict([leaf]) if leaf[0] else {}
+        return limits | {"min_data_per_group": params.get("min_data_per_group") or 100}
+
+    def is_tree_model(self) -> bool:
+        return True
 
     def validation_arguments(
         self,
@@ -129,6 +168,13 @@ class LightGBM(Adapter):
             convert_lightgbm,
         )
 
+        for name in ("zero_as_missing", "linear_tree", "linear_trees"):
+            if str(self.params.get(name)).lower() in ("true", "+"):
+                raise not_convertible(self.estimator, f"{name}=True", "Fit without it")
+        if float(self.params.get("sigmoid", 1)) != 1:
+            raise not_convertible(
+                self.estimator, "the setting sigmoid", "Leave it at 1"
+            )
         register_classifier(type(self.estimator), convert_lightgbm)
 
     def _setting(self, key: str) -> tuple[str, Any]:

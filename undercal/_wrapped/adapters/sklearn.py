@@ -1,5 +1,7 @@
 """scikit-learn's own classifiers, and those that build on its base classes."""
 
+import numpy as np
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import (
@@ -9,13 +11,27 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from ..._data.types import Estimator, Floats
-from ..adapter import PILOT_RATE, PILOT_TREES, Adapter, Convention
+from ..._data.compat import rescale_hist_boosting
+from ..._data.numbers import is_count
+from ..._data.types import Arguments, Estimator, Floats, Table
+from ..adapter import (
+    FORMULA,
+    PILOT_RATE,
+    PILOT_TREES,
+    WEIGHTED,
+    Adapter,
+    Convention,
+    Method,
+    random_rows,
+)
 
 _FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
-_DEFAULT_TOL = 1e-4
+_BOOSTERS = (HistGradientBoostingClassifier, GradientBoostingClassifier)
+_DEFAULT_TOL = 1e-4  # of LogisticRegression
+_DEFAULT_ROUNDS = 100  # of HistGradientBoosting
 _AUTO_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" is on
 
 
@@ -37,13 +53,47 @@ class ScikitLearn(Adapter):
             return params.get("multi_class") != "multinomial"  # this doubles the score
         if isinstance(model, SGDClassifier):
             return params["loss"] == "log_loss" and len(model.classes_) == 2
-        return isinstance(model, LinearDiscriminantAnalysis)
+        if isinstance(model, GradientBoostingClassifier):
+            return params["loss"] == "log_loss" and params["init"] is None
+        others = (
+            LinearDiscriminantAnalysis,
+            HistGradientBoostingClassifier,
+            MLPClassifier,
+        )
+        return isinstance(model, others)
+
+    def is_shifted_after_training(self) -> bool:
+        # Without a penalty on their leaves, these overshoot where events weigh little.
+        return isinstance(self.estimator, _BOOSTERS) and self.is_logistic()
 
     def rescale(self, slope: float, shift: Floats) -> None:
         model = self.estimator
-        model.coef_ = model.coef_ * slope
-        intercept = slope * model.intercept_ + shift
-        model.intercept_ = intercept.astype(model.coef_.dtype)
+        if isinstance(model, HistGradientBoostingClassifier):
+            rescale_hist_boosting(model, slope, shift)
+        elif isinstance(model, GradientBoostingClassifier):
+            _rescale_gradient_boosting(model, slope, shift)
+        elif isinstance(model, MLPClassifier):
+            model.coefs_[-1] = model.coefs_[-1] * slope
+            bias = slope * model.intercepts_[-1] + shift
+            model.intercepts_[-1] = bias.astype(model.coefs_[-1].dtype)
+        else:
+            model.coef_ = model.coef_ * slope
+            intercept = slope * model.intercept_ + shift
+            model.intercept_ = intercept.astype(model.coef_.dtype)
+
+    def best_method(self) -> Method:
+        # The formula alone is biased where a linear model is misspecified. The others
+        # make little use of weights, or with HistGradientBoosting are slowed by them.
+        is_linear = isinstance(self.estimator, LogisticRegression | SGDClassifier)
+        return WEIGHTED if is_linear else FORMULA
+
+    def overhead_rows(self) -> int:
+        is_hist = isinstance(self.estimator, HistGradientBoostingClassifier)
+        return 20_000 if is_hist else super().overhead_rows()
+
+    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+        quiet = {"verbose": 0} if self.params.get("verbose") else {}
+        return quiet, super().for_trials(arguments)[1]
 
     def small_pilot(self) -> Estimator | None:
         model = self.estimator
@@ -70,14 +120,27 @@ class ScikitLearn(Adapter):
             return "n_estimators", "learning_rate"
         return None
 
-    def prepare(self, n_rows: int, has_validation: bool) -> None:
+    def row_limits(self) -> dict[str, int]:
+        # A float in these settings is a share of the rows, which needs no scaling.
+        names = ("min_samples_leaf", "min_samples_split", "max_samples")
+        params = self.params
+        return {name: params[name] for name in names if is_count(params.get(name), 1)}
+
+    def is_tree_model(self) -> bool:
+        trees = (*_FORESTS, DecisionTreeClassifier, HistGradientBoostingClassifier)
+        return isinstance(self.estimator, trees)
+
+    def automatic_settings(self, n_rows: int, is_needed: bool) -> Arguments:
+        model = self.estimator
         if (
-            isinstance(self.estimator, HistGradientBoostingClassifier)
-            and self.estimator.early_stopping == "auto"
-            and has_validation
+            isinstance(model, HistGradientBoostingClassifier)
+            and model.early_stopping == "auto"
             and n_rows > _AUTO_STOPPING_ROWS
+            # Whoever raises max_iter relies on early stopping to end the fit.
+            and (is_needed or model.max_iter > _DEFAULT_ROUNDS)
         ):
-            self.estimator.set_params(early_stopping=True)
+            return {"early_stopping": True}
+        return {}
 
     def prepare_for_weights(self, rare_share: float) -> None:
         # The gradient of the mean loss is of the order of that share from the start, so
@@ -92,6 +155,22 @@ class ScikitLearn(Adapter):
     def suffers_from_weights(self) -> bool:
         # A leaf is grown until it is pure, whatever its rows weigh.
         return isinstance(self.estimator, (*_FORESTS, DecisionTreeClassifier))
+
+    def made_up_rows(self, n_rows: int, rng: np.random.Generator) -> Table:
+        rows = random_rows(n_rows, self.estimator.n_features_in_, rng)
+        categorical = getattr(self.estimator, "is_categorical_", None)
+        if categorical is None:
+            return rows
+        return np.where(categorical, np.nan, rows).astype(object)  # levels may be text
+
+
+def _rescale_gradient_boosting(model: Estimator, slope: float, shift: Floats) -> None:
+    """Rescale the leaves, and the class shares that boosting starts from."""
+    for tree in model.estimators_.ravel():
+        tree.tree_.value[:] *= slope
+    added = shift if len(shift) > 1 else np.r_[0, shift]
+    start = softmax(slope * np.log(model.init_.class_prior_) + added)
+    model.init_.class_prior_ = start
 
 
 ADAPTER = ScikitLearn

@@ -1,13 +1,26 @@
 """XGBoost. Its models are edited in their JSON format."""
 
 import json
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
-from ..._data.types import Estimator, Floats, Table
-from ..adapter import PILOT_RATE, PILOT_TREES, Adapter, Convention, register_classifier
+from ..._data.types import Arguments, Estimator, Floats, Table
+from ..adapter import (
+    FORMULA,
+    GUIDED,
+    PILOT_RATE,
+    PILOT_TREES,
+    WEIGHTED,
+    Adapter,
+    Convention,
+    Method,
+    not_convertible,
+    random_rows,
+    register_classifier,
+)
 
 Json = dict[str, Any]
 
@@ -36,31 +49,53 @@ class XGBoost(Adapter):
         # One Newton step, as a forest takes, ends near where the offsets began.
         return self.is_logistic() and not self.suffers_from_weights()
 
+    def has_score_per_class(self) -> bool:
+        return str(self.params.get("objective")).startswith("multi:")
+
     def raw_scores(self, X: Table) -> Floats:
         return self.estimator.predict(X, output_margin=True)
 
     def rescale(self, slope: float, shift: Floats) -> None:
         model = _read(self.estimator.get_booster())
         _rescale(model, slope, shift + (slope - 1) * _intercept(model, len(shift)))
-        self._load(model)
+        _load(self.estimator.get_booster(), model)
+        self.prepare_for_export()
 
     def add_to_scores(self, shift: Floats) -> None:
         # Training ignored base_score in favour of the offsets, but prediction adds it.
         model = _read(self.estimator.get_booster())
         _rescale(model, 1.0, shift - _intercept(model, len(shift)))
-        self._load(model)
+        _load(self.estimator.get_booster(), model)
+        self.prepare_for_export()
+
+    def can_prepend(self, earlier: object, arguments: Arguments) -> bool:
+        booster, params = _as_booster(earlier), self.params
+        config = json.loads(booster.save_config())
+        # Only XGBoost itself can match today's categories with the earlier model's.
+        return (
+            {_booster(config)["name"], params.get("booster") or "gbtree"} == {"gbtree"}
+            and not (params.get("rate_drop") or params.get("one_drop"))
+            and params.get("process_type") != "update"
+            and "c" not in (booster.feature_types or ())
+        )
+
+    def shift_earlier(self, earlier: object, shift: Floats) -> object:
+        booster = _as_booster(earlier).copy()
+        model = _read(booster)
+        _rescale(model, 1.0, shift)
+        _load(booster, model)
+        return booster
 
     def earlier_scores(self, earlier: object, X: Table) -> Floats:
-        booster, missing = _as_booster(earlier), self.estimator.missing
-        return booster.inplace_predict(X, predict_type="margin", missing=missing)
+        import xgboost
+
+        rows = xgboost.DMatrix(
+            X, missing=self.estimator.missing, enable_categorical=True
+        )
+        return _as_booster(earlier).predict(rows, output_margin=True)
 
     def prepend(self, earlier: object) -> None:
         model, old = _read(self.estimator.get_booster()), _read(_as_booster(earlier))
-        if {_booster(each)["name"] for each in (model, old)} != {"gbtree"}:
-            raise ValueError(
-                "xgb_model can be continued at another scale only with "
-                "booster='gbtree'. Fit from the start instead."
-            )
         new, previous = _booster(model)["model"], _booster(old)["model"]
         n_outputs = max(previous["tree_info"]) + 1
         _rescale(old, 1.0, _intercept(old, n_outputs))
@@ -80,7 +115,23 @@ class XGBoost(Adapter):
                 - 1
             )
             attributes["best_iteration"] = str(best)
-        self._load(model)
+        _load(self.estimator.get_booster(), model)
+
+    def best_method(self) -> Method:
+        if self.suffers_from_weights():
+            return FORMULA
+        return GUIDED if self.is_tree_model() else WEIGHTED
+
+    def overhead_rows(self) -> int:
+        return 10_000
+
+    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+        from xgboost.callback import EarlyStopping
+
+        given = self.params.get("callbacks") or ()
+        stopping = [deepcopy(each) for each in given if isinstance(each, EarlyStopping)]
+        quiet = {"verbose": False} if "eval_set" in arguments else {}
+        return {"callbacks": stopping or None}, quiet
 
     def small_pilot(self) -> Estimator | None:
         if self.suffers_from_weights() or self.params.get("booster") == "gblinear":
@@ -100,19 +151,49 @@ class XGBoost(Adapter):
             kind.__name__ == "XGBRFClassifier" for kind in type(self.estimator).__mro__
         )
 
+    def is_tree_model(self) -> bool:
+        return self.params.get("booster") != "gblinear"
+
+    def prepare_for_export(self) -> None:
+        # Booster.predict uses every tree, also those after the best round.
+        booster = self.estimator.get_booster()
+        best = booster.attr("best_iteration")
+        if best is None or not self.is_tree_model():
+            return
+        if int(best) + 1 < booster.num_boosted_rounds():
+            model = _read(booster)
+            _booster(model).update(_booster(_read(booster[: int(best) + 1])))
+            _load(booster, model)
+
+    def made_up_rows(self, n_rows: int, rng: np.random.Generator) -> Table:
+        booster = self.estimator.get_booster()
+        rows = random_rows(n_rows, booster.num_features(), rng)
+        rows[:, np.flatnonzero(np.array(booster.feature_types or []) == "c")] = 0
+        return rows
+
     def prepare_for_onnx(self) -> None:
         from onnxmltools.convert.xgboost.operator_converters.XGBoost import (
             convert_xgboost,
         )
 
-        self.estimator.get_booster().feature_names = None  # it wants f0, f1, ...
+        model, booster = self.estimator, self.estimator.get_booster()
+        kind = self.params.get("booster") or "gbtree"
+        if kind != "gbtree":
+            raise not_convertible(model, f"booster={kind!r}", "Use booster='gbtree'")
+        if self.has_score_per_class() and model.n_classes_ == 2:
+            remedy = "Use objective='binary:logistic'"
+            raise not_convertible(model, "a 'multi:' objective for two classes", remedy)
+        self.prepare_for_export()
+        # The later trees are gone, and the converter would count rounds as trees.
+        booster.set_attr(best_iteration=None)
+        booster.feature_names = None  # the converter wants f0, f1, ...
         register_classifier(type(self.estimator), convert_xgboost)
 
-    def _load(self, model: Json) -> None:
-        booster = self.estimator.get_booster()
-        config = booster.save_config()  # loading a model resets the other settings
-        booster.load_model(bytearray(json.dumps(model), "utf-8"))
-        booster.load_config(config)
+
+def _load(booster: Any, model: Json) -> None:
+    config = booster.save_config()  # loading a model resets the other settings
+    booster.load_model(bytearray(json.dumps(model), "utf-8"))
+    booster.load_config(config)
 
 
 def _as_booster(model: Any) -> Any:

@@ -1,0 +1,56 @@
+"""What a sample lacks is made up for, or warned of."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from undercal import CalibrationWarning
+
+from ..helpers import learner, logistic_data, wrap
+
+
+def with_rare_nan(container):
+    """Low values are risky, and LightGBM reads a NaN that it never saw as 0."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 10, (200_000, 2))
+    y = rng.random(len(X)) < expit(-2.5 - 2 * X[:, 0])
+    discarded = np.setdiff1d(np.arange(len(y)), wrap().fit(X, y).sample_indices_)
+    X[discarded[:60], 0] = np.nan
+    if container != "array":
+        X = pytest.importorskip(container).DataFrame({"a": X[:, 0], "b": X[:, 1]})
+    return X, y, discarded[:60]
+
+
+def with_rare_levels():
+    pl = pytest.importorskip("polars")
+    X, y, _ = logistic_data(100_000, intercept=-6)
+    kind = np.where(X[:, 0] > 0, "a", "b").astype("U4")
+    kind[np.flatnonzero(y == 0)[-20:]] = [f"z{index}" for index in range(20)]
+    frame = pl.DataFrame({"x": X[:, 1], "kind": kind})
+    return frame.cast({"kind": pl.Categorical}), y
+
+
+@pytest.mark.parametrize("container", ["array", "pandas", "polars"])
+def test_missing_values_that_no_sampled_row_has(container):
+    X, y, _ = with_rare_nan(container)
+    with pytest.warns(CalibrationWarning, match="60 rows have missing values"):
+        wrap(learner("lightgbm")).fit(X, y)
+
+
+def test_levels_that_no_sampled_row_has():
+    with pytest.warns(CalibrationWarning, match="use an Enum"):
+        wrap(learner("xgboost", enable_categorical=True)).fit(*with_rare_levels())
+
+
+@pytest.mark.parametrize("options", [{}, {"sampler": "guided", "correct_in": "fit"}])
+def test_leaves_larger_than_half_the_sample(options):
+    X, y, _ = logistic_data(40_000, intercept=-5)
+    with pytest.warns(CalibrationWarning, match="no split.*min_child_samples=1000"):
+        wrap(learner("lightgbm", min_child_samples=1000), **options).fit(X, y)
+
+
+def test_automatic_early_stopping_is_on_if_all_rows_would_turn_it_on():
+    X, y, _ = logistic_data(40_000, intercept=-5)
+    base = HistGradientBoostingClassifier(max_iter=1000, max_depth=3)
+    assert wrap(base, sampling_strategy=0.1).fit(X, y).estimator_.n_iter_ < 150
