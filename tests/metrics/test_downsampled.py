@@ -3,9 +3,15 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    TunedThresholdClassifierCV,
+    cross_validate,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -137,3 +143,30 @@ def test_a_plot_of_downsampled_rows_asks_for_weights(kind):
     kind.from_estimator(
         model, X, y, sample_weight=sampling_weights(y, model.class_beta_), ax=ax
     )
+
+
+def corrected(beta=0.02):
+    return PriorCorrectedClassifier(LogisticRegression(), beta=beta)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        VotingClassifier([("a", corrected()), ("b", corrected())], voting="soft"),
+        BaggingClassifier(corrected(), 3, random_state=0),
+    ],
+    ids=["vote", "bag"],
+)
+def test_the_scorer_looks_into_ensembles(model):
+    expected = log_loss(labels, model.fit(X, y).predict_proba(POPULATION))
+    score = population_scorer("neg_log_loss")(model, X, y)
+    assert -score == pytest.approx(expected, rel=0.02)
+
+
+def test_the_scorer_says_where_it_cannot_know_the_rates():
+    vote = VotingClassifier([("a", corrected()), ("b", corrected(0.5))], voting="soft")
+    with pytest.raises(ValueError, match="undo different keep rates"):
+        population_scorer("neg_log_loss")(vote.fit(X, y), X, y)
+    tuned = TunedThresholdClassifierCV(corrected(), scoring=population_scorer("f1"))
+    with pytest.raises(ValueError, match="sampling_weights"):
+        tuned.fit(X, y)

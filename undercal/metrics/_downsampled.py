@@ -15,7 +15,11 @@ from .._data.numbers import check_shares, check_weights
 from .._data.types import Estimator, Floats, Shares, Table
 from .._fitted.model import Upstream, all_members
 from .._warnings import warn
-from .._wrapped.walk import is_undercal, output_model
+from .._wrapped.walk import is_undercal, links, output_model
+
+# Members with a `prevalence` derive their rates from their own rows, which in a bag
+# differ by chance. Rates whose logarithms are further apart than this contradict.
+_SAME_RATE = 1.0
 
 
 def sampling_weights(y: ArrayLike, beta: Shares | ArrayLike) -> Floats:
@@ -39,6 +43,12 @@ def sampling_weights(y: ArrayLike, beta: Shares | ArrayLike) -> Floats:
     -------
     sample_weight : ndarray of shape (n_samples,)
         For any metric's `sample_weight`.
+
+    Notes
+    -----
+    Means over rows, such as log loss, and ROC AUC come out unbiased. Average precision
+    can come out too high, because the few majority rows above the top events are
+    mostly missing. Measure it on rows that are not downsampled.
 
     Examples
     --------
@@ -99,7 +109,8 @@ def population_scorer(scoring: str | Callable[..., float]) -> Callable[..., floa
     Returns
     -------
     scorer : callable
-        For `scoring` in cross-validation and searches.
+        For `scoring` in cross-validation and searches. See :func:`sampling_weights`
+        for a caution about average precision.
 
     Examples
     --------
@@ -154,6 +165,16 @@ class _PopulationScorer:
         with config_context(enable_metadata_routing=False):
             return self.scorer(estimator, X, y, sample_weight=weights)
 
+    def __getattr__(self, name: str) -> object:
+        if name == "_score_func":  # TunedThresholdClassifierCV asks for the bare metric
+            raise ValueError(
+                "TunedThresholdClassifierCV gives a metric labels only, so "
+                "population_scorer cannot read the model's keep rates. With metadata "
+                "routing on, request sample_weight on a plain scorer, and pass "
+                "sample_weight=undercal.metrics.sampling_weights(y, beta) to fit."
+            )
+        raise AttributeError(name)
+
     def __repr__(self) -> str:
         return f"population_scorer({self.scorer!r})"
 
@@ -171,7 +192,7 @@ def upstream_rates(estimator: Estimator) -> Upstream | None:
     """Return the upstream keep rates that a model knows, inside any wrappers."""
     model = output_model(estimator)
     if not is_undercal(model):
-        return None
+        return _shared_rates(model)
     own = model._model["upstream"]
     inner = (
         None
@@ -182,3 +203,20 @@ def upstream_rates(estimator: Estimator) -> Upstream | None:
         return own or inner
     per_row = own if own["row_mean"] is not None else inner
     return per_row | {"fixed": own["fixed"] * inner["fixed"]}
+
+
+def _shared_rates(ensemble: Estimator) -> Upstream | None:
+    """Return the upstream keep rates of a vote or a bag, whose members must agree."""
+    found = [upstream_rates(link.part) for link in links(ensemble) if link.sets_mean]
+    known = [each for each in found if each is not None]
+    if not known:
+        return None
+    rates = np.log([each["fixed"] for each in known])
+    if len(known) < len(found) or np.ptp(rates, axis=0).max() > _SAME_RATE:
+        raise ValueError(
+            f"The members of {type(ensemble).__name__} undo different keep rates, so "
+            "it is unclear how the rows were downsampled. Put one "
+            "PriorCorrectedClassifier around the ensemble, or score with weights from "
+            "sampling_weights."
+        )
+    return known[0] | {"fixed": np.exp(rates.mean(axis=0))}
