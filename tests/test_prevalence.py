@@ -99,3 +99,15 @@ def test_bad_input():
     ]:
         with pytest.raises(ValueError, match=message):
             estimate_prevalence(*arguments, **options)
+
+
+@pytest.mark.parametrize("distance", [0, 1])
+@pytest.mark.filterwarnings("ignore::undercal.CalibrationWarning")
+def test_the_interval_covers_a_high_rate_with_few_reference_events(distance):
+    rng, covered = np.random.default_rng(0), []
+    y_reference, y_now = np.arange(10_000) < 200, np.arange(5000) < 2500
+    for _ in range(80):
+        then, now = (expit(rng.normal(distance * y)) for y in (y_reference, y_now))
+        found = estimate_prevalence(now, y_reference, then)
+        covered.append(found.low <= 0.5 <= found.high)
+    assert np.mean(covered) >= 0.9

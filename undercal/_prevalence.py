@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from ._core.mixture import fit_mixture, histograms, resample
+from ._core.mixture import fit_mixture, histograms, plausible_shares, resample
 from ._data.labels import read_labels
 from ._data.numbers import check_fraction, check_probabilities, check_rows_sum_to_one
 from ._data.outcomes import positive_label, read_outcomes
@@ -93,8 +93,7 @@ def estimate_prevalence(
         resample(low, _DRAWS, rng),
         resample(high, _DRAWS, rng),
     )
-    tail = (1 - confidence) / 2
-    bounds = np.quantile(shares, [tail, 1 - tail])
+    bounds = plausible_shares(seen, low, high, confidence)
     is_outside = not 0 <= share <= 1 and abs(share - estimate) > 3 * shares.std()
     if misfit > max(np.quantile(misfits, 1 - _ALARM), 1) or is_outside:
         warn(
@@ -105,8 +104,8 @@ def estimate_prevalence(
         )
     return Bunch(
         estimate=estimate,
-        low=float(np.clip(bounds[0], 0, estimate)),
-        high=float(np.clip(bounds[1], estimate, 1)),
+        low=float(np.clip(bounds.min(), 0, estimate)),
+        high=float(np.clip(bounds.max(), estimate, 1)),
     )
 
 

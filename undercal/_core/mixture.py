@@ -1,6 +1,9 @@
 """Fit a histogram of scores as a mixture of two others, all three of them noisy."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.stats import chi2
 
 from .._data.types import Floats
 
@@ -45,11 +48,12 @@ def histograms(
     return merged[0], merged[1], merged[2]
 
 
-def fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, Floats]:
-    """Return the events' share that minimises chi-square, and that minimum.
+def chi_square_of(
+    new: Floats, others: Floats, events: Floats
+) -> Callable[[Floats], Floats]:
+    """Return the misfit of the mixture, as a function of the events' share.
 
-    The last axis holds counts; any before it are separate problems. The share may
-    leave [0, 1] a little, so that an interval can be formed before it is clipped.
+    The last axis holds counts; any before it are separate problems.
     """
     sizes = [counts.sum(axis=-1, keepdims=True) for counts in (new, others, events)]
     seen, low, high = (
@@ -69,6 +73,16 @@ def fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, Fl
         variance += (1 - share) ** 2 * low_noise + share**2 * high_noise
         return ((seen - expected) ** 2 / variance).sum(axis=-1)
 
+    return chi_square
+
+
+def fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, Floats]:
+    """Return the events' share that minimises chi-square, and that minimum.
+
+    The share may leave [0, 1] a little, so that an interval can be formed before it is
+    clipped.
+    """
+    chi_square = chi_square_of(new, others, events)
     left, right = np.full(new.shape[:-1], -0.5), np.full(new.shape[:-1], 1.5)
     for _ in range(45):
         step = _GOLDEN * (right - left)
@@ -78,6 +92,25 @@ def fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, Fl
             np.where(is_left, left + step, right),
         )
     return left, chi_square(left)
+
+
+def plausible_shares(
+    new: Floats, others: Floats, events: Floats, confidence: float
+) -> Floats:
+    """Return the shares in [0, 1] that a chi-square test does not reject.
+
+    Unlike a bootstrap, this stays valid where the scores hardly tell the classes apart.
+    """
+    ends = np.geomspace(1e-6, 0.5, 1000)
+    shares = np.unique(np.r_[np.linspace(0, 1, 1001), ends, 1 - ends])
+    misfit = chi_square_of(new, others, events)(shares)
+    # The excess over the best fit has one degree of freedom if the classes' histograms
+    # differ clearly, and one for each bin but the last if they differ by noise alone.
+    n_free, pooled = len(new) - 1, (others + events) / (others + events).sum()
+    gap = others / others.sum() - events / events.sum()
+    signal = np.sum(gap**2 / pooled) / (1 / others.sum() + 1 / events.sum())
+    freedom = 1 + (n_free - 1) * min(1, 2 * n_free / max(signal, 1e-9))
+    return shares[misfit <= misfit.min() + chi2.ppf(confidence, freedom)]
 
 
 def resample(
