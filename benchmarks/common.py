@@ -1,5 +1,6 @@
 """Data, timing and tables for the benchmarks."""
 
+import json
 import os
 import re
 import subprocess
@@ -99,6 +100,23 @@ def timed(function, *args, **kwargs):
     start = time.perf_counter()
     result = function(*args, **kwargs)
     return result, time.perf_counter() - start
+
+
+def cpu_timed(function, *args, **kwargs):
+    """Like `timed`, but in processor time, which other programs disturb less."""
+    start = time.process_time()
+    result = function(*args, **kwargs)
+    return result, time.process_time() - start
+
+
+def cached(name, function, *args):
+    """Return what `function` returned when it was first called under this name."""
+    path = RESULTS / f"{name}.json"
+    if not path.exists():
+        result = function(*args)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(result))
+    return json.loads(path.read_text())
 
 
 def fastest(*calls, repeats):

@@ -1,8 +1,8 @@
-"""Race undercal and its rivals against a tuned learner on all rows.
+"""Race AutoUndersampledClassifier and its rivals against a tuned learner on all rows.
 
-    python benchmarks/race.py [TABLE ...] [--learners lightgbm] [--seeds 3] [--plot PNG]
+    python benchmarks/race.py [TABLE ...] [--learner lightgbm] [--seeds 3] [--plot PNG]
 
-Each heat (one table, learner and seed) is saved when it ends, and is not run again.
+The rivals' results are kept in files, and are not run again.
 """
 
 import argparse
@@ -10,137 +10,142 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from common import RESULTS, timed
-from imblearn.pipeline import make_pipeline
-from imblearn.under_sampling import RandomUnderSampler
-from race_report import plot, report
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.model_selection import StratifiedKFold
-from tasks import GRIDS, HEADLINE, loss, make, null_loss, read_tasks, skill, tuned
+from common import cached, cpu_timed, geometric_mean, show, verdict
+from tasks import GRIDS, WeightedSample, make, measure, read_tasks, tuned
 from threadpoolctl import threadpool_limits
 
-from undercal import CalibrationWarning, UndersampledCalibratedClassifier
+from undercal import AutoUndersampledClassifier, UndersampledCalibratedClassifier
 
-# Each library's own way to learn from a tenth of the rows.
-BUILT_IN = {
-    "lightgbm": (
-        "GOSS, 5% + 5%",
-        {"data_sample_strategy": "goss", "top_rate": 0.05, "other_rate": 0.05},
+OURS = "AutoUndersampledClassifier"
+METHODS = {
+    OURS: lambda base, seed: AutoUndersampledClassifier(base, random_state=seed),
+    "weighted 1:10": lambda base, seed: WeightedSample(base, 10, seed),
+    "weighted 1:50": lambda base, seed: WeightedSample(base, 50, seed),
+    "1:1 with the formula": lambda base, seed: UndersampledCalibratedClassifier(
+        base, random_state=seed
     ),
-    "xgboost": (
-        "gradient_based, 10%",
-        {"sampling_method": "gradient_based", "subsample": 0.1},
-    ),
-    "catboost": ("MVS, 10%", {"bootstrap_type": "MVS", "subsample": 0.1}),
 }
+RISKIEST = 0.01  # the share of held-out rows whose mean probability is compared
 
 
-class Reweighted:
-    """Keep `ratio` majority rows for each event, and weight them by 1 / beta."""
-
-    def __init__(self, base, ratio, seed):
-        self.base, self.ratio, self.seed = base, ratio, seed
-
-    def fit(self, X, y):
-        events, others = np.flatnonzero(y == 1), np.flatnonzero(y == 0)
-        size = min(self.ratio * len(events), len(others))
-        kept = np.random.default_rng(self.seed).choice(others, size, replace=False)
-        rows = np.sort(np.r_[events, kept])
-        weights = np.where(y[rows] == 1, 1, len(others) / size)
-        self.base.fit(X.iloc[rows], y[rows], sample_weight=weights)
-        return self
-
-    def predict_proba(self, X):
-        return self.base.predict_proba(X)
+def run(model, train, test):
+    seconds = cpu_timed(model.fit, train.X, train.y)[1]
+    proba = np.sort(model.predict_proba(test.X)[:, 1])
+    final = model.trials_["fit_time"][-1] if hasattr(model, "trials_") else seconds
+    return measure(model, train, test) | {
+        "riskiest": float(proba[-int(RISKIEST * len(proba)) :].mean()),
+        "seconds": seconds,
+        "rows kept": len(getattr(model, "sample_indices_", train.y)) / len(train.y),
+        "stated loss": getattr(model, "sampling_loss_", np.nan),
+        "final fit's share": final / seconds,
+    }
 
 
-def methods(learner, settings, train, seed):
-    """Return the unfitted models by name. All get the same settings."""
-
-    def base(**more):
-        return make(learner, train.X, **settings, **more, random_state=seed)
-
-    def ours(**options):
-        return UndersampledCalibratedClassifier(base(), random_state=seed, **options)
-
-    def calibrated(ratio):
-        size = min(ratio * int(train.y.sum()), int(np.sum(train.y == 0)))
-        sampler = RandomUnderSampler(sampling_strategy={0: size}, random_state=seed)
-        # The default folds are blocks of rows, which fail on a table in time order.
-        cv = StratifiedKFold(shuffle=True, random_state=seed)
-        pipeline = make_pipeline(sampler, base())
-        return CalibratedClassifierCV(pipeline, method="isotonic", cv=cv)
-
-    found = {"all rows": base(), "undercal, tolerance 0.02": ours(**HEADLINE)}
-    if learner in BUILT_IN:
-        name, more = BUILT_IN[learner]
-        found[name] = base(**more)
-    found["undercal, defaults"] = ours()
-    found["uniform 1:10, weights"] = Reweighted(base(), 10, seed)
-    found["uniform 1:50, weights"] = Reweighted(base(), 50, seed)
-    if learner != "catboost":
-        found["imblearn 1:10 in CalibratedClassifierCV"] = calibrated(10)
-    if learner == "lightgbm":
-        sigmoid = {"calibration": "sigmoid", "ensemble": False}
-        guided = {"sampler": "guided", "sampling_strategy": 0.25, "correct_in": "fit"}
-        found |= {
-            "undercal, tolerance 0.05": ours(**HEADLINE | {"tolerance": 0.05}),
-            "undercal, tolerance 0.02, uniform": ours(tolerance=0.02),
-            "undercal, tolerance 0.02, sigmoid": ours(**HEADLINE, **sigmoid),
-            "undercal, guided 1:4, sigmoid": ours(**guided, **sigmoid),
-        }
-    return found
-
-
-def heat(task, learner, seed):
-    """Yield each method's result. Times are compared within the heat only."""
+def heat(task, learner, seed, methods):
+    """Yield each method's result, as a ratio to that of all rows."""
     settings = tuned(learner, task)
     train, test = task.prepared(learner).split(seed)
-    null, reference = null_loss(train, test), None
-    for method, model in methods(learner, settings, train, seed).items():
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            seconds = timed(model.fit, train.X, train.y)[1]
-        own = loss(model, test)
-        reference = reference or (own, seconds)
-        yield {
+    base = make(learner, train.X, **settings, random_state=seed)
+    name = f"race/{task.name} {learner} {seed}"
+    reference = cached(f"{name} all rows", run, base, train, test)
+    for method in methods:
+        arguments = METHODS[method](base, seed), train, test
+        is_ours = method == OURS
+        result = (
+            run(*arguments)
+            if is_ours
+            else cached(f"{name} {method}".replace(":", " to "), run, *arguments)
+        )
+        yield result | {
             "data": task.name,
-            "learner": learner,
-            "seed": seed,
             "method": method,
-            "skill": skill(own, reference[0], null),
-            "gain over the null": 1 - own / null,
-            "seconds": seconds,
-            "times faster": reference[1] / seconds,
-            "rows kept": len(getattr(model, "sample_indices_", ())) / len(train.y),
-            "sampling_loss_": getattr(model, "sampling_loss_", np.nan),
-            "warned": any(each.category is CalibrationWarning for each in caught),
+            "times faster": reference["seconds"] / result["seconds"],
+            **{key: result[key] / reference[key] for key in RATIOS},
         }
+
+
+RATIOS = "skill", "average precision", "riskiest"
+
+
+def report(results):
+    means = dict.fromkeys([*RATIOS, "stated loss", "rows kept", "seconds"], "mean")
+    means |= {"final fit's share": "mean", "times faster": geometric_mean}
+    groups = results.groupby(["method", "data"], sort=False)
+    by_set = groups.agg(means).assign(worst=groups["skill"].min())
+    show("By table; the first three are ratios to all rows", by_set)
+    overall = by_set.groupby("method", sort=False).agg(means)
+    show("Means", overall)
+    ours = by_set.loc[OURS]
+    understated = 1 - ours["skill"] - ours["stated loss"]
+    verdict("least skill kept", ours["skill"].min(), at_least=0.96)
+    verdict("mean skill kept", ours["skill"].mean(), at_least=0.98)
+    verdict("measured loss above the stated", understated.max(), at_most=0.025)
+    verdict("error of the riskiest", (ours["riskiest"] - 1).abs().max(), at_most=0.08)
+    verdict("least times faster", ours["times faster"].min(), at_least=2)
+    verdict("times faster", overall.loc[OURS, "times faster"], at_least=10)
+    return by_set
+
+
+def plot(by_set, path):
+    """Draw a panel for each method, with each table's point named."""
+    from matplotlib import pyplot as plt
+
+    methods = by_set.index.unique("method")
+    figure, axes = plt.subplots(
+        1,
+        len(methods),
+        figsize=(12, 3.8),
+        sharex=True,
+        sharey=True,
+        layout="constrained",
+    )
+    for ax, method in zip(axes, methods, strict=True):
+        points = by_set.loc[method]
+        skill = points["skill"].clip(lower=0.7)
+        ax.scatter(
+            points["times faster"], skill, color="C0" if method == OURS else "grey"
+        )
+        for place, name in enumerate(points["times faster"].sort_values().index):
+            shown = (
+                name if skill[name] > 0.7 else f"{name} ({points['skill'][name]:.2f})"
+            )
+            ax.annotate(
+                shown,
+                (points["times faster"][name], skill[name]),
+                xytext=(0, 7 if place % 2 else -13),
+                textcoords="offset points",
+                ha="center",
+                fontsize="small",
+            )
+        ax.axhspan(0.96, 1.1, color="C2", alpha=0.1)
+        ax.set(title=method, xscale="log", xlabel="Times faster than all rows")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.margins(x=0.12)
+    axes[0].set(ylabel="Skill kept (green: 0.96 or more)", ylim=(0.66, 1.08))
+    figure.savefig(path, dpi=90)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help="files with a 0/1 'target' column")
-    parser.add_argument("--learners", nargs="+", choices=GRIDS, default=list(GRIDS))
+    parser.add_argument("--learner", choices=GRIDS, default="lightgbm")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--plot", help="where to save the picture")
     args = parser.parse_args()
-
-    heats, tasks = [], read_tasks(args.tables, by_time=True)
-    for learner in args.learners:
-        for task in tasks:
-            for seed in range(args.seeds):
-                path = RESULTS / "race" / f"{task.name} {learner} {seed}.csv"
-                if not path.exists():
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    pd.DataFrame(heat(task, learner, seed)).to_csv(path, index=False)
-                heats.append(pd.read_csv(path))
-            print(f"{task.name}, {learner}: {tuned(learner, task)}", flush=True)
-    report(pd.concat(heats))
+    by_set = report(
+        pd.DataFrame(
+            row
+            for task in read_tasks(args.tables)
+            for seed in range(args.seeds)
+            for row in heat(task, args.learner, seed, args.methods)
+        )
+    )
     if args.plot:
-        plot(pd.concat(heats), args.plot)
+        plot(by_set, args.plot)
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     with threadpool_limits(1):
         main()

@@ -8,9 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import RESULTS, encoder, simulate
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import train_test_split
+from sklearn.metrics import average_precision_score, log_loss
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    StratifiedKFold,
+    StratifiedShuffleSplit,
+)
 from sklearn.preprocessing import StandardScaler
 
 HEADLINE = {"tolerance": 0.02, "sampler": "guided", "correct_in": "fit"}
@@ -27,26 +33,29 @@ GRIDS = {
 
 @dataclass(frozen=True)
 class Task:
-    """A table. With `in_time`, its last rows are held out, not random ones."""
+    """A table. Rows of one group, such as a hospital stay, are never split."""
 
     name: str
     X: pd.DataFrame
     y: np.ndarray
-    in_time: bool = False
+    groups: np.ndarray | None = None
 
     def split(self, seed, share=1 / 3):
-        """Return the training and the held-out part."""
-        rows = np.arange(len(self.y))
-        if self.in_time:
-            parts = np.split(rows, [int((1 - share) * len(rows))])
-        else:
-            parts = train_test_split(
-                rows, test_size=share, stratify=self.y, random_state=seed
-            )
-        return [
-            replace(self, X=self.X.iloc[part], y=self.y[part])
-            for part in map(np.sort, parts)
-        ]
+        """Return the training rows and the held-out rows."""
+        kind = StratifiedShuffleSplit if self.groups is None else GroupShuffleSplit
+        splitter = kind(1, test_size=share, random_state=seed)
+        subsets = next(splitter.split(self.X, self.y, self.groups))
+        return [self._take(np.sort(rows)) for rows in subsets]
+
+    def folds(self, n_folds, seed):
+        """Return the folds of a cross-validation, as lists of positions."""
+        kind = StratifiedKFold if self.groups is None else GroupKFold
+        splitter = kind(n_folds, shuffle=True, random_state=seed)
+        return list(splitter.split(self.X, self.y, self.groups))
+
+    def _take(self, rows):
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, X=self.X.iloc[rows], y=self.y[rows], groups=groups)
 
     def prepared(self, learner):
         """Encode once for all methods, so that only the learner is timed."""
@@ -60,25 +69,23 @@ class Task:
         return self
 
 
-def read_tasks(paths, by_time=False):
-    """Read Parquet or CSV files with a 0/1 `target`; simulate one if there are none.
+def read_tasks(paths):
+    """Yield each Parquet or CSV file with a 0/1 `target`, or else one simulated table.
 
-    With `by_time`, a table whose `time` holds timestamps is split by time as well.
+    A column `time` is no feature. If it numbers many periods, these are the groups.
     """
     if not paths:
         X, y, _ = simulate(600_000, 0.003, seed=0)
-        return [Task("simulated", pd.DataFrame(X).add_prefix("x"), y)]
-    tasks = []
+        yield Task("simulated", pd.DataFrame(X).add_prefix("x"), y)
     for path in map(Path, paths):
         X = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
         y, time = X.pop("target").to_numpy(), X.pop("time") if "time" in X else None
         texts = X.select_dtypes(exclude=["number", "bool"]).columns
         X, name = X.astype(dict.fromkeys(texts, "category")), path.name.split(".")[0]
-        tasks.append(Task(name, X, y))
-        if by_time and time is not None and time.dtype.kind == "M":
-            order = np.argsort(time.to_numpy(), kind="stable")
-            tasks.append(Task(f"{name} by time", X.iloc[order], y[order], True))
-    return tasks
+        is_grouped = (
+            time is not None and time.dtype.kind == "i" and time.nunique() > 500
+        )
+        yield Task(name, X, y, time.to_numpy() if is_grouped else None)
 
 
 def make(learner, X, **settings):
@@ -149,3 +156,38 @@ def null_loss(train, test):
 
 def skill(own, on_all_rows, null):
     return (null - own) / (null - on_all_rows)
+
+
+def measure(model, train, test):
+    """Return a model's held-out scores, to be divided by those of a reference."""
+    proba = np.clip(model.predict_proba(test.X)[:, 1].astype(float), CLIP, 1 - CLIP)
+    return {
+        "skill": null_loss(train, test) - log_loss(test.y, proba),
+        "average precision": average_precision_score(test.y, proba),
+    }
+
+
+class WeightedSample(ClassifierMixin, BaseEstimator):
+    """The rival: `ratio` random majority rows for each event, weighted by 1 / beta."""
+
+    def __init__(self, estimator, ratio, seed):
+        self.estimator, self.ratio, self.seed = estimator, ratio, seed
+
+    def fit(self, X, y):
+        rows, weights = weighted_sample(y, self.ratio, self.seed)
+        self.estimator_ = clone(self.estimator)
+        self.estimator_.fit(X.iloc[rows], y[rows], sample_weight=weights)
+        self.classes_, self.sample_indices_ = self.estimator_.classes_, rows
+        return self
+
+    def predict_proba(self, X):
+        return self.estimator_.predict_proba(X)
+
+
+def weighted_sample(y, ratio, seed):
+    """Return the rows of a uniform sample, and their weights."""
+    events, others = np.flatnonzero(y == 1), np.flatnonzero(y == 0)
+    size = min(ratio * len(events), len(others))
+    kept = np.random.default_rng(seed).choice(others, size, replace=False)
+    rows = np.sort(np.r_[events, kept])
+    return rows, np.where(y[rows] == 1, 1, len(others) / size)

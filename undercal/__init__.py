@@ -1,6 +1,7 @@
 """Train on undersampled data, and keep the probabilities right."""
 
 from . import export, metrics
+from ._auto import AutoUndersampledClassifier
 from ._correction import correct_proba, undersampled_proba
 from ._decision_curve import DecisionCurveDisplay
 from ._decisions import bayes_threshold
@@ -14,6 +15,7 @@ from ._warnings import CalibrationWarning
 __version__ = "0.2.0"
 
 __all__ = [
+    "AutoUndersampledClassifier",
     "CalibrationWarning",
     "DecisionCurveDisplay",
     "PriorCorrectedClassifier",

@@ -43,6 +43,7 @@ _OPTIONAL_ATTRIBUTES = (
     "feature_names_in_",
     "class_prior_",
     "sampling_loss_",
+    "trials_",
 )
 
 
@@ -52,7 +53,34 @@ def _base_has_proba(self: "CorrectedClassifier") -> bool:
     return will_have(self._base(), "predict_proba")
 
 
-class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """A classifier that takes the input that its `estimator` takes."""
+
+    estimator: Any
+
+    def __sklearn_clone__(self) -> Estimator:
+        try:
+            return super().__sklearn_clone__()
+        except RuntimeError:  # scikit-learn cannot clone CatBoost with cat_features
+            return rebuild(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        base = tags_of(self._base())
+        if base is not None:
+            tags.input_tags = deepcopy(base.input_tags)
+            tags.non_deterministic = base.non_deterministic
+            tags.no_validation = base.no_validation
+            if base.classifier_tags is not None:
+                tags.classifier_tags.poor_score = base.classifier_tags.poor_score
+                tags.classifier_tags.multi_class = base.classifier_tags.multi_class
+        return tags
+
+    def _base(self) -> Estimator:
+        return self.estimator
+
+
+class CorrectedClassifier(Wrapper):
     """The parent of undercal's classifiers, which fill in the steps of `_fit`."""
 
     # Weights follow the base's request; users need not repeat it on the wrapper.
@@ -61,7 +89,6 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         "sample_beta": True,
     }
 
-    estimator: Any
     threshold: Threshold
     self_check: bool
     class_prior_: Floats
@@ -222,24 +249,6 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         return declare_outputs
 
-    def __sklearn_clone__(self) -> Estimator:
-        try:
-            return super().__sklearn_clone__()
-        except RuntimeError:  # scikit-learn cannot clone CatBoost with cat_features
-            return rebuild(self)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        base = tags_of(self._base())
-        if base is not None:
-            tags.input_tags = deepcopy(base.input_tags)
-            tags.non_deterministic = base.non_deterministic
-            tags.no_validation = base.no_validation
-            if base.classifier_tags is not None:
-                tags.classifier_tags.poor_score = base.classifier_tags.poor_score
-                tags.classifier_tags.multi_class = base.classifier_tags.multi_class
-        return tags
-
     def __setstate__(self, state: Arguments) -> None:
         # Arguments that are newer than the saved model get their defaults.
         parameters = inspect.signature(type(self).__init__).parameters.values()
@@ -254,9 +263,6 @@ class CorrectedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if "_stream" in state:
             state["_stream"] = migrate_stream(state["_stream"])
         super().__setstate__(state)
-
-    def _base(self) -> Estimator:
-        return self.estimator
 
     def _fit(
         self,

@@ -5,35 +5,25 @@ from dataclasses import fields
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
-from ._classifier import CorrectedClassifier, upstream_of
-from ._core.correction import correct
+from ._classifier import upstream_of
 from ._core.decisions import check_threshold
-from ._data.compat import CallbackSupportMixin, callback_context, with_callbacks
-from ._data.data import Data
 from ._data.types import (
-    Arguments,
     Classes,
     Estimator,
     Folds,
-    Ints,
     Seed,
     Shares,
     Strategy,
     Table,
     Threshold,
 )
-from ._fitted.model import Member
-from ._fitting.learner import Learner
-from ._fitting.nesting import inner_rates
-from ._fitting.options import Options, check_running
-from ._fitting.reading import refuse_fixed_folds, share_groups
-from ._fitting.runner import Runner, Task
-from ._fitting.steps import check_fit, fit_on_samples
-from ._fitting.stream import infer_stream, learn_batch, read_batch, start_stream
+from ._fitting.options import Options
+from ._fitting.runner import Runner
+from ._fitting.stream import infer_stream, learn_batch, read_batch
+from ._sampling import SamplingClassifier
 from ._wrapped.arguments import route
 from ._wrapped.base import Base
 from ._wrapped.traits import check_is_classifier
@@ -43,20 +33,14 @@ def _base_streams(self: "UndersampledCalibratedClassifier") -> bool:
     return hasattr(self._base(), "partial_fit")
 
 
-def _rows_of(member: Member) -> Ints:
-    if member["rows"] is None:
-        raise AttributeError("partial_fit keeps no record of the rows that it drew.")
-    return member["rows"]
-
-
-class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier):
+class UndersampledCalibratedClassifier(SamplingClassifier):
     """Train a classifier on an undersampled set, and correct its probabilities.
 
     `fit` keeps every rare row and a share beta of the majority rows, drawn without
     replacement. Predictions undo the draw with
     ``p = beta * p_s / (beta * p_s + (1 - p_s))``, which is exact if the base is
-    calibrated on the sample. For the skill of all rows in one plain model, set
-    ``tolerance=0.02, sampler="guided", correct_in="fit"``.
+    calibrated on the sample. To have the sampler, the correction and the size chosen
+    for you, use :class:`AutoUndersampledClassifier`.
 
     Parameters
     ----------
@@ -78,6 +62,8 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
         Instead of either: the share of the base's skill that sampling may cost, in
         (0, 1). Skill is the gain in log loss over predicting the class shares. `fit`
         tries growing samples until the estimated loss is within it, up to all rows.
+        Settings that count rows, such as the least rows in a leaf, are then scaled to
+        the sample.
     sampler : {"uniform", "guided"} or imbalanced-learn sampler, default="uniform"
         ``"guided"`` favours rows that a pilot model finds hard, so that each row has a
         beta of its own. A sampler object sets the sample's size itself, and needs
@@ -130,6 +116,11 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
         Class shares before any sampling; weighted, if weights were given.
     sampling_loss_ : float
         With `tolerance`: the estimated share of skill lost at the size that was chosen.
+    trials_ : dict of ndarray
+        With `tolerance`. One entry for each size that was tried, and last the size
+        that was chosen, ready for ``pandas.DataFrame``. The keys are ``n_rows``,
+        ``beta``, ``sampling_loss`` (estimated), ``held_out_d2`` (NaN where it was
+        not measured) and ``fit_time`` (in seconds).
     estimators_ : list of classifiers
         The fitted members, fold by fold.
     estimators_samples_ : list of ndarray
@@ -153,6 +144,7 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
 
     See Also
     --------
+    AutoUndersampledClassifier : Chooses these options to suit the estimator.
     PriorCorrectedClassifier : For rows downsampled elsewhere, or a trained model.
 
     References
@@ -214,47 +206,6 @@ class UndersampledCalibratedClassifier(CallbackSupportMixin, CorrectedClassifier
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    @with_callbacks
-    def fit(
-        self,
-        X: Table,
-        y: Table,
-        sample_weight: ArrayLike | None = None,
-        *,
-        sample_beta: ArrayLike | None = None,
-        **fit_params: Any,
-    ) -> "UndersampledCalibratedClassifier":
-        """Draw the sample, fit the base on it, and record what corrects it.
-
-        Parameters
-        ----------
-        X : any container that the base estimator takes
-            It is only indexed by row, never converted or changed.
-        y : array-like of shape (n_samples,)
-            Labels: integers, booleans or strings.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights for the base or a Pipeline's last step, the priors and the
-            calibration. They do not affect how many rows are kept. Where a few rows
-            hold most of the weight, rows are drawn in proportion to it.
-        sample_beta : array-like of shape (n_samples,) or (n_samples, n_classes), \
-default=None
-            The rates at which the rows were downsampled before. 1-D: for every row,
-            events too, the rate at which negative rows like it were kept; this needs
-            0/1, -1/1 or boolean labels. 2-D: a rate for each class, in sorted order.
-            They are undone in training, so prediction needs none.
-        **fit_params : dict
-            Arguments for the base's `fit`, and `groups` for `cv`. Those with one value
-            per row are cut with the rows. A booster's validation sets, given like X and
-            at the natural prevalence, are brought to the scale of training.
-
-        Returns
-        -------
-        self : UndersampledCalibratedClassifier
-            The fitted estimator.
-        """
-        self._fit(X, y, sample_weight, sample_beta, fit_params)
-        return self
 
     @available_if(_base_streams)
     def partial_fit(
@@ -320,21 +271,6 @@ default=None
         self._stream = stream
         return self
 
-    @property
-    def estimators_(self) -> list[Estimator]:
-        """The fitted members, fold by fold."""
-        return [member["estimator"] for member in self._members()]
-
-    @property
-    def estimators_samples_(self) -> list[Ints]:
-        """Each member's row positions, ascending."""
-        return [_rows_of(member) for member in self._members()]
-
-    @property
-    def sample_indices_(self) -> Ints:
-        """The row positions of the only member, ascending."""
-        return _rows_of(self._only_member("sample_indices_", "estimators_samples_"))
-
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that sends metadata to the base, `cv` and the pilot.
 
@@ -344,63 +280,10 @@ default=None
             See scikit-learn's guide to metadata routing.
         """
         router = super().get_metadata_routing()
-        to_split = MethodMapping().add(caller="fit", callee="split")
-        router.add(splitter=self.cv, method_mapping=to_split)
         if self.sampler == "guided" and self.pilot is not None:
             to_fit = MethodMapping().add(caller="fit", callee="fit")
             router.add(pilot=self.pilot, method_mapping=to_fit)
         return router
 
-    def _base(self) -> Estimator:
-        return LogisticRegression() if self.estimator is None else self.estimator
-
-    def _options(self) -> Options:
+    def _options(self, base: Base | None = None) -> Options:
         return Options(*(getattr(self, field.name) for field in fields(Options)))
-
-    def _check_options(self, classes: Classes, has_rates: bool) -> None:
-        self._options().check(self._base(), len(classes))
-        check_running(self.n_jobs, self.verbose)
-        refuse_fixed_folds(self._base())
-
-    def _route(
-        self, sample_weight: ArrayLike | None, params: Arguments
-    ) -> dict[str, Arguments]:
-        routed = super()._route(sample_weight, params)
-        share_groups(routed, self._base(), self.cv)
-        return routed
-
-    def _runner(self) -> Runner:
-        n_stages = None if self.tolerance else 2 if self.sampler == "guided" else 1
-        task = Task(callback_context(self, n_stages), self)
-        return Runner(self.random_state, self.n_jobs, self.verbose, task)
-
-    def _fit_model(
-        self,
-        data: Data,
-        base: Base,
-        routed: dict[str, Arguments],
-        y: Table,
-        runner: Runner,
-    ) -> None:
-        learner = Learner(
-            base,
-            data,
-            self.correct_in == "fit",
-            has_foreign_pilot=self.pilot is not None,
-        )
-        with runner.task.running(fitted=True, X=data.X, y=y):
-            result = fit_on_samples(self._options(), learner, routed, runner)
-            inner = inner_rates(result.model)
-            check_fit(result, learner, inner, self.self_check, runner)
-
-            result.model["upstream"] = upstream_of(data)
-            prior = data.prior if inner is None else correct(data.prior[None], inner)[0]
-            self._stream = start_stream(data)
-            self._store(
-                result.model,
-                data.X,
-                data.labels.classes,
-                self._stream["usual"],
-                class_prior_=prior,
-                sampling_loss_=result.size and result.size.loss,
-            )

@@ -20,6 +20,7 @@ __all__ = [
     "CallbackSupportMixin",
     "callback_context",
     "copy_settings",
+    "metric_of",
     "remove_callbacks",
     "rescale_hist_boosting",
     "safe_indexing",
@@ -32,6 +33,14 @@ def callback_context(estimator: Any, n_stages: int | None) -> Any:
     if not getattr(estimator, "_skl_callbacks", None):
         return None
     return estimator._init_callback_context(max_subtasks=n_stages)
+
+
+def metric_of(scorer: Any) -> tuple[str, dict[str, Any]]:
+    """Return the name and options of a scorer's metric, if that is scikit-learn's."""
+    metric = getattr(scorer, "__dict__", {}).get("_score_func")
+    if not getattr(metric, "__module__", "").startswith("sklearn."):
+        return "", {}
+    return getattr(metric, "__name__", ""), scorer._kwargs
 
 
 def remove_callbacks(estimator: object) -> None:

@@ -12,7 +12,7 @@ from .types import Ints, Table
 
 # Rows are scored in chunks of about this many cells, so that X is never copied whole.
 # Smaller chunks take less memory, and pay a model's cost per call more often.
-_CHUNK_CELLS = 1 << 20
+_CHUNK_CELLS = 1 << 21
 
 
 def library_of(data: Table) -> str:

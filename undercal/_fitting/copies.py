@@ -64,7 +64,7 @@ def warn_of_leaked_copies(data: Data, trained_on: Ints, held_out: Ints) -> None:
     if n_leaked > _LEAST_SHARE * len(held_out):
         warn(
             f"Rows are repeated, and cv holds out {n_leaked} rare rows whose copies it "
-            "trains on, so calibration will trust the estimator too much. Drop the "
+            "trains on, so the estimator will look better than it is. Drop the "
             "duplicates, or set cv to an integer, which keeps copies together."
         )
 

@@ -1,4 +1,4 @@
-"""Split the rows for calibration, before any of them is sampled."""
+"""Split the rows into folds, before any of them is sampled."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -31,14 +31,14 @@ class Split:
 def make_splits(
     cv: Folds, data: Data, params: Arguments, runner: Runner
 ) -> list[Split]:
-    """Run the splitter, and refuse folds that cannot train or calibrate."""
+    """Run the splitter, and refuse folds that cannot be used."""
     labels = data.labels
     splitter = check_cv(cv, np.array([0, 1]), classifier=True)
     rare, n_folds = rarest(labels.counts), getattr(splitter, "n_splits", 0)
     if labels.counts[rare] < n_folds:
         raise ValueError(
             f"Class {labels.classes.tolist()[rare]!r} has {labels.counts[rare]} rows, "
-            f"fewer than the {n_folds} folds of cv. Lower cv, or set calibration=None."
+            f"fewer than the {n_folds} folds of cv. Lower cv."
         )
     is_plain_count = cv is None or is_count(cv, 2)
     masks: Iterator[tuple[Mask, Mask]]
@@ -113,7 +113,7 @@ def _make_split(number: int, in_train: Mask, in_test: Mask, labels: Labels) -> S
     if (in_train & in_test).any():
         raise ValueError(
             f"Fold {number} of cv has rows in both its training and its test set. A "
-            "model cannot be calibrated on rows that it saw; keep the two apart."
+            "model cannot be measured on rows that it saw; keep the two apart."
         )
     train = Subset.whole(labels).without(~in_train)
     if not train.counts.all():

@@ -92,6 +92,11 @@ class Learner:
         """Whether offsets, and not only weights, can undo sampling in training."""
         return self.base.takes_offsets
 
+    @property
+    def adds_rare_kinds(self) -> bool:
+        """Whether samples get the rows of `Samplers.rare_kinds`."""
+        return self.imitates_all_rows and self.uses_offsets
+
     @cached_property
     def whole(self) -> Subset:
         """All the rows."""
@@ -140,7 +145,7 @@ class Learner:
         rates = sample.rates
         if self.has_foreign_pilot:
             rates = np.broadcast_to(constant_rates(rates, codes), rates.shape)
-        if not self.imitates_all_rows:
+        if not (self.imitates_all_rows and self.base.adapter.gains_from_weights()):
             return rates
         # Offsets alone take smaller steps in risky regions than all rows would, a bias
         # that trials share and so cannot see. Weights alone are noisy on small samples.
@@ -165,16 +170,23 @@ class Learner:
                 # Transformers that are fitted twice must come out alike.
                 if seed is None and self.base.fits_transformers_twice:
                     seed = new_seed(runner.rng)
-                base = self.base
-                if self.imitates_all_rows:
-                    base = base.scaled_to(len(sample.rows) / self.data.n_rows)
-                yield self.job(seeded_copy(base.estimator, seed), sample, runner)
+                share = len(sample.rows) / self.data.n_rows
+                yield self.job(self.new_estimator(share, seed), sample, runner)
 
         estimators = runner.train(role, jobs(), len(seeds))
         return [
             self.record(estimator, sample, sample.rows)
             for estimator, sample in zip(estimators, drawn, strict=True)
         ]
+
+    def new_estimator(self, share: float, seed: int | None) -> Estimator:
+        """Return an unfitted clone, for a sample with this share of the rows."""
+        base = self.base.scaled_to(share) if self.imitates_all_rows else self.base
+        return seeded_copy(base.estimator, seed)
+
+    def correction_left(self, sample: Sample) -> Floats:
+        """Return the class keep rates that training leaves for prediction to undo."""
+        return np.ones(len(sample.shares)) if self.corrects_in_fit else sample.shares
 
     def for_trials(self) -> "Learner":
         """Return a learner whose fits the user's callbacks and logs do not notice."""
@@ -196,7 +208,7 @@ class Learner:
         """Pair a fitted estimator with the correction that is left for prediction."""
         classes = self.data.labels.classes
         member = make_member(estimator, classes, sample.shares, rows, self.data.n_rows)
-        left = np.ones(len(classes)) if self.corrects_in_fit else sample.shares
+        left = self.correction_left(sample)
         predictor = Predictor(members=[member], correction=left, guide=sample.guide)
         return FittedSample(predictor, sample)
 

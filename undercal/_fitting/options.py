@@ -8,37 +8,41 @@ from sklearn.frozen import FrozenEstimator
 
 from .._core.calibrators import METHODS
 from .._core.sizes import check_strategy, is_default, sample_sizes
+from .._data.data import Data
 from .._data.numbers import check_count, check_fraction, is_count
 from .._data.types import Classes, Estimator, Folds, Ints, Shares, Strategy
 from .._sample.external import check_external
 from .._sample.sample import Subset
+from .._wrapped.base import Base
 from .._wrapped.traits import will_have
 from .._wrapped.walk import final_step, is_estimator, scoring_parts
+from .learner import Learner
 
 # Time and memory grow with both numbers, and far beyond real use they are a mistake,
 # such as an ID column for y. Pilots, calibrators and trials cost more for each class.
 MOST_MEMBERS = 10_000
 MOST_CLASSES, MOST_CLASSES_BEYOND_DEFAULTS = 10_000, 1_000
+_EVENTS_TO_STOP = 40  # with fewer, a tenth of them is too few to stop early on
 
 
 @dataclass(frozen=True)
 class Options:
     """What to draw, where to correct, and how to calibrate."""
 
-    sampling_strategy: Strategy | Callable[[Classes], Strategy]
-    beta: Shares | None
-    tolerance: float | None
-    sampler: str | Estimator
-    pilot: Estimator | None
-    correct_in: str
-    n_estimators: int
-    calibration: str | None
-    cv: Folds
-    ensemble: bool
+    sampling_strategy: Strategy | Callable[[Classes], Strategy] = "auto"
+    beta: Shares | None = None
+    tolerance: float | None = None
+    sampler: str | Estimator = "uniform"
+    pilot: Estimator | None = None
+    correct_in: str = "predict"
+    n_estimators: int = 1
+    calibration: str | None = None
+    cv: Folds = 5
+    ensemble: bool = True
 
     def check(self, base: Estimator, n_classes: int) -> None:
         """Refuse options that are unknown, or that cannot work together."""
-        self._check_each()
+        self.check_each()
         self._check_limits(n_classes)
         _check_base(base, self.calibration, n_classes)
         if not callable(self.sampling_strategy) or self.beta is not None:
@@ -58,6 +62,20 @@ class Options:
                 "Set its own sampling_strategy, and leave this estimator's "
                 "sampling_strategy, beta and tolerance alone."
             )
+
+    def learner(self, base: Base, data: Data) -> Learner:
+        """Return the learner that trains `base` as these options say."""
+        if self.tolerance is not None and data.labels.counts.min() >= _EVENTS_TO_STOP:
+            base = base.with_settings(
+                base.adapter.automatic_settings(data.n_rows, True)
+            )
+        return Learner(
+            base,
+            data,
+            corrects_in_fit=self.correct_in == "fit",
+            has_foreign_pilot=self.sampler == "guided" and self.pilot is not None,
+            imitates_all_rows=self.tolerance is not None,
+        )
 
     def sizes(self, classes: Classes, subset: Subset) -> Ints:
         """Return the rows to keep of each class."""
@@ -82,7 +100,8 @@ class Options:
                 "classes."
             )
 
-    def _check_each(self) -> None:
+    def check_each(self) -> None:
+        """Refuse any option that is wrong by itself."""
         check_count(self.n_estimators, "n_estimators", 1)
         check_flag(self.ensemble, "ensemble")
         if self.tolerance is not None:

@@ -27,8 +27,9 @@ from .runner import Runner
 # holds harder rows to choose from, and takes longer to score.
 _POOL_PER_KEPT_ROW, _SMALLEST_POOL = 6, 1000
 # Trials share one pool, so they cannot see its noise. It must be large enough for that
-# noise not to matter: this many rows for each event, and in all.
-_TRIALS_POOL_PER_EVENT, _TRIALS_POOL = 20, 20_000
+# noise not to matter: this many rows for each event, within these limits.
+_TRIALS_POOL_PER_EVENT, _TRIALS_POOL = 20, (20_000, 120_000)
+_TRIALS_POOL_PER_KEPT_ROW = 4  # so that it seldom has to grow for the final fit
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,12 @@ def crossed_pilots(
     whole, rare = pilot.whole, rarest(labels.counts)
     sizes = np.minimum(labels.counts, labels.counts[rare])
     (sample,) = pilot.uniform.draw(whole, sizes, 1, runner.rng)
-    smallest = _SMALLEST_POOL
+    per_kept_row, smallest = _POOL_PER_KEPT_ROW, _SMALLEST_POOL
     if has_trials:
-        smallest = max(_TRIALS_POOL_PER_EVENT * int(labels.counts[rare]), _TRIALS_POOL)
+        per_kept_row = _TRIALS_POOL_PER_KEPT_ROW
+        smallest = int(
+            np.clip(_TRIALS_POOL_PER_EVENT * labels.counts[rare], *_TRIALS_POOL)
+        )
     halves = _halves(sample, labels.codes, runner.rng)
     fitted = pilot.fit("pilot", halves, runner.seeds(2), runner)
 
@@ -92,7 +96,7 @@ def crossed_pilots(
                 proba[chosen] = _score(each.member, X, runner, rows[chosen])
         return proba
 
-    return GuidedSampler(
+    sampler = GuidedSampler(
         scope=whole,
         uniform=uniform,
         scores=Scores(score, len(sizes)),
@@ -100,10 +104,13 @@ def crossed_pilots(
             code: Pool()
             for code in by_first_row(whole.codes, np.arange(len(sizes)) != rare)
         },
-        pool_size=lambda n_wanted: max(_POOL_PER_KEPT_ROW * n_wanted, smallest),
+        pool_size=lambda n_wanted: max(per_kept_row * n_wanted, smallest),
         pilot_mix=_mix(whole, sample, uniform),
         pilot=None,
     )
+    if has_trials:
+        sampler.score_pools(np.flatnonzero(labels.codes == rare), runner.rng)
+    return sampler
 
 
 def _plan(

@@ -81,7 +81,7 @@ class Runner:
         stage = self.task.child(f"{role}s" if role.isalpha() else role, count)
         tasks = [stage.child(role) for _ in range(count)]
         if count > 1 and effective_n_jobs(self.n_jobs) > 1:
-            jobs = map(_with_own_callbacks, jobs)
+            jobs = map(with_own_callbacks, jobs)
         # Callbacks hear that a trial runs, but not the steps inside it.
         shared = repeat(role in ("member", "pilot"), count)
         titles = [
@@ -122,6 +122,15 @@ class Runner:
             with self.task.child(message, None).running():
                 pass
 
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        """Drop the findings of some fits; the final fit will make its own."""
+        reports, self.reports = self.reports, False
+        try:
+            yield
+        finally:
+            self.reports = reports
+
     def report(self, finding: Finding) -> None:
         """Log what was inferred, and warn if it is unclear. Repeats are dropped."""
         if self.reports and finding not in self.reported:
@@ -149,7 +158,7 @@ def _run(job: Job, title: str, task: Task, is_shared: bool) -> Trained:
     return trained
 
 
-def _with_own_callbacks(job: Job) -> Job:
+def with_own_callbacks(job: Job) -> Job:
     """Copy the callbacks, or threads would share state such as the best round."""
     own = {
         key: deepcopy(value)

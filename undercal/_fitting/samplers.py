@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from .._data.labels import rarest
 from .._data.types import Arguments, Ints
 from .._sample.draws import sorted_unique
 from .._sample.external import ExternalSampler
+from .._sample.guided import GuidedSampler
 from .._sample.sample import Sample, Sampler, Subset
 from .._wrapped.arguments import routing_enabled, set_argument, takes_weights
 from .._wrapped.base import given_weights, inspect_base
@@ -48,34 +48,49 @@ class Samplers:
             if options.sampler == "guided"
             else None
         )
-        self.guided: dict[Subset, Sampler] = {}
-        self.shared: Sampler | None = None
+        self.with_own_pilot: dict[Subset, GuidedSampler] = {}
 
     def draw(
         self, subsets: list[Subset], sizes: list[Ints], n_draws: int
     ) -> Iterable[Sample]:
         """Return `n_draws` samples for each subset in turn."""
-        # A subset that keeps all of its rows needs no guide.
-        downsampled = [
-            (subset, size * n_draws)
-            for subset, size in zip(subsets, sizes, strict=True)
-            if (size < subset.counts).any() and subset not in self.guided
+        samplers = self._samplers_for(subsets, sizes, n_draws)
+        draws = [
+            (subset, sampler.draw(subset, size, n_draws, self.runner.rng))
+            for sampler, subset, size in zip(samplers, subsets, sizes, strict=True)
         ]
-        if self.pilot and downsampled:
-            self._fit_pilots(self.pilot, *map(list, zip(*downsampled, strict=True)))
-        samplers = [self.guided.get(subset, self.default) for subset in subsets]
-        samples = chain.from_iterable(
-            [
-                sampler.draw(subset, size, n_draws, self.runner.rng)
-                for sampler, subset, size in zip(samplers, subsets, sizes, strict=True)
-            ]
+        return (
+            self._with_rare_kinds(sample, subset)
+            for subset, samples in draws
+            for sample in samples
         )
 
-        return map(
-            self._with_rare_kinds,
-            samples,
-            (each for each in subsets for _ in range(n_draws)),
-        )
+    @cached_property
+    def shared(self) -> GuidedSampler:
+        """The guided sampler for all subsets, whose pilots are not kept."""
+        assert self.pilot is not None
+        uniform, has_trials = self.learner.uniform, self.learner.imitates_all_rows
+        return crossed_pilots(self.pilot, uniform, self.runner, has_trials)
+
+    def _samplers_for(
+        self, subsets: list[Subset], sizes: list[Ints], n_draws: int
+    ) -> list[Sampler]:
+        """Choose each subset's sampler. One that keeps all its rows needs no pilot."""
+        wanted = {
+            subset: size * n_draws
+            for subset, size in zip(subsets, sizes, strict=True)
+            if (size < subset.counts).any()
+        }
+        if self.pilot is None:
+            return [self.default] * len(subsets)
+        if self.learner.corrects_in_fit:
+            return [self.shared if each in wanted else self.default for each in subsets]
+        new = [subset for subset in wanted if subset not in self.with_own_pilot]
+        if new:
+            rows, uniform = [wanted[subset] for subset in new], self.learner.uniform
+            fitted = kept_pilots(self.pilot, uniform, new, rows, self.runner)
+            self.with_own_pilot.update(zip(new, fitted, strict=True))
+        return [self.with_own_pilot.get(subset, self.default) for subset in subsets]
 
     def _with_rare_kinds(self, sample: Sample, subset: Subset) -> Sample:
         """Add those of the `rare_kinds` that the subset has, if any row was dropped."""
@@ -92,25 +107,11 @@ class Samplers:
         the size of the sample is not the user's own choice.
         """
         learner, labels = self.learner, self.learner.data.labels
-        if not (learner.imitates_all_rows and learner.uses_offsets):
+        if not learner.adds_rare_kinds:
             return np.empty(0, dtype=np.intp)
         events = np.flatnonzero(labels.codes == rarest(labels.counts))
         gaps = find_gaps(learner.data.X, events, most_missing=_ROWS_PER_GAP)
         return sorted_unique(np.concatenate([events[:0], *gaps.values()]))
-
-    def _fit_pilots(
-        self, pilot: Learner, subsets: list[Subset], wanted: list[Ints]
-    ) -> None:
-        uniform, runner = self.learner.uniform, self.runner
-        fitted: list[Sampler]
-        if self.learner.corrects_in_fit:
-            self.shared = self.shared or crossed_pilots(
-                pilot, uniform, runner, self.learner.imitates_all_rows
-            )
-            fitted = [self.shared] * len(subsets)
-        else:
-            fitted = [*kept_pilots(pilot, uniform, subsets, wanted, runner)]
-        self.guided.update(zip(subsets, fitted, strict=True))
 
 
 def _pilot(options: Options, learner: Learner, params: Arguments | None) -> Learner:
@@ -119,9 +120,10 @@ def _pilot(options: Options, learner: Learner, params: Arguments | None) -> Lear
     if options.pilot is None:
         # A pilot that is dropped after the draw is as private as a trial.
         base = learner.base.as_trial() if learner.corrects_in_fit else learner.base
-        return Learner(
-            base.as_pilot(shrink=learner.corrects_in_fit), data, is_pilot=True
-        )
+        base = base.as_pilot(shrink=learner.corrects_in_fit)
+        if learner.corrects_in_fit and learner.imitates_all_rows:
+            base = base.with_settings(base.adapter.shallow_settings())
+        return Learner(base, data, is_pilot=True)
     if not learner.corrects_in_fit:
         warn_of_constraints(learner.base, options.pilot)
     pilot = fresh_copy(options.pilot)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
 
-from .._core import evidence
+from .._core import evidence, skill
 from .._core.evidence import Bias, Scored
 from .._data.gaps import find_gaps
 from .._data.labels import rarest
@@ -45,8 +45,9 @@ _RISKY_GAP = 3
 # Where keep rates vary, the total of events is compared on this many rows of each
 # class. A warning needs this factor, and this many standard errors.
 _TOTAL_ROWS, _TOTAL_OFF, _TOTAL_ERRORS = 10_000, 1.25, 3
+_HARM = 0.1  # log loss for each event, beyond that of the class shares
 
-_CALIBRATE = "set calibration='sigmoid' in UndersampledCalibratedClassifier"
+_CALIBRATE = "set calibration='sigmoid' in a sampling estimator of undercal"
 TURN_OFF = "self_check=False turns this check off."
 
 
@@ -107,6 +108,7 @@ class SelfCheck:
     # nothing of that correction, so it is taken out before they are compared.
     inner_rates: Floats | None
     rng: np.random.Generator
+    can_turn_off: bool = True
 
     def run(self, in_training: Scored) -> None:
         """Warn of the first fault that shows. See `score_training_rows`."""
@@ -117,9 +119,9 @@ class SelfCheck:
             fault = self._rebalanced(bias) or self._slope(in_training, in_training)
         else:
             fault = self._check_gaps() or self._check_table(seen, in_training, bias)
-        fault = fault or self._check_total()
+        fault = fault or self._check_total() or self._check_skill(in_training)
         if fault:
-            warn(f"{fault} {TURN_OFF}")
+            warn(f"{fault} {TURN_OFF}" if self.can_turn_off else fault)
 
     @property
     def majority(self) -> int:
@@ -164,7 +166,10 @@ class SelfCheck:
     def _check_gaps(self) -> str | None:
         """Score the rows with missing values or categories that the sample lacks."""
         data = self.learner.data
-        if not self.learner.base.adapter.is_tree_model():
+        if (
+            not self.learner.base.adapter.is_tree_model()
+            or self.learner.adds_rare_kinds
+        ):
             return None
         gaps = find_gaps(data.X, self.sample.rows)
         if not gaps:
@@ -210,6 +215,19 @@ class SelfCheck:
             f"{self._label(bias.column)!r} that are {times_off(bias.factor)}. "
             "Regularise the estimator more, keep more rows where the rate is lowest, "
             f"or {_CALIBRATE}."
+        )
+
+    def _check_skill(self, in_training: Scored) -> str | None:
+        """Under `tolerance`, see that at least the training rows show some skill."""
+        if not self.learner.imitates_all_rows:
+            return None
+        totals = np.bincount(in_training.codes, in_training.weights)
+        shares = totals / totals.sum()
+        if skill.measured_skill(in_training, shares).bound(1) >= -_HARM * shares.min():
+            return None
+        return (
+            "The model predicts even its training rows worse than the class shares do. "
+            f"{self.learner.base.adapter.how_to_regularise}, or {_CALIBRATE}."
         )
 
     def _fit_on_three_quarters(self) -> tuple[Model, Mask]:
@@ -293,17 +311,22 @@ class SelfCheck:
             f"Probabilities of class {self._label(bias.column)!r} are "
             f"{times_off(bias.factor)}, or more, on discarded rows of class "
             f"{self._label(self.majority)!r}. {cause} Set calibration='sigmoid', "
-            "average draws with n_estimators=5, or keep more rows "
-            "(sampling_strategy=0.1)."
+            f"regularise the estimator, or {self._keep_more_rows}."
         )
+
+    @property
+    def _keep_more_rows(self) -> str:
+        if self.learner.imitates_all_rows:
+            return "lower the tolerance"
+        return "keep more rows (sampling_strategy=0.1, or n_estimators=5 draws)"
 
     def _too_low(self, bias: Bias) -> str:
         return (
             f"Probabilities of class {self._label(bias.column)!r} are "
             f"{times_off(bias.factor)}: they add up to {bias.factor:.0%} of its rows. "
             "A penalty weighs more on a small sample, most of all where the classes "
-            "are nearly separable. Set calibration='sigmoid', regularise less, or keep "
-            "more rows (tolerance=0.02)."
+            "are nearly separable. Set calibration='sigmoid', regularise less, or "
+            f"{self._keep_more_rows}."
         )
 
     def _label(self, column: int) -> object:

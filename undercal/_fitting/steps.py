@@ -1,6 +1,9 @@
 """The steps of `fit`: split, find the size, draw and train, calibrate, check."""
 
+import time
 from dataclasses import dataclass
+
+import numpy as np
 
 from .._data.labels import class_totals
 from .._data.rows import spread, take_rows
@@ -26,7 +29,9 @@ class FitResult:
 
     model: Model
     first: FittedSample  # the model's first member, with its sample
-    size: ChosenSize | None = None  # with `tolerance`, the outcome of the size search
+    # With `tolerance`, the outcome of the size search.
+    sampling_loss: float | None = None
+    trials: dict[str, np.ndarray] | None = None
 
 
 def fit_on_samples(
@@ -52,15 +57,14 @@ def fit_on_samples(
         size = find_size(options.tolerance, learner, samplers, runner, bool(splits))
 
     # 3. Train on a sample of each fold. Unless the folds' models are kept, the final
-    #    model is trained on a sample of all rows; the size search may have done that.
+    #    model is trained on a sample of all rows.
     keeps_folds = bool(splits) and options.ensemble
-    final = size.fitted if size and options.n_estimators == 1 else None
-    subsets = [split.train for split in splits]
-    if not keeps_folds and final is None:
-        subsets.append(learner.whole)
+    subsets = [split.train for split in splits] + [learner.whole] * (not keeps_folds)
+    start = time.perf_counter()
     trained = _train(subsets, options, size, learner, samplers, runner)
+    seconds = time.perf_counter() - start
     on_folds = trained[: len(splits)]
-    final = None if keeps_folds else final or trained[-1]
+    final = None if keeps_folds else trained[-1]
     if final:
         _record_log_odds([*on_folds, final], data.X)
 
@@ -71,7 +75,13 @@ def fit_on_samples(
 
     kept = [final] if final else on_folds
     model = make_model([each.predictor for each in kept], calibrator)
-    return FitResult(model, kept[0], size)
+    if size is None:
+        return FitResult(model, kept[0])
+    sample = kept[0].sample
+    beta = sample.shares[data.labels.counts.argmax()]
+    return FitResult(
+        model, kept[0], size.loss, size.table(len(sample.rows), beta, seconds)
+    )
 
 
 def fit_on_all_rows(learner: Learner, runner: Runner) -> FitResult:
@@ -87,6 +97,7 @@ def check_fit(
     inner_rates: Floats | None,
     self_check: bool,
     runner: Runner,
+    can_turn_off: bool = True,
 ) -> None:
     """Refuse a base that gives no probabilities, and warn if they are far off."""
     if result.model["calibrator"] is not None:  # held-out rows have corrected it
@@ -105,7 +116,7 @@ def check_fit(
         or warn_of_no_splits(on_training_rows, sample, learner)
     ):
         return
-    SelfCheck(result.model, sample, learner, inner_rates, runner.rng).run(
+    SelfCheck(result.model, sample, learner, inner_rates, runner.rng, can_turn_off).run(
         on_training_rows
     )
 
@@ -119,8 +130,6 @@ def _train(
     runner: Runner,
 ) -> list[FittedSample]:
     """Fit `n_estimators` members on each subset, and return their averages."""
-    if not subsets:
-        return []
     n_draws, classes = options.n_estimators, learner.data.labels.classes
     sizes = [
         size.rows_for(subset) if size else options.sizes(classes, subset)

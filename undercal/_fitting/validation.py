@@ -1,4 +1,4 @@
-"""Weight a booster's validation sets to the class mix that it predicts in training.
+"""Sample validation sets, and weight them to the class mix of training.
 
 A booster that is fitted on a sample predicts the sample's probabilities. If it is
 validated at the natural prevalence, every round that lowers them looks like a gain,
@@ -11,20 +11,58 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.data import Data, own_rates
+from .._data.labels import Labels, rarest
 from .._data.types import Floats
 from .._fitted.model import Guide
 from .._fitted.predict import guided_rates
-from .._sample.sample import Sample
+from .._sample.evaluation import EvaluationSet
+from .._sample.sample import Sample, Subset
 from .._warnings import Finding
 from .._wrapped.adapter import ValidationSet
-from .._wrapped.validation import Validation
+from .._wrapped.base import Base
+from .._wrapped.validation import Validation, final_arguments
 from .._wrapped.walk import final_step, transformers_of
+from .runner import Runner
 
 # A set counts as downsampled if its odds are within this factor of those of downsampled
 # rows, beyond chance. It allows for drift, and for a user who rounded beta.
 _SAME_MIX = np.log(1.6)
 # Odds that differ from the population's by less than this factor may be plain drift.
 _OTHER_MIX = np.log(4)
+# A sampled validation set keeps this many majority rows for each event, and in all. The
+# events then cause most of the noise in its loss, so more rows would help little.
+_ROWS_PER_EVENT, _LEAST_ROWS = 10, 5000
+
+
+def sample_validation(base: Base, data: Data, runner: Runner) -> Base:
+    """Return the base with a weighted sample in place of each large validation set.
+
+    A booster scores the whole set in every round, which can take longer than the round.
+    """
+    validation, adapter = base.validation, base.adapter
+    if (
+        validation is None
+        or not validation.takes_weights
+        or base.argument(validation.convention.offsets) is not None
+        or not adapter.can_sample_validation(
+            final_arguments(base.estimator, base.params)
+        )
+    ):
+        return base
+    sets = []
+    for rows in validation.sets:
+        labels = Labels(data.labels.classes, rows.codes, data.labels.count(rows.codes))
+        n_events = labels.counts[rarest(data.labels.counts)]
+        limit = max(_ROWS_PER_EVENT * n_events, _LEAST_ROWS)
+        if labels.counts.max() > 2 * limit:
+            own = Data(rows.X, labels, rows.weights)
+            limits = np.full(len(labels.counts), limit)
+            some = EvaluationSet.draw(own, Subset.whole(labels), limits, runner.rng)
+            runner.log(f"validating on {len(some.rows):,} of {own.n_rows:,} rows")
+            X = adapter.take_validation_rows(rows.X, some.rows)
+            rows = ValidationSet(X, labels.take(some.rows), some.codes, some.weights)
+        sets.append(rows)
+    return replace(base, validation=replace(validation, sets=sets))
 
 
 def weigh_validation(

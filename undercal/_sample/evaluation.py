@@ -1,7 +1,7 @@
 """The evaluation set: a few weighted rows on which a model is measured."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from .._data.types import Floats, Ints, Table
 from .draws import draw_in_proportion
 from .sample import Sample, Subset
 from .uniform import UniformSampler
+
+# In a focused draw, every row has at least this share of the mean importance, so that
+# no weight is huge where the model that guides the draw is wrong.
+_UNIFORM_PART = 0.5
+_SOFTENING = 0.05  # keeps the odds of a probability of 1 finite
 
 
 @dataclass(frozen=True)
@@ -80,17 +85,26 @@ class EvaluationSet:
         kept, weights = _draw(own, self.weights, limits, rng)
         return EvaluationSet(self.data, self.rows[kept], weights)
 
-    def focused(
-        self, importance: Floats, size: int, rng: np.random.Generator
+    def focused_on_risk(
+        self, proba: Floats, size: int, rng: np.random.Generator
     ) -> tuple["EvaluationSet", Ints]:
-        """Keep `size` rows, drawn in proportion to `importance`; say which they are."""
-        (kept,), chances = draw_in_proportion(importance, size, 1, rng)
-        weights = self.weights[kept] / chances[kept]
-        return EvaluationSet(self.data, self.rows[kept], weights), kept
+        """Keep `size` of the majority rows, favouring risky ones; say which are kept.
 
-    def take(self, kept: Ints) -> "EvaluationSet":
-        """Return some of the rows, with their weights unchanged."""
-        return replace(self, rows=self.rows[kept], weights=self.weights[kept])
+        `proba` holds any model's probabilities for the rows. Most of a loss comes from
+        the few majority rows that look like events, so these matter most.
+        """
+        majority = self.data.labels.counts.argmax()
+        is_majority = self.codes == majority
+        candidates, weights = np.flatnonzero(is_majority), self.weights.copy()
+        if len(candidates) <= size:
+            return self, np.arange(len(self.rows))
+        risk = 1 - proba[candidates, majority]
+        odds = risk / (1 - risk + _SOFTENING)
+        importance = weights[candidates] * (odds + _UNIFORM_PART * odds.mean() + 1e-300)
+        (drawn,), chances = draw_in_proportion(importance, size, 1, rng)
+        weights[candidates[drawn]] /= chances[drawn]
+        kept = np.sort(np.r_[candidates[drawn], np.flatnonzero(~is_majority)])
+        return EvaluationSet(self.data, self.rows[kept], weights[kept]), kept
 
     def score(self, predict_proba: Callable[[Table], Floats]) -> Scored:
         """Return the rows with the probabilities that a model gives them."""

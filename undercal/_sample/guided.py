@@ -22,6 +22,7 @@ from .draws import (
     draw_in_proportion,
     draw_where,
     locate,
+    sorted_unique,
 )
 from .sample import Sample, Subset, join_classes
 from .uniform import UniformSampler
@@ -104,6 +105,17 @@ class GuidedSampler:
             needed = factors if self.uniform.uneven.any() else None
             samples.append(Sample(rows, shares, rates, needed, guide))
         return samples
+
+    def score_pools(self, others: Ints, rng: np.random.Generator) -> None:
+        """Draw the smallest pools, and score them with other rows in one go.
+
+        That is quicker than scoring rows as draws ask for them, since each call to a
+        pilot has a cost of its own.
+        """
+        for code in self.pools:
+            self._fill_pool(code, 0, rng)
+        pooled = [pool.rows for pool in self.pools.values()]
+        self.scores.of(sorted_unique(np.concatenate([others, *pooled])))
 
     def _draw_unguided(
         self,

@@ -38,6 +38,12 @@ class Subset:
         counts = [np.count_nonzero(codes == code) for code in range(n_classes)]
         return Subset(codes, np.array(counts))
 
+    def only(self, rows: Ints) -> "Subset":
+        """Return the subset of the rows at these positions."""
+        codes = np.full_like(self.codes, len(self.counts))
+        codes[rows] = self.codes[rows]
+        return Subset(codes, np.bincount(codes[rows], minlength=len(self.counts)))
+
     def rows(self) -> Ints:
         """Return the positions of the subset's rows in the table."""
         return np.flatnonzero(self.codes < len(self.counts))

@@ -7,12 +7,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .._data.numbers import is_number
+from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 
 # The trees and learning rate of a small pilot. It only has to rank rows roughly, and
 # every tree adds to the time of scoring the pool.
 PILOT_TREES = 12
 PILOT_RATE = 0.3
+PILOT_DEPTH = 4  # at most, where its pool is large
 # The largest learning rate of a proxy model, and its fewest trees. Larger steps would
 # be quicker, but would be noisier than the model that the proxy represents.
 _PROXY_RATE = 0.2
@@ -74,6 +76,9 @@ class Adapter:
     resume_argument: ClassVar[str | None] = None  # an earlier model to continue
     # Arguments of fit, beside validation sets, that a short pilot must not get.
     stopping_arguments: ClassVar[tuple[str, ...]] = ()
+    how_to_regularise: ClassVar[str] = (
+        "Regularise it, as with larger leaves or a penalty"
+    )
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -151,6 +156,22 @@ class Adapter:
         """Return the method that keeps most of its skill in the least time."""
         return FORMULA
 
+    def can_overfit(self) -> bool:
+        """Tell whether it is flexible enough to memorise its events."""
+        return True
+
+    def overshoots_on_rare_events(self) -> bool:
+        """Tell whether it is a booster whose leaves have no penalty.
+
+        A leaf's step is then its event rate over the predicted rate, which is huge
+        where events are very rare, or are weighted as if they were.
+        """
+        return False
+
+    def gains_from_weights(self) -> bool:
+        """Tell whether weights beside offsets bring it nearer to a fit on all rows."""
+        return not self.overshoots_on_rare_events()
+
     def overhead_rows(self) -> int:
         """Return the time of a fit on very few rows, as a number of further rows.
 
@@ -170,6 +191,10 @@ class Adapter:
         """Return a similar classifier that is quick to fit and to score, if any."""
         return None
 
+    def shallow_settings(self) -> Arguments:
+        """Return settings that keep a pilot's trees small, and so quick to score."""
+        return {}
+
     def schedule(self) -> tuple[str, str] | None:
         """Name the parameters that hold a booster's rounds and learning rate."""
         return None
@@ -184,6 +209,19 @@ class Adapter:
         if factor < 1.5:
             return {}
         return dict(zip(names, (round(rounds / factor), rate * factor), strict=True))
+
+    def rounds_to_share(self) -> str | None:
+        """Name the setting for the rounds, if long fits begin as short ones do."""
+        return None
+
+    def keep_first_rounds(self, n_rounds: int) -> None:
+        """Make the fitted model predict with its first rounds only."""
+        raise NotImplementedError
+
+    def proxy_cost(self) -> float:
+        """Return the time of a proxy model's fit, as a share of a full fit's."""
+        names, settings = self.schedule(), self.proxy_settings()
+        return settings[names[0]] / self.params[names[0]] if names and settings else 1
 
     def row_limits(self) -> dict[str, int]:
         """Return the settings that count rows, such as the least rows in a leaf."""
@@ -236,6 +274,10 @@ class Adapter:
             for metric in np.ravel(np.array(source.get(name), dtype=object))
         )
         return all(metric is None or isinstance(metric, str) for metric in metrics)
+
+    def take_validation_rows(self, X: Table, rows: Ints) -> Table:
+        """Return some rows of a validation set's features."""
+        return take_rows(as_indexable(X), rows)
 
     def validation_arguments(
         self,

@@ -97,6 +97,13 @@ def get_argument(base: Estimator, params: Arguments, argument: str) -> object:
     return params.get(key_for(base, argument) or "") if params else None
 
 
+def can_set_argument(base: Estimator) -> bool:
+    """Tell whether `set_argument` can reach the classifier in `base`."""
+    path = argument_path(base)
+    needs_request = routing_enabled() and len(path) > 1
+    return not needs_request or hasattr(path[-1].part, "set_fit_request")
+
+
 def set_argument(
     base: Estimator, params: Arguments, argument: str, value: object
 ) -> None:

@@ -10,9 +10,15 @@ from .._data.data import Data
 from .._data.numbers import check_weights
 from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints
-from .adapter import Adapter
+from .adapter import FORMULA, Adapter, Method
 from .adapters import adapter_for
-from .arguments import get_argument, key_for, per_row_keys
+from .arguments import (
+    can_set_argument,
+    get_argument,
+    key_for,
+    per_row_keys,
+    takes_weights,
+)
 from .continuation import unwrap_earlier_model
 from .traits import fit_arguments, fresh_copy
 from .validation import Validation, final_arguments, find_validation
@@ -20,7 +26,7 @@ from .walk import all_parts, argument_path, final_step
 
 # Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
 # single events, and so fit noise.
-_SMALLEST_LEAF = 5
+_SMALLEST_LEAF = 10
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,12 @@ class Base:
         return self.earlier_model is not None or (
             self.validation is not None and self.validation.needs_transform
         )
+
+    def best_method(self) -> Method:
+        """Return the method that suits the library, if this base can use it."""
+        method = self.adapter.best_method()
+        can_correct = self.takes_offsets or takes_weights(self.estimator)
+        return method if can_correct and can_set_argument(self.estimator) else FORMULA
 
     def argument(self, name: str | None) -> object:
         """Return the value that the final step will get for this argument."""

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.types import Arguments, Classes, Estimator, Floats, Table
+from ..._data.rows import take_rows
+from ..._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from ..adapter import (
     GUIDED,
     PILOT_RATE,
@@ -21,6 +22,7 @@ from ..adapter import (
 _COLUMN_KINDS = ("cat_features", "text_features", "embedding_features")
 _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
 # By default CatBoost takes 1000 steps, at a rate of 0.01 to 0.1 that it chooses itself.
+_DEFAULT_ROUNDS = 1000
 _PROXY_OF_DEFAULTS = {"iterations": 150, "learning_rate": 0.15}
 _QUIET = {"verbose": False, "silent": True, "logging_level": "Silent"}
 _NO_FILES = {"allow_writing_files": False, "save_snapshot": False}
@@ -38,6 +40,7 @@ class CatBoost(Adapter):
     offset_argument = "baseline"
     resume_argument = "init_model"
     stopping_arguments = ("early_stopping_rounds", "use_best_model", *_REPORTING)
+    how_to_regularise = "Try depth=4, l2_leaf_reg=10 and fewer iterations"
 
     def is_logistic(self) -> bool:
         return self._loss() in (None, "Logloss", "CrossEntropy", "MultiClass")
@@ -104,6 +107,9 @@ class CatBoost(Adapter):
     def best_method(self) -> Method:
         return GUIDED
 
+    def gains_from_weights(self) -> bool:
+        return False  # it multiplies its penalty by the mean weight, and so underfits
+
     def overhead_rows(self) -> int:
         return 15_000
 
@@ -113,14 +119,29 @@ class CatBoost(Adapter):
         settings = {name: _QUIET[name] for name in given} | _NO_FILES
         return settings, dict.fromkeys(arguments.keys() & _REPORTING)
 
+    def rounds_to_share(self) -> str | None:
+        # Without a learning rate, CatBoost chooses one to suit the number of rounds.
+        names = self.schedule()
+        is_plain = self.takes_offsets() and "eval_fraction" not in self.params
+        return names[0] if is_plain and self.params.keys() >= set(names) else None
+
+    def keep_first_rounds(self, n_rounds: int) -> None:
+        self.estimator.shrink(n_rounds)
+
     def row_limits(self) -> dict[str, int]:
         names = ("min_data_in_leaf", "min_child_samples")
         return {name: value for name, value in self.params.items() if name in names}
 
     def proxy_settings(self) -> Arguments:
-        if self.params.keys() & {*_ROUNDS, "learning_rate", "eta"}:
-            return super().proxy_settings()
-        return _PROXY_OF_DEFAULTS
+        return _PROXY_OF_DEFAULTS if self._is_default() else super().proxy_settings()
+
+    def proxy_cost(self) -> float:
+        if self._is_default():
+            return _PROXY_OF_DEFAULTS["iterations"] / _DEFAULT_ROUNDS
+        return super().proxy_cost()
+
+    def _is_default(self) -> bool:
+        return not self.params.keys() & {*_ROUNDS, "learning_rate", "eta"}
 
     def small_pilot(self) -> Estimator:
         params = {k: v for k, v in self.params.items() if k not in _NOT_FOR_PILOTS}
@@ -151,6 +172,11 @@ class CatBoost(Adapter):
                     f"weighted; got {each!r:.80}. Load the file into a Pool first."
                 )
         return found
+
+    def take_validation_rows(self, X: Table, rows: Ints) -> Table:
+        import catboost
+
+        return X.slice(rows) if isinstance(X, catboost.Pool) else take_rows(X, rows)
 
     def validation_arguments(
         self,

@@ -12,6 +12,7 @@ from ..._data.types import Arguments, Classes, Estimator, Floats, Table
 from ..adapter import (
     FORMULA,
     GUIDED,
+    PILOT_DEPTH,
     PILOT_RATE,
     PILOT_TREES,
     Adapter,
@@ -38,10 +39,15 @@ _ALIASES = {
     "rate": "shrinkage_rate eta",
     "stopping": "early_stopping_round early_stopping n_iter_no_change "
     "early_stopping_rounds",
+    "penalty": "lambda_l2 lambda l2_regularization reg_lambda",
+    "leaf_weight": "min_sum_hessian_in_leaf min_hessian min_sum_hessian "
+    "min_sum_hessian_per_leaf min_child_weight",
+    "step": "max_delta_step max_leaf_output max_tree_output",
     "leaf_rows": "min_data_in_leaf min_data min_data_per_leaf min_samples_leaf "
     "min_child_samples",
 }
 _PILOT_LEAF = 20  # LightGBM's default for the least rows in a leaf
+_GUARD = 0.1  # from this value on, any of three settings bounds the step of a leaf
 _MULTICLASS = ("multiclass", "softmax")
 _SHIFTED = ("leaf_value", "internal_value", "leaf_const")
 _VALUES = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.M)
@@ -55,6 +61,7 @@ class LightGBM(Adapter):
     offset_argument = "init_score"
     resume_argument = "init_model"
     stopping_arguments = ("callbacks", "eval_names", "eval_metric", "eval_class_weight")
+    how_to_regularise = "Try reg_lambda=10, num_leaves=8 and learning_rate=0.05"
 
     def is_logistic(self) -> bool:
         return (
@@ -93,6 +100,10 @@ class LightGBM(Adapter):
     def best_method(self) -> Method:
         return FORMULA if self._is_forest() else GUIDED
 
+    def overshoots_on_rare_events(self) -> bool:
+        guards = (self._setting(key)[1] for key in ("penalty", "leaf_weight", "step"))
+        return not (self._is_forest() or any(float(g or 0) >= _GUARD for g in guards))
+
     def overhead_rows(self) -> int:
         return 4000
 
@@ -115,6 +126,9 @@ class LightGBM(Adapter):
         params[name or "min_child_samples"] = min(least or _PILOT_LEAF, _PILOT_LEAF)
         return type(self.estimator)(**params | self.for_trials({})[0])
 
+    def shallow_settings(self) -> Arguments:
+        return {"num_leaves": min(self.params.get("num_leaves", 31), 2**PILOT_DEPTH)}
+
     def schedule(self) -> tuple[str, str] | None:
         has_alias = any(self._setting(key)[0] for key in ("rounds", "rate"))
         return (
@@ -122,6 +136,13 @@ class LightGBM(Adapter):
             if has_alias or self._is_forest()
             else ("n_estimators", "learning_rate")
         )
+
+    def rounds_to_share(self) -> str | None:
+        is_plain = self._setting("boosting")[1] in (None, "gbdt")
+        return "n_estimators" if is_plain and not self._setting("rounds")[0] else None
+
+    def keep_first_rounds(self, n_rounds: int) -> None:
+        self.estimator.booster_.best_iteration = n_rounds
 
     def row_limits(self) -> dict[str, int]:
         params = self.params

@@ -11,7 +11,9 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
+from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from ..._data.compat import rescale_hist_boosting
@@ -30,6 +32,13 @@ from ..adapter import (
 
 _FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 _BOOSTERS = (HistGradientBoostingClassifier, GradientBoostingClassifier)
+_RIGID = (
+    LogisticRegression,
+    SGDClassifier,
+    LinearSVC,
+    LinearDiscriminantAnalysis,
+    GaussianNB,
+)
 _DEFAULT_TOL = 1e-4  # of LogisticRegression
 _DEFAULT_ROUNDS = 100  # of HistGradientBoosting
 _AUTO_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" is on
@@ -88,8 +97,17 @@ class ScikitLearn(Adapter):
         return WEIGHTED if is_linear else FORMULA
 
     def overhead_rows(self) -> int:
+        if isinstance(self.estimator, MLPClassifier):
+            return 150_000  # on fewer rows, a network takes more epochs to converge
         is_hist = isinstance(self.estimator, HistGradientBoostingClassifier)
-        return 20_000 if is_hist else super().overhead_rows()
+        return 35_000 if is_hist else super().overhead_rows()
+
+    def can_overfit(self) -> bool:
+        return not isinstance(self.estimator, _RIGID)
+
+    def overshoots_on_rare_events(self) -> bool:
+        has_penalty = self.params.get("l2_regularization", 0) > 0
+        return isinstance(self.estimator, _BOOSTERS) and not has_penalty
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         quiet = {"verbose": 0} if self.params.get("verbose") else {}

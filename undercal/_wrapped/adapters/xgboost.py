@@ -11,6 +11,7 @@ from ..._data.types import Arguments, Estimator, Floats, Table
 from ..adapter import (
     FORMULA,
     GUIDED,
+    PILOT_DEPTH,
     PILOT_RATE,
     PILOT_TREES,
     WEIGHTED,
@@ -31,6 +32,7 @@ class XGBoost(Adapter):
     )
     offset_argument = "base_margin"
     resume_argument = "xgb_model"
+    how_to_regularise = "Try reg_lambda=10, max_depth=3 and learning_rate=0.05"
 
     def is_logistic(self) -> bool:
         logistic = (
@@ -123,7 +125,7 @@ class XGBoost(Adapter):
         return GUIDED if self.is_tree_model() else WEIGHTED
 
     def overhead_rows(self) -> int:
-        return 10_000
+        return 20_000
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         from xgboost.callback import EarlyStopping
@@ -141,6 +143,10 @@ class XGBoost(Adapter):
         params = {name: value for name, value in self.params.items() if name != "eta"}
         return type(self.estimator)(**params | short | unstopped)
 
+    def shallow_settings(self) -> Arguments:
+        depth = min(self.params.get("max_depth") or PILOT_DEPTH, PILOT_DEPTH)
+        return {"max_depth": depth} if self.is_tree_model() else {}
+
     def schedule(self) -> tuple[str, str] | None:
         return (
             None if self.suffers_from_weights() else ("n_estimators", "learning_rate")
@@ -150,6 +156,17 @@ class XGBoost(Adapter):
         return any(
             kind.__name__ == "XGBRFClassifier" for kind in type(self.estimator).__mro__
         )
+
+    def rounds_to_share(self) -> str | None:
+        params = self.params
+        is_plain = params.get("booster") in (None, "gbtree") and not params.get(
+            "rate_drop"
+        )
+        has_rounds = self.schedule() and params.get("n_estimators")
+        return "n_estimators" if is_plain and has_rounds else None
+
+    def keep_first_rounds(self, n_rounds: int) -> None:
+        self.estimator.get_booster().set_attr(best_iteration=str(n_rounds - 1))
 
     def is_tree_model(self) -> bool:
         return self.params.get("booster") != "gblinear"

@@ -1,0 +1,149 @@
+"""Try AutoUndersampledClassifier with many learners, tuned and untuned.
+
+    python benchmarks/zoo.py [TABLE ...] [--learners ...] [--seeds 2] [--rows 300000]
+
+Beside the tables, it runs on three simulated ones. Results on all rows are kept in
+files.
+"""
+
+import argparse
+import warnings
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from common import cached, cpu_timed, geometric_mean, show, simulate, verdict
+from scipy.special import expit
+from sklearn.datasets import make_classification
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer, StandardScaler
+from tasks import Task, make, measure, read_tasks
+from threadpoolctl import threadpool_limits
+
+import undercal
+
+
+def learners(X):
+    from catboost import CatBoostClassifier
+    from lightgbm import LGBMClassifier
+    from xgboost import XGBClassifier
+
+    quiet = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
+    return {
+        "LightGBM, regularised": make("lightgbm", X, num_leaves=16, n_estimators=150),
+        "LightGBM, default": LGBMClassifier(n_jobs=1, verbose=-1),
+        "XGBoost, regularised": make("xgboost", X, max_depth=4, n_estimators=200),
+        "XGBoost, default": XGBClassifier(n_jobs=1),
+        "CatBoost, regularised": CatBoostClassifier(200, 0.08, depth=5, **quiet),
+        "CatBoost, default": CatBoostClassifier(**quiet),
+        "HistGradientBoosting, regularised": HistGradientBoostingClassifier(
+            max_leaf_nodes=16, l2_regularization=10, random_state=0
+        ),
+        "HistGradientBoosting, default": HistGradientBoostingClassifier(random_state=0),
+        "forest": RandomForestClassifier(30, min_samples_leaf=10, random_state=0),
+        "linear Pipeline": make_pipeline(
+            SplineTransformer(n_knots=3), StandardScaler(), LogisticRegression()
+        ),
+        "small network": MLPClassifier((32,), random_state=0),
+        "no weights (LDA)": LinearDiscriminantAnalysis(),
+    }
+
+
+def simulated(n_rows):
+    """Yield smooth risk, sharp clusters, and a small segment with a sixth of events."""
+    X, y, _ = simulate(n_rows, 0.004, seed=0)
+    yield "smooth", X, y
+    shape = {"n_informative": 8, "weights": [0.995], "flip_y": 0.002}
+    yield "clusters", *make_classification(n_rows, random_state=0, **shape)
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, 10))
+    X[:, 0] = rng.random(n_rows) < 0.004
+    yield "segment", X, rng.random(n_rows) < expit(-6.3 + 4 * X[:, 0] + 0.5 * X[:, 1])
+
+
+def tables(paths, n_rows):
+    for name, X, y in simulated(n_rows):
+        yield Task(name, pd.DataFrame(X).add_prefix("x"), y.astype(int))
+    for task in read_tasks(paths) if paths else ():
+        if len(task.y) > n_rows:
+            task = task.split(0, share=1 - n_rows / len(task.y))[0]
+        kinds = task.X.select_dtypes("category")
+        X = task.X.assign(**{name: kinds[name].cat.codes for name in kinds})
+        X = StandardScaler().fit_transform(X.fillna(X.median()))
+        yield Task(task.name, pd.DataFrame(X).add_prefix("x"), task.y, task.groups)
+
+
+def on_all_rows(name, base, train, test):
+    def run():
+        model, seconds = cpu_timed(base.fit, train.X, train.y)
+        return measure(model, train, test) | {"seconds": seconds}
+
+    return cached(f"zoo/{train.name} {len(train.y)} {name}", run)
+
+
+def runs(args):
+    for task in tables(args.tables, args.rows):
+        train, test = task.split(0)
+        chosen = {
+            name: base
+            for name, base in learners(train.X).items()
+            if any(word in name for word in args.learners)
+        }
+        references = {
+            name: on_all_rows(name, base, train, test) for name, base in chosen.items()
+        }
+        # An untuned learner's own skill can be negative, so it cannot be the unit.
+        best = max(each["skill"] for each in references.values())
+        for (name, base), seed in product(chosen.items(), range(args.seeds)):
+            model = undercal.AutoUndersampledClassifier(base, random_state=seed)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", undercal.CalibrationWarning)
+                seconds = cpu_timed(model.fit, train.X, train.y)[1]
+            skill, reference = measure(model, train, test)["skill"], references[name]
+            yield {
+                "learner": name,
+                "data": task.name,
+                "times faster": reference["seconds"] / seconds,
+                "rows kept": len(model.sample_indices_) / len(train.y),
+                "skill": skill / best,
+                "against all rows": (skill - reference["skill"]) / best,
+                "stated loss": model.sampling_loss_,
+                "warned": any(
+                    each.category is undercal.CalibrationWarning for each in caught
+                ),
+            }
+
+
+def report(results):
+    means = dict.fromkeys(results.columns[2:], "mean") | {
+        "times faster": geometric_mean
+    }
+    show("By table", results.groupby(["learner", "data"], sort=False).agg(means))
+    groups = results.groupby("learner", sort=False)
+    summary = groups.agg(means)[["times faster", "against all rows", "warned"]]
+    summary.insert(1, "slowest", groups["times faster"].min())
+    summary.insert(3, "worst", groups["against all rows"].min())
+    show("By learner", summary)
+    silent = results[~results["warned"]]
+    verdict("times faster", geometric_mean(results["times faster"]), at_least=2)
+    verdict("most time", 1 / results["times faster"].min(), at_most=1.4)
+    verdict("largest silent loss", -silent["against all rows"].min(), at_most=0.05)
+    verdict("least silent skill", silent["skill"].min(), at_least=0)
+    print(
+        f"{np.sum(silent['against all rows'] < -0.05)} of {len(results)} fits miss that"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help="files with a 0/1 'target' column")
+    parser.add_argument("--learners", nargs="+", default=[""], help="parts of names")
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--rows", type=int, default=300_000, help="at most, per table")
+    warnings.simplefilter("ignore")
+    with threadpool_limits(1):
+        report(pd.DataFrame(runs(parser.parse_args())))

@@ -1,0 +1,156 @@
+"""The estimator that chooses how to sample."""
+
+from ._data.data import Data
+from ._data.numbers import check_fraction
+from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Table, Threshold
+from ._fitting.learner import Learner
+from ._fitting.options import Options
+from ._fitting.runner import Runner
+from ._fitting.steps import FitResult
+from ._fitting.validation import sample_validation
+from ._sampling import SamplingClassifier
+from ._wrapped.adapter import FORMULA
+from ._wrapped.base import Base
+
+
+class AutoUndersampledClassifier(SamplingClassifier):
+    """Get nearly the model of all rows from a sample, with nothing to choose.
+
+    `fit` picks the sampler and the correction that suit the estimator. It finds the
+    size of the sample from a few small trial fits, and trains one model at that size.
+    Settings that count rows are scaled to the sample, and validation sets are sampled
+    too. Where sampling would save little, it trains on all rows.
+
+    How it chooses may change between releases. To fix the method, use
+    :class:`UndersampledCalibratedClassifier`.
+
+    Parameters
+    ----------
+    estimator : classifier or Pipeline, default=None
+        The base, with the settings that you would use on all rows. It is cloned before
+        fitting. None means ``LogisticRegression()``.
+    tolerance : float, default=0.02
+        The share of the base's skill that sampling may cost, in (0, 1). Skill is the
+        gain in log loss over predicting the class shares.
+    calibration : {"sigmoid", "spline", "isotonic"}, default=None
+        Also calibrate the model on held-out rows, which takes a fit for each fold.
+    cv : int, splitter or iterable of (train, test), default=5
+        Folds for `calibration`. An integer means shuffled, stratified folds, which
+        keep together the rows of a group in `groups`, or else copies of a row.
+    threshold : "prior", float or dict, default=None
+        How `predict` decides, as in :class:`UndersampledCalibratedClassifier`. None
+        picks the most probable class, which is seldom the rare one.
+    n_jobs : int, default=None
+        Pilots and folds to fit at once, through joblib. It does not change the result.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the draws, and any `random_state` that is None in the base.
+    verbose : int, default=0
+        If above 0, print the method, each size that is tried, and the choice.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    sampler_ : {"uniform", "guided"}
+        The sampler that was chosen.
+    correct_in_ : {"predict", "fit"}
+        Where the sampling is undone. With ``"predict"``, `estimator_` by itself gives
+        the sample's probabilities; :func:`undercal.export.to_plain` corrects it.
+    sampling_loss_ : float
+        The estimated share of skill that the sample cost; 0 for all rows.
+    trials_ : dict of ndarray
+        One entry for each size that was tried, and last the size
+        that was chosen, ready for ``pandas.DataFrame``. The keys are ``n_rows``,
+        ``beta``, ``sampling_loss`` (estimated), ``held_out_d2`` (NaN where it was
+        not measured) and ``fit_time`` (in seconds).
+    estimator_ : classifier
+        The fitted base.
+    sample_indices_ : ndarray
+        The positions of its training rows, ascending.
+    beta_ : float
+        The share of the largest class that was kept.
+    class_beta_ : ndarray of shape (n_classes,)
+        The same for each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        Class shares before any sampling; weighted, if weights were given.
+    n_features_in_ : int
+        The number of columns of X, where it has columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, where all are strings.
+
+    See Also
+    --------
+    UndersampledCalibratedClassifier : The same machinery with every option in your
+        hands. It describes the remaining attributes.
+    UndersampledSearchCV : Tunes an estimator on samples, and ends in one of these.
+    sampling_curve : Measures on held-out rows what the sample cost.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from undercal import AutoUndersampledClassifier
+    >>> X, y = make_classification(100_000, weights=[0.995], random_state=0)
+    >>> model = AutoUndersampledClassifier(random_state=0).fit(X, y)
+    >>> model.sampler_, model.correct_in_, len(model.sample_indices_) < len(y) / 5
+    ('uniform', 'fit', True)
+    >>> print(f"{y.mean():.2f}, {model.predict_proba(X)[:, 1].mean():.2f}")
+    0.01, 0.01
+    """
+
+    self_check = True
+
+    def __init__(
+        self,
+        estimator: Estimator | None = None,
+        *,
+        tolerance: float = 0.02,
+        calibration: str | None = None,
+        cv: Folds = 5,
+        threshold: Threshold = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.tolerance = tolerance
+        self.calibration = calibration
+        self.cv = cv
+        self.threshold = threshold
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _options(self, base: Base | None = None) -> Options:
+        method = FORMULA if base is None else base.best_method()
+        return Options(
+            tolerance=self.tolerance,
+            sampler=method.sampler,
+            correct_in=method.correct_in,
+            calibration=self.calibration,
+            cv=self.cv,
+            ensemble=False,
+        )
+
+    def _check_options(self, classes: Classes, has_rates: bool) -> None:
+        check_fraction(self.tolerance, "tolerance")
+        super()._check_options(classes, has_rates)
+
+    def _fit_model(
+        self,
+        data: Data,
+        base: Base,
+        routed: dict[str, Arguments],
+        y: Table,
+        runner: Runner,
+    ) -> None:
+        sampler, correct_in = base.best_method()
+        runner.log(f"using sampler={sampler!r} and correct_in={correct_in!r}")
+        super()._fit_model(
+            data, sample_validation(base, data, runner), routed, y, runner
+        )
+
+    def _finish(
+        self, result: FitResult, options: Options, learner: Learner, runner: Runner
+    ) -> None:
+        super()._finish(result, options, learner, runner)
+        self.sampler_, self.correct_in_ = options.sampler, options.correct_in
