@@ -1,101 +1,157 @@
-"""Race at equal time: a random search on undercal's samples, and one on all rows.
+"""Race UndersampledSearchCV and its rivals against GridSearchCV on all rows.
 
-    python benchmarks/search.py [TABLE ...] [--budget 5] [--seeds 3]
+    python benchmarks/search.py [TABLE ...] [--scoring average_precision] [--seeds 3]
 
-Both try the same LightGBM settings in the same order, are judged on the same validation
-rows, and end with a fit of their best on every training row or a sample of those.
+All but FLAML try the same 24 settings of LightGBM on the same three folds, and all end
+in a refitted model. The rivals take minutes, so their results are kept in files.
 """
 
 import argparse
-import time
+import warnings
 
 import numpy as np
 import pandas as pd
-from common import show, timed
-from scipy.stats import loguniform, randint, uniform
-from sklearn.metrics import log_loss
-from sklearn.model_selection import ParameterSampler
-from tasks import HEADLINE, loss, make, null_loss, read_tasks, skill, tuned
+import sklearn
+from common import cached, cpu_timed, geometric_mean, show, verdict
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, HalvingRandomSearchCV
+from tasks import make, measure, read_tasks, weighted_sample
 from threadpoolctl import threadpool_limits
 
-from undercal import UndersampledCalibratedClassifier, metrics, undersample
+import undercal
 
-SPACE = {
-    "num_leaves": [4, 8, 16, 32, 64, 128],
-    "n_estimators": randint(50, 300),
-    "learning_rate": loguniform(0.02, 0.2),
-    "min_child_samples": [20, 50, 100, 200, 500],
-    "reg_lambda": loguniform(1, 100),
-    "colsample_bytree": uniform(0.5, 0.5),
+GRID = {
+    "num_leaves": [4, 16, 48],
+    "n_estimators": [60, 180],
+    "learning_rate": [0.03, 0.08],
+    "reg_lambda": [5, 50],
+}
+N_CANDIDATES, N_FOLDS = 24, 3
+OURS, REFERENCE = "UndersampledSearchCV", "GridSearchCV"
+
+
+def on_all_rows(base, train, folds, scoring, seed, budget):
+    return GridSearchCV(base, GRID, scoring=scoring, cv=folds).fit(train.X, train.y)
+
+
+def undersampled(base, train, folds, scoring, seed, budget):
+    return undercal.UndersampledSearchCV(
+        base, GRID, n_iter=N_CANDIDATES, scoring=scoring, cv=folds, random_state=seed
+    ).fit(train.X, train.y)
+
+
+def halving(base, train, folds, scoring, seed, budget):
+    options = {"n_candidates": N_CANDIDATES, "min_resources": "exhaust"}
+    return HalvingRandomSearchCV(
+        base, GRID, scoring=scoring, cv=folds, random_state=seed, **options
+    ).fit(train.X, train.y)
+
+
+def on_weighted_sample(base, train, folds, scoring, seed, budget):
+    """Run the grid search on a 1:50 sample, with weights in training and scoring."""
+    rows, weights = weighted_sample(train.y, 50, seed)
+    cv = [[np.flatnonzero(np.isin(rows, subset)) for subset in fold] for fold in folds]
+    with sklearn.config_context(enable_metadata_routing=True):
+        base = sklearn.clone(base).set_fit_request(sample_weight=True)
+        scorer = get_scorer(scoring).set_score_request(sample_weight=True)
+        search = GridSearchCV(base, GRID, scoring=scorer, cv=cv)
+        return search.fit(train.X.iloc[rows], train.y[rows], sample_weight=weights)
+
+
+def flaml(base, train, folds, scoring, seed, budget):
+    """Let FLAML search its own space, for a thirtieth of the grid search's time."""
+    from flaml import AutoML
+
+    model = AutoML(
+        task="classification",
+        estimator_list=["lgbm"],
+        metric={"neg_log_loss": "log_loss", "average_precision": "ap"}[scoring],
+        time_budget=budget / 30,
+        n_jobs=1,
+        seed=seed,
+        verbose=0,
+    )
+    grouped = {"split_type": "group", "groups": train.groups}
+    model.fit(train.X, train.y, **({} if train.groups is None else grouped))
+    return model
+
+
+METHODS = {
+    REFERENCE: on_all_rows,
+    OURS: undersampled,
+    "GridSearchCV on a weighted 1:50 sample": on_weighted_sample,
+    "HalvingRandomSearchCV": halving,
+    "FLAML": flaml,
 }
 
 
-def judge_on(valid):
-    """Return a loss on thinned rows, so that scoring takes little of either budget."""
-    frame = valid.X.assign(target=valid.y)
-    X, beta = undersample(frame, "target", sampling_strategy=0.04, random_state=0)
-    y = X.pop("target")
-    weights = metrics.sampling_weights(y, beta)
-    return lambda model: log_loss(y, model.predict_proba(X), sample_weight=weights)
+def race(task, methods, scoring, n_seeds):
+    """Yield each method's result, as a ratio to that of the grid search."""
+    train, test = task.split(0)
+    base, folds = make("lightgbm", train.X, random_state=0), train.folds(N_FOLDS, 0)
+
+    def run(method, seed=0, budget=None):
+        arguments = base, train, folds, scoring, seed, budget
+        model, seconds = cpu_timed(METHODS[method], *arguments)
+        return measure(model, train, test) | {"seconds": seconds}
+
+    def rival(method, budget=None):
+        return cached(f"search/{task.name} {scoring} {method}", run, method, 0, budget)
+
+    reference = rival(REFERENCE)
+    for method in methods:
+        if method == OURS:
+            results = [run(OURS, seed) for seed in range(n_seeds)]
+        else:
+            results = [rival(method, reference["seconds"])]
+        for result in results:
+            yield {
+                "data": task.name,
+                "method": method,
+                "skill kept": result["skill"] / reference["skill"],
+                "average precision": result["average precision"]
+                / reference["average precision"],
+                "times faster": reference["seconds"] / result["seconds"],
+                "seconds": result["seconds"],
+            }
 
 
-def search(wrap, train, seconds, seed):
-    """Return the best model found, the settings tried, and the time with the refit."""
-    start, tried = time.perf_counter(), []
-    inner, valid = train.split(seed, share=0.2)
-    judge, options = judge_on(valid), HEADLINE
-    for settings in ParameterSampler(SPACE, 10_000, random_state=seed):
-        base = make("lightgbm", train.X, **settings, random_state=seed)
-        model, took = timed(wrap(base, options).fit, inner.X, inner.y)
-        if not tried and hasattr(model, "beta_"):  # the size is found once
-            options = HEADLINE | {"tolerance": None, "beta": model.beta_}
-        tried.append((judge(model), took, model))
-        _, refit, best = min(tried, key=lambda each: each[0])
-        if time.perf_counter() - start + 1.25 * refit >= seconds:
-            break
-    return best.fit(train.X, train.y), len(tried), time.perf_counter() - start
-
-
-def heat(task, budget, seed):
-    def on_samples(base, options):
-        return UndersampledCalibratedClassifier(
-            base, **options, self_check=False, random_state=seed
-        )
-
-    train, test = task.split(seed)
-    base = make("lightgbm", train.X, **tuned("lightgbm", task), random_state=seed)
-    reference, one_fit = timed(base.fit, train.X, train.y)
-    scale = loss(reference, test), null_loss(train, test)
-    seconds = budget * one_fit
-    # A fit cannot be cut short, so the samples get the time that all rows really took.
-    for name, wrap in [("all rows", lambda base, _: base), ("samples", on_samples)]:
-        best, n_tried, seconds = search(wrap, train, seconds, seed)
-        yield {
-            "data": task.name,
-            "search on": name,
-            "settings tried": n_tried,
-            "seconds": seconds,
-            "skill": skill(loss(best, test), *scale),
-        }
+def report(results):
+    means = dict.fromkeys(["skill kept", "average precision", "seconds"], "mean")
+    means["times faster"] = geometric_mean
+    by_set = results.groupby(["method", "data"], sort=False).agg(means)
+    show("By table", by_set)
+    overall = by_set.groupby("method", sort=False).agg(means)
+    show("Means", overall)
+    if OURS in overall.index:
+        ours, mean = by_set.loc[OURS], overall.loc[OURS]
+        verdict("mean skill kept", mean["skill kept"], at_least=0.975)
+        verdict("least skill kept", ours["skill kept"].min(), at_least=0.93)
+        verdict("times faster", mean["times faster"], at_least=30)
+        verdict("least times faster", ours["times faster"].min(), at_least=10)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help="files with a 0/1 'target' column")
-    parser.add_argument("--budget", type=float, default=5, help="in fits on all rows")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument(
+        "--scoring",
+        choices=["neg_log_loss", "average_precision"],
+        default="neg_log_loss",
+    )
+    parser.add_argument("--seeds", type=int, default=3, help="for undercal's search")
     args = parser.parse_args()
-    results = pd.DataFrame(
+    rows = [
         row
         for task in read_tasks(args.tables)
-        for seed in range(args.seeds)
-        for row in heat(task, args.budget, seed)
-    )
-    groups = results.groupby(["data", "search on"], sort=False)
-    table = groups.mean().assign(worst=groups["skill"].agg(np.min))
-    show("Skill, relative to the tuned learner of race.py", table)
+        for row in race(task, args.methods, args.scoring, args.seeds)
+    ]
+    report(pd.DataFrame(rows))
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     with threadpool_limits(1):
         main()

@@ -9,6 +9,7 @@ from ._display import ReliabilityDisplay
 from ._frames import undersample
 from ._prevalence import estimate_prevalence
 from ._prior_corrected import PriorCorrectedClassifier
+from ._search import UndersampledSearchCV
 from ._undersampled import UndersampledCalibratedClassifier
 from ._warnings import CalibrationWarning
 
@@ -21,6 +22,7 @@ __all__ = [
     "PriorCorrectedClassifier",
     "ReliabilityDisplay",
     "UndersampledCalibratedClassifier",
+    "UndersampledSearchCV",
     "bayes_threshold",
     "correct_proba",
     "estimate_prevalence",

@@ -13,6 +13,7 @@ from ._calibration import (
 )
 from ._downsampled import _PopulationScorer, population_scorer, sampling_weights
 from ._net_benefit import net_benefit
+from ._sampled import _SampledScorer, sampled_scorer
 
 __all__ = [
     "calibration_intercept",
@@ -20,10 +21,16 @@ __all__ = [
     "expected_observed_ratio",
     "net_benefit",
     "population_scorer",
+    "sampled_scorer",
     "sampling_weights",
     "score_decomposition",
 ]
 
 # Saved scorers and results name this module, wherever the definitions move.
-for _each in (_Parts, _PopulationScorer, *(globals()[name] for name in __all__)):
+for _each in (
+    _Parts,
+    _PopulationScorer,
+    _SampledScorer,
+    *(globals()[name] for name in __all__),
+):
     _each.__module__ = __name__
