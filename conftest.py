@@ -9,6 +9,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 _DOCTESTS_NEED = {
+    "undercal/_curve_display.py": "matplotlib",
     "undercal/_decision_curve.py": "matplotlib",
     "undercal/_display.py": "matplotlib",
     "undercal/_frames.py": "pandas",

@@ -162,4 +162,4 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         detection(args.seeds)
         cost()
-        false_alarms(read_tasks(args.tables) if args.tables else [], args.seeds)
+        false_alarms(list(read_tasks(args.tables)) if args.tables else [], args.seeds)

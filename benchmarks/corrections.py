@@ -194,7 +194,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
-    tasks = read_tasks(args.tables, by_time=True)
+    tasks = list(read_tasks(args.tables, by_time=True))
     at_random = [task for task in tasks if not task.in_time]
     dated = {task.name.removesuffix(" by time") for task in tasks if task.in_time}
     in_order = [task for task in tasks if task.in_time or task.name in dated]

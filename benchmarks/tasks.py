@@ -33,15 +33,22 @@ GRIDS = {
 
 @dataclass(frozen=True)
 class Task:
-    """A table. Rows of one group, such as a hospital stay, are never split."""
+    """A table. Rows of one group, such as a hospital stay, are never split.
+
+    With `in_time`, its last rows are held out, not random ones.
+    """
 
     name: str
     X: pd.DataFrame
     y: np.ndarray
     groups: np.ndarray | None = None
+    in_time: bool = False
 
     def split(self, seed, share=1 / 3):
         """Return the training rows and the held-out rows."""
+        if self.in_time:
+            rows = np.arange(len(self.y))
+            return list(map(self._take, np.split(rows, [int((1 - share) * len(rows))])))
         kind = StratifiedShuffleSplit if self.groups is None else GroupShuffleSplit
         splitter = kind(1, test_size=share, random_state=seed)
         subsets = next(splitter.split(self.X, self.y, self.groups))
@@ -69,10 +76,11 @@ class Task:
         return self
 
 
-def read_tasks(paths):
+def read_tasks(paths, by_time=False):
     """Yield each Parquet or CSV file with a 0/1 `target`, or else one simulated table.
 
     A column `time` is no feature. If it numbers many periods, these are the groups.
+    With `by_time`, a table whose `time` holds timestamps is split by time as well.
     """
     if not paths:
         X, y, _ = simulate(600_000, 0.003, seed=0)
@@ -86,6 +94,9 @@ def read_tasks(paths):
             time is not None and time.dtype.kind == "i" and time.nunique() > 500
         )
         yield Task(name, X, y, time.to_numpy() if is_grouped else None)
+        if by_time and time is not None and time.dtype.kind == "M":
+            order = np.argsort(time.to_numpy(), kind="stable")
+            yield Task(f"{name} by time", X.iloc[order], y[order], in_time=True)
 
 
 def make(learner, X, **settings):

@@ -2,8 +2,7 @@
 
     python benchmarks/zoo.py [TABLE ...] [--learners ...] [--seeds 2] [--rows 300000]
 
-Beside the tables, it runs on three simulated ones. Results on all rows are kept in
-files.
+Beside the tables, it runs on three simulated ones.
 """
 
 import argparse
@@ -12,7 +11,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from common import cached, cpu_timed, geometric_mean, show, simulate, verdict
+from common import cpu_timed, geometric_mean, show, simulate, verdict
 from scipy.special import expit
 from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -77,12 +76,9 @@ def tables(paths, n_rows):
         yield Task(task.name, pd.DataFrame(X).add_prefix("x"), task.y, task.groups)
 
 
-def on_all_rows(name, base, train, test):
-    def run():
-        model, seconds = cpu_timed(base.fit, train.X, train.y)
-        return measure(model, train, test) | {"seconds": seconds}
-
-    return cached(f"zoo/{train.name} {len(train.y)} {name}", run)
+def on_all_rows(base, train, test):
+    model, seconds = cpu_timed(base.fit, train.X, train.y)
+    return measure(model, train, test) | {"seconds": seconds}
 
 
 def runs(args):
@@ -94,7 +90,7 @@ def runs(args):
             if any(word in name for word in args.learners)
         }
         references = {
-            name: on_all_rows(name, base, train, test) for name, base in chosen.items()
+            name: on_all_rows(base, train, test) for name, base in chosen.items()
         }
         # An untuned learner's own skill can be negative, so it cannot be the unit.
         best = max(each["skill"] for each in references.values())

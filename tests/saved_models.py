@@ -17,7 +17,11 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 
-from undercal import PriorCorrectedClassifier
+from undercal import (
+    AutoUndersampledClassifier,
+    PriorCorrectedClassifier,
+    UndersampledSearchCV,
+)
 from undercal._fitted.model import FORMAT
 
 from .helpers import CONFIGURATIONS, three_class_data, wrap
@@ -33,6 +37,9 @@ ATTRIBUTES = [
     "sample_indices_",
     "sampling_loss_",
     "n_features_in_",
+    "sampler_",
+    "correct_in_",
+    "best_score_",
 ]
 
 
@@ -94,6 +101,8 @@ def cases():
     rates = np.column_stack([np.ones(len(y)), np.where(X[:, 0] > 0, 0.5, 0.2)])
     binary |= {
         "tolerance": wrap(TinyWeighted(), tolerance=0.1, threshold={"fraud": 0.2}),
+        "auto": AutoUndersampledClassifier(TinyWeighted(), random_state=0),
+        "search": UndersampledSearchCV(TinyWeighted(), {}, cv=2, random_state=0),
         "random-sampler": wrap(Tiny(), sampler=RandomUnderSampler()),
         "smote": wrap(Tiny(), sampler=SMOTE(), **calibrated),
         "margins": wrap(TinyMargins(), sampler="guided", **calibrated),

@@ -21,6 +21,7 @@ OPTIONAL = {
     "matplotlib",
     "onnx",
     "onnxruntime",
+    "optuna",
     "pandas",
     "polars",
     "shap",
@@ -82,7 +83,12 @@ def test_the_reference_lists_exactly_what_is_public():
 
 @pytest.mark.parametrize(
     "estimator",
-    [undercal.UndersampledCalibratedClassifier, undercal.PriorCorrectedClassifier],
+    [
+        undercal.UndersampledCalibratedClassifier,
+        undercal.PriorCorrectedClassifier,
+        undercal.AutoUndersampledClassifier,
+        undercal.UndersampledSearchCV,
+    ],
 )
 def test_docstrings_describe_every_argument_in_order(estimator):
     section = inspect.getdoc(estimator).split("Attributes\n")[0]

@@ -26,7 +26,12 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from undercal import PriorCorrectedClassifier, UndersampledCalibratedClassifier
+from undercal import (
+    AutoUndersampledClassifier,
+    PriorCorrectedClassifier,
+    UndersampledCalibratedClassifier,
+    UndersampledSearchCV,
+)
 
 from .helpers import COEF, excess_loss, logistic_data, wrap
 
@@ -44,6 +49,11 @@ ESTIMATORS = [
     UndersampledCalibratedClassifier(GaussianNB(), beta=0.8),
     UndersampledCalibratedClassifier(calibration="spline", cv=2),
     UndersampledCalibratedClassifier(LinearSVC(), calibration="isotonic", cv=2),
+    AutoUndersampledClassifier(),
+    AutoUndersampledClassifier(DecisionTreeClassifier(), calibration="sigmoid", cv=2),
+    UndersampledSearchCV(
+        LogisticRegression(), {"C": [0.1, 1]}, cv=2, error_score="raise"
+    ),
     # The checks use many kinds of label, and only this beta suits them all.
     PriorCorrectedClassifier(LogisticRegression(), beta=1.0),
 ]

@@ -3,6 +3,8 @@
 from . import export, metrics
 from ._auto import AutoUndersampledClassifier
 from ._correction import correct_proba, undersampled_proba
+from ._curve import sampling_curve
+from ._curve_display import SamplingCurveDisplay
 from ._decision_curve import DecisionCurveDisplay
 from ._decisions import bayes_threshold
 from ._display import ReliabilityDisplay
@@ -13,7 +15,7 @@ from ._search import UndersampledSearchCV
 from ._undersampled import UndersampledCalibratedClassifier
 from ._warnings import CalibrationWarning
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AutoUndersampledClassifier",
@@ -21,6 +23,7 @@ __all__ = [
     "DecisionCurveDisplay",
     "PriorCorrectedClassifier",
     "ReliabilityDisplay",
+    "SamplingCurveDisplay",
     "UndersampledCalibratedClassifier",
     "UndersampledSearchCV",
     "bayes_threshold",
@@ -28,6 +31,7 @@ __all__ = [
     "estimate_prevalence",
     "export",
     "metrics",
+    "sampling_curve",
     "undersample",
     "undersampled_proba",
 ]

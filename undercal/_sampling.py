@@ -31,6 +31,8 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
     n_jobs: int | None
     random_state: Seed
     verbose: int
+    # sampling_curve sets this on its clones, to run their method at another size.
+    _fixed_beta: float | None = None
 
     @with_callbacks
     def fit(
@@ -141,7 +143,7 @@ default=None
         options = self._options(base)
         learner = options.learner(base, data)
         with runner.task.running(fitted=True, X=data.X, y=y):
-            result = fit_on_samples(options, learner, routed, runner)
+            result = fit_on_samples(options, learner, routed, runner, self._fixed_beta)
             self._finish(result, options, learner, runner)
 
     def _finish(

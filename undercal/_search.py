@@ -37,8 +37,10 @@ from ._fitting.reading import read_arguments
 from ._fitting.runner import Runner, Task
 from ._fitting.validation import sample_validation
 from ._sample.draws import new_seed
+from ._sampling import SamplingClassifier
 from ._wrapped.arguments import per_row_keys
 from ._wrapped.traits import check_is_classifier, fresh_copy
+from ._wrapped.walk import argument_path
 from .metrics._sampled import Scorer, _SampledScorer, call_scorer, read_scoring
 
 Space = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -55,9 +57,9 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
 
     It is used like ``RandomizedSearchCV``, with the bare estimator and its own
     parameter names. The rows are split first, and sampled within each fold. All
-    candidates run on one fold at about 1:2, the best third on every fold, and the best
-    few on every fold at about 1:6. Every sample has all the events of its fold, and the
-    scores are corrected to estimate those on the population.
+    candidates run on one fold at about 1:2, the best quarter on every fold, and the
+    best few on every fold at about 1:5. Every sample has all the events of its fold,
+    and the scores are corrected to estimate those on the population.
 
     Parameters
     ----------
@@ -285,6 +287,14 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
     def _check_options(self) -> Scorer:
         """Refuse bad options, and return the scorer."""
         check_is_classifier(self.estimator)
+        if any(
+            isinstance(k.part, SamplingClassifier)
+            for k in argument_path(self.estimator)
+        ):
+            raise ValueError(
+                "The search does the sampling itself, so give it the bare estimator, "
+                "and that estimator's own parameter names."
+            )
         check_count(self.n_iter, "n_iter", 1)
         check_fraction(self.tolerance, "tolerance")
         check_flag(self.refit, "refit")

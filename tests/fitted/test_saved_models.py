@@ -39,6 +39,15 @@ def test_every_configuration_is_stored_in_the_current_format():
     assert current == set(cases())
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_stream_of_format_2_can_be_continued():
+    model = pickle.loads((FOLDER / "format-2/stream.pickle").read_bytes())["model"]
+    _, X, _ = cases()["stream"]
+    before = model.class_prior_
+    model.partial_fit(X[:20], ["ok"] * 20)
+    assert model.class_prior_[0] == pytest.approx(before[0] * 300 / 320)
+
+
 def test_a_model_from_a_later_release_is_refused(data):
     model = wrap().fit(*data)
     model._model["format"] = FORMAT + 1
@@ -51,6 +60,11 @@ def test_a_model_from_a_later_release_is_refused(data):
     [
         "_undersampled.UndersampledCalibratedClassifier",
         "_prior_corrected.PriorCorrectedClassifier",
+        "_auto.AutoUndersampledClassifier",
+        "_search.UndersampledSearchCV",
+        "_curve.sampling_curve",
+        "_curve_display.SamplingCurveDisplay",
+        "metrics._SampledScorer",
         "_correction.correct_proba",
         "_correction.undersampled_proba",
         "_decisions.bayes_threshold",
@@ -89,6 +103,16 @@ RELEASED = {
     "PriorCorrectedClassifier": "estimator, *, beta=None, prevalence=None, "
     "threshold=None, self_check=True",
     "PriorCorrectedClassifier.fit": f"self, X=None, y=None, {FIT}",
+    "AutoUndersampledClassifier": "estimator=None, *, tolerance=0.02, "
+    "calibration=None, cv=5, threshold=None, n_jobs=None, random_state=None, "
+    "verbose=0",
+    "UndersampledSearchCV": "estimator, param_distributions, *, n_iter=20, "
+    "scoring='neg_log_loss', cv=5, tolerance=0.01, refit=True, n_jobs=None, "
+    "random_state=None, verbose=0, error_score=np.nan",
+    "sampling_curve": "estimator, X, y, *, betas=None, scoring='neg_log_loss', cv=5, "
+    "groups=None, confidence=0.95, n_jobs=None, random_state=None",
+    "SamplingCurveDisplay": "curve, *, chosen_beta=None",
+    "metrics.sampled_scorer": "scoring, *, sampling_strategy=0.04, random_state=0",
     "correct_proba": "p_s, beta",
     "undersampled_proba": "p, beta",
     "bayes_threshold": "cost_fp, cost_fn",

@@ -13,6 +13,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
+from undercal._core import skill
+from undercal._core.evidence import Scored
 from undercal._core.skill import LossCurve
 
 from ..helpers import (
@@ -71,19 +73,15 @@ def test_the_loss_is_within_the_tolerance_and_near_its_estimate(sampler, correct
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "hist"])
-def test_a_booster_is_scouted_by_drafts_and_fitted_in_full(name, capsys):
+def test_a_booster_is_tried_by_proxy_and_fitted_in_full(name, capsys):
     rounds = "max_iter" if name == "hist" else "n_estimators"
     base = learner(name, learning_rate=0.05, **{rounds: 120})
     model = wrap(base, **HEADLINE, verbose=1).fit(X[:, :6], y)
     assert model.estimator_.get_params()[rounds] == 120
     assert lost(model, base.fit(X[:, :6], y), X_new[:, :6]) < 0.04
     printed = capsys.readouterr().out
-    for step in (
-        "trial at 1:1",
-        "trial at 1:2",
-        f"{len(model.sample_indices_):,} rows), which loses",
-    ):
-        assert step in printed
+    assert printed.count("fitted trial at 1:") == len(model.trials_["n_rows"]) - 1 >= 2
+    assert f"{len(model.sample_indices_):,} rows), which loses" in printed
 
 
 @pytest.mark.parametrize(
@@ -154,7 +152,7 @@ def test_callbacks_hear_what_was_tried_and_chosen():
     pytest.importorskip("sklearn.callback")
     recorder = Recorder()
     wrap(**HEADLINE).set_callbacks(recorder).fit(X, y)
-    assert "<trial at 1:2>" in recorder.events
+    assert any(event.startswith("<trial at 1:") for event in recorder.events)
     assert any(event.startswith("<chose 1:") for event in recorder.events)
 
 
@@ -223,3 +221,40 @@ def test_the_bias_of_a_misspecified_linear_model_is_counted():
     )
     null = -np.log(np.bincount(y) / len(y))[y_test].mean()
     assert (ours - best) / (null - best) < 0.04
+
+
+def test_trials_lists_each_size_and_ends_in_the_chosen_one():
+    model = wrap(tolerance=0.012, correct_in="fit").fit(X, y)
+    trials = model.trials_
+    assert {len(column) for column in trials.values()} == {len(trials["n_rows"])}
+    assert trials["n_rows"][-1] == len(model.sample_indices_)
+    assert trials["sampling_loss"][-1] == model.sampling_loss_
+    assert (trials["fit_time"] > 0).all()
+    # In theory the loss falls as 1 / rows, so the last trial tells the final fit's.
+    assert len(trials["n_rows"]) >= 4
+    last, final = (trials["sampling_loss"] * trials["beta"])[-2:]
+    assert final == pytest.approx(last, rel=0.2)
+    on_all_rows, at_last = LogisticRegression().fit(X, y), {"beta": trials["beta"][-2]}
+    draws = [wrap(**at_last, correct_in="fit", random_state=seed) for seed in range(4)]
+    measured = np.mean([lost(each.fit(X, y), on_all_rows) for each in draws])
+    assert measured / 3 < trials["sampling_loss"][-2] < 3 * measured
+    assert not hasattr(model.set_params(tolerance=None).fit(X, y), "trials_")
+
+
+def test_a_wrong_total_that_the_trials_share_counts_as_a_loss():
+    class Inflated(LogisticRegression):
+        def predict_proba(self, X):
+            proba = super().predict_proba(X) * [1, 2]
+            return proba / proba.sum(axis=1, keepdims=True)
+
+    X, y, _ = logistic_data(100_000, intercept=-5.5)
+    assert wrap(tolerance=0.02).fit(X, y).beta_ < 0.2
+    assert wrap(Inflated(), tolerance=0.02, self_check=False).fit(X, y).beta_ == 1
+
+
+def test_the_loss_from_a_wrong_total_is_the_divergence_of_the_counts():
+    codes, prior = np.arange(1000) < 10, np.array([0.99, 0.01])
+    rows = Scored(np.tile([0.98, 0.02], (1000, 1)), codes.astype(int), np.ones(1000))
+    exact = prior @ np.log(prior / [0.98, 0.02])
+    assert skill.loss_from_total(rows, prior) == pytest.approx(exact)
+    assert skill.measured_skill(rows, prior).value == pytest.approx(-exact)

@@ -89,11 +89,9 @@ def loss_from_total(rows: Scored, prior: Floats) -> float:
 
     Two fits can share this bias, so it does not show in their disagreement.
     """
-    share = (rows.weights / rows.weights.sum())[:, None]
-    predicted = share * rows.proba
-    totals = predicted.sum(axis=0)
-    margin = 2 * np.sqrt(((predicted - share * totals) ** 2).sum(axis=0))
-    ratio = np.maximum(np.clip(prior, totals - margin, totals + margin) / prior, 1e-6)
+    means = [_mean(rows, column) for column in rows.proba.T]
+    lowest, highest = ([mean.bound(n) for mean in means] for n in (-1, 1))
+    ratio = np.maximum(np.clip(prior, lowest, highest) / prior, 1e-6)
     return float(prior @ (ratio - 1 - np.log(ratio)))
 
 

@@ -27,8 +27,9 @@ from .runner import Runner
 # holds harder rows to choose from, and takes longer to score.
 _POOL_PER_KEPT_ROW, _SMALLEST_POOL = 6, 1000
 # Trials share one pool, so they cannot see its noise. It must be large enough for that
-# noise not to matter: this many rows for each event, within these limits.
-_TRIALS_POOL_PER_EVENT, _TRIALS_POOL = 20, (20_000, 120_000)
+# noise not to matter: this many rows for each event, up to a limit.
+_TRIALS_POOL_PER_EVENT, _TRIALS_POOL_MOST = 20, 120_000
+_TRIALS_POOL_LEAST = (20_000, 40_000)  # a tenth of the table, within these limits
 _TRIALS_POOL_PER_KEPT_ROW = 4  # so that it seldom has to grow for the final fit
 
 
@@ -78,10 +79,10 @@ def crossed_pilots(
     (sample,) = pilot.uniform.draw(whole, sizes, 1, runner.rng)
     per_kept_row, smallest = _POOL_PER_KEPT_ROW, _SMALLEST_POOL
     if has_trials:
+        least = np.clip(len(labels.codes) // 10, *_TRIALS_POOL_LEAST)
         per_kept_row = _TRIALS_POOL_PER_KEPT_ROW
-        smallest = int(
-            np.clip(_TRIALS_POOL_PER_EVENT * labels.counts[rare], *_TRIALS_POOL)
-        )
+        wanted = _TRIALS_POOL_PER_EVENT * labels.counts[rare]
+        smallest = int(np.clip(wanted, least, _TRIALS_POOL_MOST))
     halves = _halves(sample, labels.codes, runner.rng)
     fitted = pilot.fit("pilot", halves, runner.seeds(2), runner)
 

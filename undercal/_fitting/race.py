@@ -41,9 +41,9 @@ class Stage:
 # drop poor candidates, but the last stage needs a larger sample to pick among good
 # ones.
 STAGES = (
-    Stage(1, 2, 3000, on_all_folds=False),
-    Stage(1 / 3, 2, 3000),
-    Stage(1 / 8, 6, 12_000),
+    Stage(1, 2, 5000, on_all_folds=False),
+    Stage(1 / 4, 2, 5000),
+    Stage(1 / 8, 5, 20_000),
 )
 _FEWEST_FINALISTS = 3
 # Held-out majority rows for each event: drawn uniformly, and then kept by a pilot. A

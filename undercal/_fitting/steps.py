@@ -35,9 +35,16 @@ class FitResult:
 
 
 def fit_on_samples(
-    options: Options, learner: Learner, routed: dict[str, Arguments], runner: Runner
+    options: Options,
+    learner: Learner,
+    routed: dict[str, Arguments],
+    runner: Runner,
+    fixed_beta: float | None = None,
 ) -> FitResult:
-    """Sample the rows, fit the members, and calibrate them if that is asked for."""
+    """Sample the rows, fit the members, and calibrate them if that is asked for.
+
+    `fixed_beta` overrides any size in the options, and leaves the method as it is.
+    """
     data, calibration = learner.data, options.calibration
 
     # 1. Split before sampling, so that no row calibrates a model that has seen it.
@@ -53,7 +60,10 @@ def fit_on_samples(
     # 2. Find the size of the sample, unless the user has set it.
     samplers = Samplers(options, learner, routed.get("pilot"), runner)
     size = None
-    if options.tolerance is not None:
+    if fixed_beta is not None:
+        counts = data.labels.counts
+        size = ChosenSize(np.minimum(1, fixed_beta * counts.max() / counts), np.nan)
+    elif options.tolerance is not None:
         size = find_size(options.tolerance, learner, samplers, runner, bool(splits))
 
     # 3. Train on a sample of each fold. Unless the folds' models are kept, the final

@@ -12,22 +12,23 @@ from .._core import skill
 from .._core.skill import LossCurve
 from .._data.types import Floats, Ints
 from .._sample.sample import Subset
-from .._warnings import warn
+from .._warnings import CalibrationWarning, warn
 from .learner import Learner
 from .runner import Runner
 from .samplers import Samplers
 from .trials import Trial, Trials, ratio
 
-# The fewest majority rows of the first trial, and of the final fit. Fewer would save
-# next to no time, and the estimate is least reliable there.
-_SMALLEST_TRIAL, _SMALLEST_SAMPLE = 500, 1000
+_SMALLEST_TRIAL = 500  # majority rows; fewer would save no time, and tell little
+# The final sample has at least this share of the table, within these numbers of rows.
+# Less would save next to no time, and a small risky segment would have too few rows.
+_CHEAP_SHARE, _SMALLEST_SAMPLE = 0.015, (1000, 4000)
 # Each trial has this many times the rows of the last. Smaller steps need more trials,
 # and show less on held-out events.
 _STEP = 4
 _REACH = 6  # times the last trial's size; the curve is not trusted any further
 # How fast the loss falls with the size. In theory the power is 1, but rare regions of
-# the features fill up late, above all under uniform sampling.
-_POWER = {"guided": 0.85, "uniform": 0.7}
+# the features fill up late, above all for a flexible learner under uniform sampling.
+_POWER, _SLOW_POWER = 0.85, 0.7
 _BIAS_POWER = 0.5  # a bias that trials share falls more slowly still
 # At least this share of two trials' disagreement counts as a loss, however noisy the
 # learner seems by itself.
@@ -35,7 +36,9 @@ _LEAST_REAL_SHARE = 0.2
 _AIM = 0.95  # of the tolerance, to leave room for the error of the estimate
 # What all trials may cost. It is wasted if the search ends in all rows.
 _TRIALS_BUDGET = 0.25
-_DEAREST_SAMPLE = 0.6  # a fit that costs more saves too little to give up any skill
+_CHEAP_TRIAL = 0.08  # one that costs less is worth running even if it seems hopeless
+_MILD_IMBALANCE = 0.45  # if a 1:2 sample costs more, no trial is run
+_DEAREST_SAMPLE = 0.7  # a fit that costs more saves too little to give up any skill
 # A trial overfits if held-out rows show less than this share of the skill that it
 # claims.
 _OVERFIT = 0.6
@@ -67,7 +70,15 @@ def find_size(
     calibrated: bool,
 ) -> ChosenSize:
     """Return the size to train at. With `calibrated`, a calibrator will follow."""
-    return _SizeSearch(tolerance, Trials(learner, samplers, runner, calibrated)).run()
+    search = _SizeSearch(tolerance, Trials(learner, samplers, runner, calibrated))
+    try:
+        return search.run()
+    except CalibrationWarning:  # the user has turned it into an error
+        raise
+    except Exception as error:
+        # Sampling may be the cause, as when an encoder meets a level that its sample
+        # lacked. If it is not, the fit on all rows raises the error again.
+        return search.choose_all_rows(f"a trial failed with {error!r:.200}")
 
 
 class _SizeSearch:
@@ -76,30 +87,39 @@ class _SizeSearch:
     def __init__(self, tolerance: float, trials: Trials) -> None:
         self.tolerance, self.trials = tolerance, trials
         self.counts, self.prior = trials.counts, trials.learner.data.prior
-        self.smallest = max(
-            int(self.counts.min()), _SMALLEST_SAMPLE
-        )  # keeps every event
+        cheap = np.clip(_CHEAP_SHARE * self.counts.sum(), *_SMALLEST_SAMPLE)
+        self.smallest = int(max(self.counts.min(), cheap))  # it keeps every event
         self.adapter = trials.adapter
         # Overfitting can be seen only on held-out events.
         self.may_overfit = trials.holds_out and self.adapter.can_overfit()
-        power = _POWER["guided" if trials.samplers.pilot else "uniform"]
-        self.curve = LossCurve(int(self.counts.max()), power)
+        power = _POWER
+        if not trials.samplers.pilot and self.adapter.can_overfit():
+            power = _SLOW_POWER
+        elif not trials.samplers.pilot and trials.learner.corrects_in_fit:
+            power = 1  # a linear model with weights is the case that the theory covers
+        self.variance_curve = LossCurve(int(self.counts.max()), power)
+        self.bias_curve = replace(self.variance_curve, power=_BIAS_POWER)
+        self.curve = self.variance_curve  # whichever of the two the last trials support
         self.losses: dict[int, float] = {}  # the estimate for each size that was tried
 
     def run(self) -> ChosenSize:
         """Try growing sizes until one can be chosen, or the budget is spent."""
         trials, first = self.trials, max(self.trials.n_events, _SMALLEST_TRIAL)
         size = _STEP * first
-        if not self._can_afford(first, size):
+        is_mild = trials.cost(2 * int(self.counts.min())) > _MILD_IMBALANCE
+        if is_mild or not self._can_afford(first, size):
             self._check_on_a_miniature()
-            return self._choose_all_rows("trials would cost too much of what they save")
+            return self.choose_all_rows(
+                "a sample would save too little to pay for trials"
+            )
 
         before = trials.run(first)
         while True:
             trial = trials.run(size)
+            if self.curve.power == _BIAS_POWER:  # smaller sizes have shown a bias
+                self.smallest = max(self.smallest, size)
             self._estimate_loss(before, trial)
-            needed = self.curve.size_for(_AIM * self.tolerance)
-            needed = max(needed, self.smallest)
+            needed = self._needed_size()
             is_worthwhile = trials.cost(needed) <= _DEAREST_SAMPLE
             overfits = self._overfits(trial)
 
@@ -113,9 +133,12 @@ class _SizeSearch:
                 before, trial, overfits
             ):
                 return self._choose_best_trial()
-            if not (
-                (is_worthwhile or self.may_overfit) and self._can_afford(_STEP * size)
-            ):
+            may_change = (
+                is_worthwhile
+                or self.may_overfit
+                or trials.cost(_STEP * size) < _CHEAP_TRIAL
+            )
+            if not (may_change and self._can_afford(_STEP * size)):
                 break
             before, size = trial, _STEP * size
 
@@ -124,7 +147,16 @@ class _SizeSearch:
         if is_worthwhile and not overfits:
             return self._choose(needed, self.curve.at(needed))
         self._warn_if_worse_than_shares(trial)
-        return self._choose_all_rows("a sample within the tolerance would save little")
+        return self.choose_all_rows("a sample within the tolerance would save little")
+
+    def _needed_size(self) -> int:
+        """Return the size at which the curve meets the tolerance."""
+        size = max(self.curve.size_for(_AIM * self.tolerance), self.smallest)
+        if self.trials.learner.corrects_in_fit:
+            return size
+        # With the formula alone, trials share a bias that fades only with the size. So
+        # take the rows that cost no more than a fit's overhead does.
+        return max(size, self.adapter.overhead_rows())
 
     def _can_afford(self, *sizes: int) -> bool:
         """Tell whether trials at these sizes are samples, and within the budget."""
@@ -135,6 +167,11 @@ class _SizeSearch:
     def _estimate_loss(self, smaller: Trial, larger: Trial) -> None:
         """Fit the loss curve to the last two trials."""
         unit = skill.claimed_skill(larger.scored, self.prior)
+        if self.trials.holds_out and not self.adapter.can_overfit():
+            # The noise of a small sample inflates the claim, and a rigid model's
+            # held-out skill is steady enough to tell by how much.
+            shown = skill.measured_skill(larger.scored, self.prior).bound(1)
+            unit = np.clip(shown, unit / 2, unit)
         has_learnt = unit > 1e-9 * self.prior.min()  # if not, it may with more rows
 
         from_variance = self._loss_from_variance()
@@ -142,16 +179,17 @@ class _SizeSearch:
         # in what the larger one has gained, or in its predicted number of events.
         from_bias = 0.0
         if self.trials.holds_out or not self.adapter.can_overfit():
-            gained = skill.improvement(smaller.scored, larger.scored, self.prior).bound(
-                -2
-            )
-            slower = replace(self.curve, power=_BIAS_POWER)
-            from_bias = slower.after_gaining(gained, smaller.size, larger.size)
+            scores = smaller.scored, larger.scored
+            gained = skill.improvement(*scores, self.prior).bound(-2)
+            # Less noise alone would have gained about half of their disagreement.
+            gained -= skill.disagreement(*scores) / 2
+            from_bias = self.bias_curve.after_gaining(gained, smaller.size, larger.size)
         from_total = skill.loss_from_total(larger.scored, self.prior)
 
         loss = max(from_variance, from_bias, from_total)
+        curve = self.variance_curve if loss == from_variance else self.bias_curve
         loss = min(loss / unit, 1) if has_learnt else 1
-        self.curve = self.curve.through(loss, larger.size)
+        self.curve = curve.through(loss, larger.size)
         self.losses.setdefault(smaller.size, min(self.curve.at(smaller.size), 1))
         self.losses[larger.size] = loss
         self.trials.runner.log(
@@ -162,13 +200,14 @@ class _SizeSearch:
         """Return the log loss that the noise of its draw adds to the last trial."""
         *_, before, last = done = self.trials.done
         latest = skill.disagreement(before.scored, last.scored)
-        loss = self.curve.through(latest, before.size, last.size).at(last.size)
+        curve = self.variance_curve
+        loss = curve.through(latest, before.size, last.size).at(last.size)
         if len(done) == 2 or not self.adapter.can_overfit():
             return loss
         # Trees differ between any two fits, even on all rows, and that is no loss. It
         # is the same in every pair of trials, so it cancels in their difference.
         fall = skill.disagreement(done[-3].scored, before.scored) - latest
-        without_it = self.curve.after_gaining(fall, done[-3].size, last.size)
+        without_it = curve.after_gaining(fall, done[-3].size, last.size)
         return float(np.clip(without_it, _LEAST_REAL_SHARE * loss, loss))
 
     def _overfits(self, trial: Trial) -> bool:
@@ -228,7 +267,8 @@ class _SizeSearch:
         self.trials.runner.log(verdict, announce=True)
         return ChosenSize(np.minimum(1, size / self.counts), loss, self._trace())
 
-    def _choose_all_rows(self, reason: str) -> ChosenSize:
+    def choose_all_rows(self, reason: str) -> ChosenSize:
+        """End the search without a sample."""
         verdict = f"chose all {self.counts.sum():,} rows, since {reason}"
         self.trials.runner.log(verdict, announce=True)
         return ChosenSize(np.ones(len(self.counts)), 0.0, self._trace())

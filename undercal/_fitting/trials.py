@@ -26,9 +26,10 @@ from .samplers import Samplers
 # majority rows there is little more to gain.
 _HELD_OUT_SHARE = 0.25
 _MOST_EVENTS, _MOST_MAJORITY = 1000, 40_000
-# The most events that a trial learns from. What a sample loses depends far more on its
+# A trial learns from at most one event for each 100 rows of the table, within these
+# limits. What a sample loses depends far more on its
 # number of majority rows than on its ratio, so more would mostly add time.
-_TRAINING_EVENTS = 2000
+_TRAINING_EVENTS = (500, 2000)
 _FEWEST_EVENTS = 40  # with fewer, held-out events would tell nothing, so none are
 # Majority rows on which every trial is scored. If fewer than `_RISKY_ROWS` of them
 # score like events, they are chosen anew from `_GROWTH` times as many, favouring risky
@@ -70,7 +71,8 @@ class Trials:
         self.counts = learner.whole.counts
         self.holds_out = bool(self.counts.min() >= _FEWEST_EVENTS)
         n_held_out = int(_HELD_OUT_SHARE * self.counts.min()) if self.holds_out else 0
-        self.n_events = min(int(self.counts.min()) - n_held_out, _TRAINING_EVENTS)
+        most = np.clip(self.counts.sum() // 100, *_TRAINING_EVENTS)
+        self.n_events = int(min(self.counts.min() - n_held_out, most))
         self.done: list[Trial] = []
         # The base's own randomness is no loss of sampling, so all trials share a seed.
         self._seeds: list[int | None] = [new_seed(runner.rng)]

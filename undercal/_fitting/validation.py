@@ -43,7 +43,8 @@ def sample_validation(base: Base, data: Data, runner: Runner) -> Base:
     if (
         validation is None
         or not validation.takes_weights
-        or base.argument(validation.convention.offsets) is not None
+        or base.argument(adapter.offset_argument)
+        is not None  # each set has its own too
         or not adapter.can_sample_validation(
             final_arguments(base.estimator, base.params)
         )

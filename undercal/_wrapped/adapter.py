@@ -345,6 +345,12 @@ class Adapter:
         """Make a private copy one that skl2onnx converts, or say why it cannot be."""
 
 
+def count_leaves(most_leaves: int | None, depth: int | None) -> int:
+    """Return about how many leaves a tree has; a limit that is not positive is none."""
+    limits = [most_leaves or 0, 2 ** min(depth, 7) if depth and depth > 0 else 0]
+    return min((limit for limit in limits if limit > 0), default=2**7)
+
+
 def random_rows(n_rows: int, n_columns: int, rng: np.random.Generator) -> Floats:
     """Return rows of many magnitudes, which reach many of a model's leaves."""
     magnitudes = 10 ** rng.uniform(-6, 4, (n_rows, 1))

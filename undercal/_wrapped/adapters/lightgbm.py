@@ -21,6 +21,7 @@ from ..adapter import (
     Method,
     ValidationSet,
     active_constraints,
+    count_leaves,
     not_convertible,
     register_classifier,
 )
@@ -105,7 +106,10 @@ class LightGBM(Adapter):
         return not (self._is_forest() or any(float(g or 0) >= _GUARD for g in guards))
 
     def overhead_rows(self) -> int:
-        return 4000
+        leaves = count_leaves(
+            self.params.get("num_leaves"), self.params.get("max_depth")
+        )
+        return 1000 + 120 * leaves
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         given = arguments.get("callbacks") or ()

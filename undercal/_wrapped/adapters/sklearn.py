@@ -27,6 +27,7 @@ from ..adapter import (
     Adapter,
     Convention,
     Method,
+    count_leaves,
     random_rows,
 )
 
@@ -99,8 +100,12 @@ class ScikitLearn(Adapter):
     def overhead_rows(self) -> int:
         if isinstance(self.estimator, MLPClassifier):
             return 150_000  # on fewer rows, a network takes more epochs to converge
-        is_hist = isinstance(self.estimator, HistGradientBoostingClassifier)
-        return 35_000 if is_hist else super().overhead_rows()
+        if isinstance(self.estimator, HistGradientBoostingClassifier):
+            params = self.params
+            return 4000 + 1000 * count_leaves(
+                params["max_leaf_nodes"], params["max_depth"]
+            )
+        return super().overhead_rows()
 
     def can_overfit(self) -> bool:
         return not isinstance(self.estimator, _RIGID)

@@ -18,6 +18,7 @@ from ..adapter import (
     Adapter,
     Convention,
     Method,
+    count_leaves,
     not_convertible,
     random_rows,
     register_classifier,
@@ -125,7 +126,11 @@ class XGBoost(Adapter):
         return GUIDED if self.is_tree_model() else WEIGHTED
 
     def overhead_rows(self) -> int:
-        return 20_000
+        depth = self.params.get("max_depth")
+        leaves = count_leaves(
+            self.params.get("max_leaves"), 6 if depth is None else depth
+        )
+        return 3000 + 270 * leaves
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         from xgboost.callback import EarlyStopping
