@@ -29,7 +29,14 @@ sphinx_gallery_conf = {
     "gallery_dirs": "gallery",
     "filename_pattern": r"\.py",
     "within_subsection_order": ExplicitOrder(
-        ["quickstart.py", "tolerance.py", "reliability.py", "costs.py", "*"]
+        [
+            "quickstart.py",
+            "tolerance.py",
+            "search.py",
+            "reliability.py",
+            "costs.py",
+            "*",
+        ]
     ),
     "download_all_examples": False,
     "write_computation_times": False,

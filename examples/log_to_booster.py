@@ -2,9 +2,9 @@
 From a partitioned log to a deployed booster
 ============================================
 
-Each country's non-clicks were logged at a rate of its own. A guided scan thins them
-again, both are undone in training, and LightGBM's own file serves the result. Needs the
-``examples`` extra.
+Each country's non-clicks were logged at a rate of its own. A guided scan downsamples
+them again, both are undone in training, and LightGBM's own file serves the result.
+Needs the ``examples`` extra.
 """
 
 from pathlib import Path

@@ -2,7 +2,7 @@
 From Parquet files to probabilities
 ===================================
 
-Only the sample is loaded. Needs the ``polars`` extra.
+Only the sample is loaded. Needs the ``polars`` and ``plot`` extras.
 """
 
 from pathlib import Path
@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
+from matplotlib import pyplot as plt
 from sklearn.linear_model import LogisticRegression
 
 from undercal import PriorCorrectedClassifier, undersample
@@ -39,3 +40,14 @@ proba = model.predict_proba(today[FEATURES])[:, list(model.classes_).index("frau
 print(f"Loaded {len(sample):,} rows; beta = {beta}")
 seen = (today["label"] == "fraud").sum()
 print(f"Frauds today: {proba.sum():.0f} predicted, {seen} seen")
+
+order = np.argsort(-proba)
+reviewed = np.arange(1, len(order) + 1)
+figure, ax = plt.subplots(figsize=(6, 4), layout="constrained")
+ax.semilogx(reviewed, np.cumsum(proba[order]), label="predicted")
+ax.semilogx(
+    reviewed, np.cumsum((today["label"] == "fraud").to_numpy()[order]), label="seen"
+)
+ax.set(xlabel="Today's riskiest rows", ylabel="Frauds among them")
+ax.legend()
+plt.show()

@@ -11,7 +11,7 @@ from lightgbm import LGBMClassifier
 from matplotlib import pyplot as plt
 from scipy.special import expit, xlogy
 
-from undercal import UndersampledCalibratedClassifier
+from undercal import AutoUndersampledClassifier
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((450_000, 10))
@@ -32,9 +32,8 @@ gain = log_loss(y.mean()) - on_all_rows
 
 results = []
 for tolerance in (0.1, 0.03, 0.01):
-    model = UndersampledCalibratedClassifier(
-        booster, tolerance=tolerance, sampler="guided", correct_in="fit", random_state=0
-    ).fit(X, y)
+    model = AutoUndersampledClassifier(booster, tolerance=tolerance, random_state=0)
+    model.fit(X, y)
     lost = (log_loss(model.predict_proba(X_new)[:, 1]) - on_all_rows) / gain
     results.append((len(model.sample_indices_), model.sampling_loss_, lost))
     print(

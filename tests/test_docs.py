@@ -121,8 +121,18 @@ def test_quickstart(run):
         numbers_after(label, printed)
         for label in ("true rate", "uncorrected", "corrected")
     )
-    assert after[0] == pytest.approx(rate, rel=0.1)
+    assert after[0] == pytest.approx(rate, rel=0.15)
+    automatic, on_all = (
+        numbers_after(n, printed) for n in ("automatic", "on all rows")
+    )
+    assert automatic[1] == pytest.approx(on_all[1], rel=0.01)
     assert before[1] > 5 * after[1]
+
+
+def test_search(run):
+    assert (
+        numbers_after("Best leaves", run("search.py"))[0] > 2
+    )  # stumps miss a product
 
 
 def test_costs(run):

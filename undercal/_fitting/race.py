@@ -46,6 +46,7 @@ STAGES = (
     Stage(1 / 8, 5, 20_000),
 )
 _FEWEST_FINALISTS = 3
+_LARGEST_FLOOR = 0.07  # of the fold; on a small table, `least_rows` would be most of it
 # Held-out majority rows for each event: drawn uniformly, and then kept by a pilot. A
 # metric of the top ranks lets the pilot see every row, and keeps the larger number.
 _HELD_OUT, _FOCUSED, _FOCUSED_FOR_RANKS = 25, 5, 25
@@ -214,7 +215,8 @@ class Race:
         learner, train = candidate.learner, self.splits[fold].train
         assert learner is not None
         guided = self.guided if candidate.is_guided else None
-        size = max(stage.rows_per_event * int(train.counts.min()), stage.least_rows)
+        least = min(stage.least_rows, int(_LARGEST_FLOOR * train.counts.sum()))
+        size = max(stage.rows_per_event * int(train.counts.min()), least, STAGES[0].least_rows)
         key = fold, size, guided is not None
         if key not in self.samples:
             sizes = np.minimum(train.counts, size)
