@@ -80,7 +80,7 @@ def test_candidates_that_differ_in_rounds_share_a_fit_and_score_the_same(
     monkeypatch.setattr(race, "train", lambda job: fits.append(1) or train(job))
     base, space = learner(name), {"n_estimators": [3, 10, 30]}
     shared = search(base, space, cv=2, refit=False).fit(X, y).cv_results_
-    assert len(fits) == 4
+    assert len(fits) == 2
     monkeypatch.setattr(race, "_identify", lambda settings: object())
     apart = search(base, space, cv=2, refit=False).fit(X, y).cv_results_
     assert_allclose(shared["mean_test_score"], apart["mean_test_score"], rtol=1e-5)

@@ -132,7 +132,7 @@ class SamplingCurveDisplay:
         for *point, speedup in zip(
             rows[:-1], difference[:-1], speedups[:-1], strict=True
         ):
-            offset: dict[str, Any] = {"xytext": (0, 9), "textcoords": "offset points"}
+            offset: dict[str, Any] = {"xytext": (0, 12), "textcoords": "offset points"}
             ax.annotate(_times(speedup), tuple(point), ha="center", **offset)
 
         for index in np.flatnonzero(shown["beta"] == self.chosen_beta):
@@ -142,18 +142,23 @@ class SamplingCurveDisplay:
                 "markeredgewidth": 2,
             }
             ax.plot(rows[index], difference[index], "oC3", label="Chosen size", **ring)
-            low, high = shown["low"][index], shown["high"][index]
             ax.set_title(
                 f"Chosen: {rows[index] / rows[-1]:.1%} of the rows, "
-                f"{_times(speedups[index])} as fast\n{metric} {difference[index]:+.2g} "
-                f"({low:+.2g} to {high:+.2g}), of {shown['score'][-1]:.3g}",
+                f"{_times(speedups[index])} as fast\n{metric}: "
+                f"{shown['score'][-1]:.3g} on all rows, change "
+                f"{_signed(difference[index])}",
                 fontsize="medium",
             )
         ax.set(xscale="log", xlabel="Training rows", ylabel=f"Change in {metric}")
-        ax.margins(y=0.12)
+        ax.margins(x=0.08, y=0.12)
         ax.legend(loc="lower right")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _signed(value: float) -> str:
+    """Write two digits of a small number without an exponent."""
+    return np.format_float_positional(value, 2, fractional=False, sign=True, trim="-")
 
 
 def _times(speedup: float) -> str:

@@ -2,6 +2,8 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 
@@ -28,6 +30,19 @@ class Finding(NamedTuple):
 
     statement: str
     is_unclear: bool = False
+
+
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """Hide other libraries' warnings about a fit or a prediction that is only a check.
+
+    The filter names their modules, so that even if threads leave it in place by
+    accident, it can never hide a `CalibrationWarning`.
+    """
+    with warnings.catch_warnings():
+        libraries = r"(sklearn|scipy|numpy|lightgbm|xgboost|catboost)(\.|$)"
+        warnings.filterwarnings("ignore", module=libraries)
+        yield
 
 
 def warn(message: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._data.compat import metric_of
 from .._data.labels import rarest
+from .._data.numbers import is_count
 from .._data.rows import take_rows
 from .._data.types import Arguments, Estimator, Floats, Table
 from .._fitted.model import Predictor, make_member, make_model
@@ -85,8 +86,10 @@ class Candidate:
         if any(not f"{name}__".startswith(prefix) for name in settings):
             learner = replace(learner, has_foreign_pilot=True)
         name = adapter.rounds_to_share()
-        stands_alone = base.validation or base.earlier_model is not None
-        if name is None or stands_alone or not base.is_adjustable:
+        is_plain = (
+            base.is_adjustable and not base.validation and base.earlier_model is None
+        )
+        if not (is_plain and name and is_count(adapter.params[name], 1)):
             return cls(learner, is_guided, key=object())
         others = {k: v for k, v in settings.items() if k != prefix + name}
         return cls(learner, is_guided, _identify(others), adapter.params[name])
@@ -138,7 +141,8 @@ class Race:
     def run(self, candidates: list[Candidate]) -> None:
         """Fill in the candidates' results."""
         running = [each for each in candidates if each.learner is not None]
-        self._fit_pilots(running)
+        if self._size(STAGES[0], -1) < self.splits[-1].train.counts.max():
+            self._fit_pilots(running)
         for number, stage in enumerate(STAGES):
             n_kept = max(ceil(stage.share * len(candidates)), _FEWEST_FINALISTS)
             if number:
@@ -146,9 +150,12 @@ class Race:
                 running = sorted(running, key=lambda each: each.standing)[:n_kept]
             # The last fold has the most training rows if the splitter follows time.
             folds = range(len(self.splits))[0 if stage.on_all_folds else -1 :]
-            if number and stage.rows_per_event != STAGES[number - 1].rows_per_event:
-                for each in running:
-                    each.results = {}
+            for each in running:  # a result stands if its sample would be the same
+                each.results = {
+                    fold: result
+                    for fold, result in each.results.items()
+                    if self._size(stage, fold) == self._size(STAGES[each.stage], fold)
+                }
             title = f"stage {number + 1} of {len(STAGES)}"
             self.runner.log(f"{title}: {len(running)} candidates on {len(folds)} folds")
             with self.runner.task.child(title).running():
@@ -210,13 +217,19 @@ class Race:
             held_out=self.held_out[fold],
         )
 
+    def _size(self, stage: Stage, fold: int) -> int:
+        """Return the most training rows of any class."""
+        counts = self.splits[fold].train.counts
+        least = min(stage.least_rows, int(_LARGEST_FLOOR * counts.sum()))
+        wanted = max(stage.rows_per_event * counts.min(), least, STAGES[0].least_rows)
+        return int(min(wanted, counts.max()))
+
     def _sample(self, candidate: Candidate, stage: Stage, fold: int) -> Sample:
         """Return the fold's training sample. Draw it, and its held-out rows, once."""
         learner, train = candidate.learner, self.splits[fold].train
         assert learner is not None
         guided = self.guided if candidate.is_guided else None
-        least = min(stage.least_rows, int(_LARGEST_FLOOR * train.counts.sum()))
-        size = max(stage.rows_per_event * int(train.counts.min()), least, STAGES[0].least_rows)
+        size = self._size(stage, fold)
         key = fold, size, guided is not None
         if key not in self.samples:
             sizes = np.minimum(train.counts, size)

@@ -4,7 +4,6 @@ scikit-learn hands `eval_set` to a Pipeline's last step untouched, so users are 
 to transforming it themselves. undercal also takes it as raw as X. Both must work.
 """
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +17,7 @@ from .._fitted.predict import pilot_proba
 from .._sample.draws import draw_rows
 from .._sample.evaluation import class_limits
 from .._sample.sample import Sample
-from .._warnings import Finding
+from .._warnings import Finding, quiet_libraries
 from .._wrapped.adapter import ValidationSet
 from .._wrapped.base import Base
 from .._wrapped.transformers import apply_transformers
@@ -74,8 +73,7 @@ def _is_raw(rows: ValidationSet, base: Base, data: Data) -> tuple[bool | None, s
         return False, "its columns are not those of X"
     if not hasattr(given, "shape"):
         return True, "it is a list, which no transformer returns"
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # one of the two readings is bound to be odd
+    with quiet_libraries():  # one of the two readings is bound to be odd
         return _try_both_readings(replace(rows, X=given), base, data)
 
 

@@ -1,7 +1,6 @@
 """Run the small trial fits of the size search, and score them on held-out rows."""
 
 import time
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +15,7 @@ from .._data.types import Floats, Ints
 from .._sample.draws import draw_rows, new_seed
 from .._sample.evaluation import EvaluationSet, class_limits
 from .._sample.sample import Sample, Subset
+from .._warnings import quiet_libraries
 from .calibration import score_held_out
 from .learner import FittedSample, Learner
 from .runner import Runner
@@ -68,7 +68,7 @@ class Trials:
         hidden = learner.base.as_trial()
         self.learner = replace(learner, base=hidden.as_proxy() or hidden)
         self.adapter = learner.base.adapter  # that of the base itself, not of its proxy
-        self.counts = learner.whole.counts
+        self.counts, self.prior = learner.whole.counts, learner.data.prior
         self.holds_out = bool(self.counts.min() >= _FEWEST_EVENTS)
         n_held_out = int(_HELD_OUT_SHARE * self.counts.min()) if self.holds_out else 0
         most = np.clip(self.counts.sum() // 100, *_TRAINING_EVENTS)
@@ -119,8 +119,8 @@ class Trials:
     def _fit_and_score(self, sample: Sample, size: int) -> Trial:
         start, learner = time.perf_counter(), self.learner
         role = f"trial at {ratio(size, self.counts)}"
-        with self.runner.quietly(), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the final fit repeats those that matter
+        # The final fit will repeat any finding or warning that matters.
+        with self.runner.quietly(), quiet_libraries():
             (fitted,) = learner.fit(role, [sample], self._seeds, self.runner)
             scored = self._evaluate(fitted)
         seconds = time.perf_counter() - start
@@ -192,7 +192,7 @@ class Trials:
     def _weights(self, rows: EvaluationSet) -> Floats:
         """Weight held-out rows so that the classes have their shares of the table."""
         totals = np.bincount(rows.codes, rows.weights, len(self.counts))
-        scale = self.learner.data.prior / np.maximum(totals, 1e-300)
+        scale = self.prior / np.maximum(totals, 1e-300)
         return rows.weights * scale[rows.codes]
 
 

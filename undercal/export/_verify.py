@@ -5,14 +5,13 @@ made-up input: the line that replaces the correction on scores, and the edit of 
 on rows.
 """
 
-import warnings
-
 import numpy as np
 
 from .._core.calibrators import calibrate
 from .._core.correction import normalise, to_logs, to_proba
 from .._data.types import Estimator, Floats
 from .._fitted.model import Model, first_predictor
+from .._warnings import quiet_libraries
 from .._wrapped.adapters import adapter_for
 from .._wrapped.scores import read_raw
 
@@ -44,8 +43,7 @@ def verify_edit(base: Estimator, plain: Estimator, slope: float, shift: Floats) 
     X = adapter_for(base).made_up_rows(_ROWS, np.random.default_rng(0))
     if X is None:
         return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the rows lack the columns' names
+    with quiet_libraries():  # the rows lack the columns' names
         before, after = base.predict_proba(X), plain.predict_proba(X)
         raw = read_raw(base, X)
 

@@ -1,0 +1,58 @@
+"""Read the held-out scores of trials for signs that the base overfits its events.
+
+More majority rows do not mend such a base, and all rows may be its worst size.
+"""
+
+from dataclasses import dataclass
+
+from .._core import skill
+from .._warnings import warn
+from .trials import Trial, Trials
+
+# A trial overfits if held-out rows show less than this share of the skill that its
+# probabilities claim. Regularised boosters on small samples show about 0.8.
+_OVERFIT = 0.6
+
+
+@dataclass(frozen=True)
+class OverfitCheck:
+    """Tests that need held-out events. Without any, they find nothing."""
+
+    trials: Trials
+
+    @property
+    def applies(self) -> bool:
+        """Whether the base can overfit, and the trials can show it."""
+        return self.trials.holds_out and self.trials.adapter.can_overfit()
+
+    def held_out_skill(self, trial: Trial) -> float:
+        """Return a trial's gain in log loss over the class shares."""
+        return skill.measured_skill(trial.scored, self.trials.prior).value
+
+    def overfits(self, trial: Trial) -> bool:
+        """Tell whether held-out rows show far less skill than a trial claims."""
+        shown = skill.measured_skill(trial.scored, self.trials.prior).bound(2)
+        claimed = skill.claimed_skill(trial.scored, self.trials.prior)
+        return self.applies and shown < _OVERFIT * claimed
+
+    def has_peaked(self, smaller: Trial, larger: Trial) -> bool:
+        """Tell whether held-out rows show that more rows no longer help."""
+        gained = skill.improvement(smaller.scored, larger.scored, self.trials.prior)
+        # Without a sign of overfitting, a fall is less plausible and needs more proof.
+        return self.applies and gained.bound(1 if self.overfits(larger) else 2) < 0
+
+    def warn_of(self, trial: Trial, always: bool = False) -> None:
+        """Warn if a trial does worse than the class shares, or else if `always`."""
+        is_worse = self.overfits(trial) and self.held_out_skill(trial) < 0
+        if self.trials.calibrated or not (is_worse or always):
+            return
+        symptom = "show far less skill than its probabilities claim"
+        if is_worse:
+            symptom = "are predicted worse than by the class shares alone"
+        adapter = self.trials.adapter
+        warn(
+            f"{type(adapter.estimator).__name__} overfits the "
+            f"{self.trials.counts.min():,} events: in a trial fit, held-out rows "
+            f"{symptom}. More majority rows will not mend that. "
+            f"{adapter.how_to_regularise}, or set calibration='sigmoid'."
+        )
