@@ -40,6 +40,7 @@ def regularised(name, **settings):
     return learner(name, **penalty | rounds | settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "method"),
     [
@@ -92,6 +93,7 @@ def test_weights_under_routing(name, routing):
     assert event_ratio(model, X_val, truth / (2 - truth)) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("calibration", [None, "sigmoid"])
 def test_three_classes_with_text_labels(calibration):
     X, y, truth = three_class_data(100_000)
@@ -130,6 +132,7 @@ def test_limits_are_scaled_inside_ensembles_too():
     assert model.estimator_.estimators_[0].min_samples_leaf == round(2000 * share)
 
 
+@pytest.mark.slow
 def test_a_booster_that_overshoots_on_all_rows_does_better_on_a_sample():
     base = learner("lightgbm", max_depth=-1, n_estimators=100, learning_rate=0.1)
     model = auto(base).fit(X, y)
@@ -144,6 +147,7 @@ def test_a_booster_that_overshoots_on_all_rows_does_better_on_a_sample():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("intercept", [-2, -6], ids=["mild", "rare"])
 def test_a_model_worse_than_the_class_shares_is_never_silent(intercept):
     X, y, _ = logistic_data(20_000, intercept=intercept)
@@ -151,6 +155,7 @@ def test_a_model_worse_than_the_class_shares_is_never_silent(intercept):
         auto(RandomForestClassifier(3, bootstrap=False, max_features=None)).fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BOOSTERS)
 def test_early_stopping_on_a_sample_of_the_validation_set(name, capsys):
     base = regularised(name, n_estimators=1000, early_stopping_rounds=10)
@@ -164,6 +169,7 @@ def test_early_stopping_on_a_sample_of_the_validation_set(name, capsys):
     assert min(history) == pytest.approx(whole, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lightgbm", "hist"])
 def test_validation_labels_that_come_apart_are_sampled_too(name):
     names = ("eval_X", "eval_y") if name == "lightgbm" else ("X_val", "y_val")
@@ -216,6 +222,7 @@ def test_catboosts_callbacks_hear_the_final_fit_only():
     assert heard == list(range(1, 81))
 
 
+@pytest.mark.slow
 def test_rows_of_a_kind_that_no_event_has_are_added():
     X, y, rows = with_rare_nan("array")
     model = auto(regularised("lightgbm")).fit(X, y)

@@ -70,6 +70,7 @@ def from_own_file(name, plain, rows, folder):
     return proba if proba.ndim == 1 else proba[:, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correction", CORRECTIONS)
 @pytest.mark.parametrize(("name", "settings"), SETTINGS, ids=str)
 def test_it_is_right_and_each_export_equals_it(name, settings, correction, tmp_path):

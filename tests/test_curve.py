@@ -11,6 +11,7 @@ from .helpers import excess_loss, logistic_data, wrap
 X, y, _ = logistic_data(40_000, intercept=-5.8)
 
 
+@pytest.mark.slow
 def test_the_scores_are_those_of_cross_validation():
     metrics, folds = ["neg_log_loss", "roc_auc"], KFold(3)
     curve = sampling_curve(wrap(), X, y, betas=[0.1], scoring=metrics, cv=folds)
@@ -29,6 +30,7 @@ def test_the_scores_are_those_of_cross_validation():
     assert (curve["low"][:2] < curve["high"][:2]).all()
 
 
+@pytest.mark.slow
 def test_the_default_sizes_include_the_estimators_own_and_any_n_jobs_agrees(capsys):
     model = AutoUndersampledClassifier(random_state=0, verbose=1)
     first, second = (
@@ -73,6 +75,7 @@ def test_the_intervals_cover_the_true_difference(copies):
     assert 0.65 <= covered.mean() <= 0.95
 
 
+@pytest.mark.slow
 def test_the_plot_marks_the_chosen_size():
     ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
     display = SamplingCurveDisplay.from_estimator(

@@ -49,6 +49,7 @@ def code_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", list(filter(code_of, PAGES)), ids=lambda page: page.name
 )
@@ -115,6 +116,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_quickstart(run):
     printed = run("quickstart.py")
     (rate,), before, after = (
@@ -129,6 +131,7 @@ def test_quickstart(run):
     assert before[1] > 5 * after[1]
 
 
+@pytest.mark.slow
 def test_search(run):
     assert (
         numbers_after("Best leaves", run("search.py"))[0] > 2
@@ -143,12 +146,14 @@ def test_costs(run):
     assert 0 < one < each
 
 
+@pytest.mark.slow
 def test_reliability(run, tmp_path):
     printed = run("reliability.py", "reliability.png")
     assert numbers_after("corrected", printed) == pytest.approx([1, 1], abs=0.15)
     assert (tmp_path / "reliability.png").exists()
 
 
+@pytest.mark.slow
 def test_parquet(run):
     predicted, seen = numbers_after("Frauds today", run("parquet.py"))
     assert predicted == pytest.approx(seen, rel=0.15)
@@ -159,6 +164,7 @@ def test_onnx_export(run):
     assert numbers_after("Largest difference", run("onnx_export.py"))[0] < 1e-5
 
 
+@pytest.mark.slow
 def test_tolerance(run):
     printed = run("tolerance.py")
     for tolerance in (0.1, 0.03, 0.01):
@@ -167,6 +173,7 @@ def test_tolerance(run):
         assert lost == pytest.approx(estimated, abs=0.03)
 
 
+@pytest.mark.slow
 def test_log_to_booster(run):
     printed = run("log_to_booster.py")
     for country in ("de", "fr", "us"):

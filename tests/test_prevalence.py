@@ -16,6 +16,7 @@ def scores(n_rows, rate, rng, apart=2.0, drift=0.0):
     return y, expit(2.5 * (rng.standard_normal(n_rows) + apart * y + drift) - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rate", "n_new", "n_reference", "apart"),
     [(0.003, 50_000, 20_000, 2), (0.15, 50_000, 2000, 1.5), (0.02, 2000, 20_000, 4)],
@@ -101,6 +102,7 @@ def test_bad_input():
             estimate_prevalence(*arguments, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distance", [0, 1])
 @pytest.mark.filterwarnings("ignore::undercal.CalibrationWarning")
 def test_the_interval_covers_a_high_rate_with_few_reference_events(distance):

@@ -60,6 +60,7 @@ def test_equals_the_sampling_estimator_on_its_sample(freeze):
     assert_array_equal(model.predict(X), main.predict(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("freeze", [False, True])
 def test_around_the_sampling_estimator(options, freeze, data):
     X, y = data
@@ -95,6 +96,7 @@ def test_a_second_correction_starts_from_the_first(between, freeze, data):
     assert_allclose(model.predict_proba(X[:1]), [[0.7, 0.3]], atol=0.005)
 
 
+@pytest.mark.slow
 def test_a_new_prevalence_for_a_model_with_a_tuned_threshold(data):
     X, y = data
     inner = PriorCorrectedClassifier(LogisticRegression(), beta=0.1)

@@ -69,6 +69,7 @@ def expected_failures(estimator):
     }
 
 
+@pytest.mark.slow
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 @pytest.mark.filterwarnings("ignore")  # the checks feed in degenerate data on purpose
 def test_estimator_checks(estimator, check):
@@ -92,6 +93,7 @@ def test_tags_follow_the_base():
     assert tags(SVC(kernel="precomputed")).pairwise
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -116,6 +118,7 @@ def test_scorers_see_one_ranking(data):
     assert_allclose(scores["test_roc_auc"], scores["test_roc_auc_ovr"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings(
     "ignore:The calibration slope"
 )  # C=1e-5 is far underconfident
@@ -135,6 +138,7 @@ def test_grid_search_over_own_and_nested_parameters(data):
     assert search.best_score_ > -0.16
 
 
+@pytest.mark.slow
 def test_tuned_threshold_on_log_odds_finds_the_prior():
     X, y, _ = logistic_data(40_000, intercept=-6.5)
     tuned = TunedThresholdClassifierCV(wrap(), response_method="decision_function")

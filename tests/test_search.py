@@ -59,6 +59,7 @@ def test_it_finds_the_best_candidate_and_says_how_far_each_got(capsys):
     assert "stage 3 of 3: 3 candidates on 3 folds" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["logistic", "hist", "lightgbm"])
 @pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc", "average_precision"])
 def test_scores_estimate_those_on_all_rows(name, scoring):
@@ -72,6 +73,7 @@ def test_scores_estimate_those_on_all_rows(name, scoring):
     assert not hasattr(found, "predict")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BOOSTERS)
 def test_candidates_that_differ_in_rounds_share_a_fit_and_score_the_same(
     name, monkeypatch
@@ -146,6 +148,7 @@ def test_candidates_swap_the_estimator_and_the_winner_exports():
         assert to_onnx(model, X.astype(np.float32)).graph.node
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 def test_early_stopping_and_three_classes():
     (X, y, truth), validation = three_class_data(30_000), three_class_data(9000, 1)[:2]
@@ -183,6 +186,7 @@ def test_a_seed_gives_scikit_learns_candidates_and_any_n_jobs_the_same_result():
     assert_array_equal(first.predict_proba(X), loaded.predict_proba(X))
 
 
+@pytest.mark.slow
 def test_on_a_dask_cluster(dask_client):
     with (
         joblib.parallel_config(backend="dask", client=dask_client),

@@ -31,6 +31,7 @@ def test_recovers_a_known_posterior(options):
     assert is_off == (model.correct_in == "predict")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("calibration", [None, "sigmoid", "spline", "isotonic"])
 def test_recovers_a_known_posterior_of_three_classes(calibration):
     X, y, truth = three_class_data(40_000)

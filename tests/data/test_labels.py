@@ -42,6 +42,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_labels_give_the_same_model(kind, data, monkeypatch):
     monkeypatch.setattr(_labels, "_BLOCK", 700)
@@ -71,6 +72,7 @@ def test_a_series_reaches_the_base_with_its_index(dtype, data):
     )
 
 
+@pytest.mark.slow
 def test_every_configuration_ignores_the_names_of_the_classes(options, data):
     X, y = data
     named = wrap(**options).fit(X, np.array(TEXT)[y])

@@ -50,6 +50,7 @@ def check(model, rows=X):
     assert np.mean(label == model.predict(rows)) > 0.998
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["logistic", "lightgbm", "xgboost"])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_every_configuration(name, n_classes, options):
@@ -60,6 +61,7 @@ def test_every_configuration(name, n_classes, options):
     check(wrap(learner(name), self_check=False, **options).fit(rows, labels), rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -46,6 +46,7 @@ def check(model, rows=X, atol=2e-6):
     return plain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["logistic", *BOOSTERS])
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("labels", ["rare 1", "rare 0", "three"])
@@ -62,6 +63,7 @@ def test_gives_the_same_probabilities(name, mode, labels, piped):
         assert type(check(model, rows)) is type(base)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -102,6 +104,7 @@ def test_other_bases_and_nestings(model):
     assert isinstance(plain, Pipeline) == isinstance(model, Pipeline)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_coefficients_are_the_populations(mode):
     rows = logistic_data(150_000)[:2]
@@ -113,6 +116,7 @@ def test_coefficients_are_the_populations(mode):
     assert_allclose(plain.intercept_, on_all.intercept_, atol=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["logistic", *BOOSTERS])
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")
@@ -143,6 +147,7 @@ for name, (plain, expected) in models.items():
 """
 
 
+@pytest.mark.slow
 def test_pickles_and_the_boosters_own_files_load_without_undercal(tmp_path):
     models = {
         name: wrap(learner(name), **MODES["fit-sigmoid"]).fit(X, y) for name in BOOSTERS

@@ -27,6 +27,7 @@ MODELS = {name: wrap(**options) for name, options in CONFIGURATIONS.items()} | {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("tool", ["joblib", "skops"])
 def test_round_trip(name, tool, tmp_path):
@@ -74,6 +75,7 @@ def test_shap_values_and_the_offset_add_up_to_decision_function(name):
     )
 
 
+@pytest.mark.slow
 def test_importing_loads_no_optional_package():
     # scikit-learn itself loads pandas where it is installed.
     optional = {"matplotlib", "polars", "dask", "lightgbm", "xgboost", "catboost"}

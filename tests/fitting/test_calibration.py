@@ -26,6 +26,7 @@ from ..helpers import (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["sigmoid", "spline", "isotonic"])
 @pytest.mark.parametrize(
     ("base", "limit"),
@@ -161,6 +162,7 @@ def test_rows_in_time_order_with_bursts_of_events():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", ["array", "pandas", "polars", "sparse"])
 def test_copies_of_a_row_stay_in_one_fold(container):
     X, y, _ = logistic_data(8000, intercept=-4.5)
@@ -194,6 +196,7 @@ def test_coarse_features_are_not_taken_for_copies():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("ensemble", [True, False])
 def test_nearly_separable_classes_with_few_events(seed, ensemble):

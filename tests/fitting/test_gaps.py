@@ -1,5 +1,7 @@
 """What a sample lacks is made up for, or warned of."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -39,8 +41,16 @@ def test_missing_values_that_no_sampled_row_has(container):
 
 
 def test_levels_that_no_sampled_row_has():
-    with pytest.warns(CalibrationWarning, match="use an Enum"):
-        wrap(learner("xgboost", enable_categorical=True)).fit(*with_rare_levels())
+    frame, y = with_rare_levels()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = wrap(learner("xgboost", enable_categorical=True)).fit(frame, y)
+    try:
+        model.predict_proba(frame)
+    except ValueError:  # with some versions of Polars, a sample keeps every level
+        assert "use an Enum" in str(caught[0].message)
+    else:
+        assert not caught
 
 
 @pytest.mark.parametrize("options", [{}, {"sampler": "guided", "correct_in": "fit"}])

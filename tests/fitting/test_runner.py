@@ -19,12 +19,14 @@ def forest_proba(data, **options):
     return model.fit(*data).predict_proba(data[0])
 
 
+@pytest.mark.slow
 def test_any_n_jobs_gives_the_same_result(options, data):
     assert_array_equal(
         forest_proba(data, **options, n_jobs=2), forest_proba(data, **options)
     )
 
 
+@pytest.mark.slow
 def test_any_n_jobs_gives_the_same_result_with_a_sampler(data):
     options = {"sampler": SMOTE(), "calibration": "sigmoid"}
     assert_array_equal(
@@ -32,6 +34,7 @@ def test_any_n_jobs_gives_the_same_result_with_a_sampler(data):
     )
 
 
+@pytest.mark.slow
 def test_joblibs_dask_back_end(dask_client, data):
     options = {
         "sampler": "guided",

@@ -39,6 +39,7 @@ def fires(model, X, y):
     return any("times too high" in str(each.message) for each in caught)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["xgboost", "neighbours", "tree"])
 def test_catches_overconfident_bases(name):
     base = {
@@ -49,6 +50,7 @@ def test_catches_overconfident_bases(name):
     assert all(fires(wrap(base, random_state=s), *one_percent(s)) for s in range(20))
 
 
+@pytest.mark.slow
 def test_rarely_fires_on_a_well_specified_model():
     assert sum(fires(wrap(random_state=s), *one_percent(s)) for s in range(100)) <= 1
 
@@ -166,6 +168,7 @@ def test_a_base_that_cannot_predict_is_refused():
             model.fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["logistic", "hist", *BOOSTERS])
 @pytest.mark.parametrize(
     "options", [{}, {"sampler": "guided", "correct_in": "fit"}], ids=str

@@ -22,6 +22,7 @@ def stream(model, rows, size=1000, labels=y, **per_row):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"correct_in": "fit"}, {"n_estimators": 2}], ids=str
 )
@@ -44,6 +45,7 @@ def test_batches_give_the_populations_probabilities(base, options):
     assert model.beta_ == 0.1
 
 
+@pytest.mark.slow
 def test_tiny_batches_without_events_keep_the_rate_exact():
     names = np.array(["ok", "fraud"])[y]
     model = stream(wrap(GaussianNB(), beta={"ok": 0.03}), np.arange(20_000), 10, names)
@@ -93,6 +95,7 @@ def test_it_exists_where_the_base_has_it_and_refuses_what_needs_all_rows():
         assert not hasattr(model, "classes_")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correct_in", ["predict", "fit"])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_learner_with_large_steps_is_warned_of(correct_in, seed):

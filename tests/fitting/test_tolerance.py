@@ -52,6 +52,7 @@ def lost(model, on_all, X=X_new, truth=truth):
     return (ours - best) / (null - best)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["uniform", "guided"])
 @pytest.mark.parametrize("correct_in", ["predict", "fit"])
 def test_the_loss_is_within_the_tolerance_and_near_its_estimate(sampler, correct_in):
@@ -72,6 +73,7 @@ def test_the_loss_is_within_the_tolerance_and_near_its_estimate(sampler, correct
     assert 2 * sizes[0] < sizes[1] <= len(y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lightgbm", "hist"])
 def test_a_booster_is_tried_by_proxy_and_fitted_in_full(name, capsys):
     rounds = "max_iter" if name == "hist" else "n_estimators"
@@ -195,6 +197,7 @@ def test_the_curve_passes_through_what_was_measured_and_inverts():
     assert curve.at(10_000) == 0
 
 
+@pytest.mark.slow
 def test_fits_that_agree_on_the_same_mistakes_do_not_end_the_search():
     """Both first trials miss the few hard majority rows, and lose a tenth of skill."""
     X, y = make_classification(200_000, weights=[0.995], flip_y=0, random_state=0)
@@ -210,6 +213,7 @@ def test_fits_that_agree_on_the_same_mistakes_do_not_end_the_search():
     assert (ours - best) / (null - best) < 0.035
 
 
+@pytest.mark.slow
 def test_the_bias_of_a_misspecified_linear_model_is_counted():
     """It loses a fifth of its skill at 1:2, where two draws differ by a fiftieth."""
     classes = {"n_classes": 3, "weights": [0.985, 0.01], "flip_y": 0}

@@ -43,6 +43,7 @@ MODELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("name", ["logistic", "lightgbm"])
 @pytest.mark.parametrize("is_feature", [False, True])
@@ -55,6 +56,7 @@ def test_each_segment_gets_its_true_number_of_events(kind, name, is_feature):
     assert model.class_prior_[1] == pytest.approx(labels.mean(), rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hist", *BOOSTERS])
 def test_a_rate_for_each_of_three_classes(name):
     X, y, truth = three_class_data(60_000)
@@ -80,6 +82,7 @@ def test_beta_and_prevalence_apply_on_top():
     assert_allclose(moved.decision_function(X), plain.decision_function(X) + shift)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["prior", "sampled"])
 @pytest.mark.parametrize("routed", [False, True])
 def test_it_is_cut_with_the_rows_in_pipelines_and_searches(kind, routed, request):
@@ -147,6 +150,7 @@ def shops(seed):
     return X, y, np.where(is_risky, 0.1, 0.01), rng
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hist", *BOOSTERS])
 def test_rates_that_tell_of_the_label_are_not_undone_by_offsets(name):
     X, y, rates, rng = shops(0)
@@ -171,6 +175,7 @@ def test_a_users_pilot_may_read_columns_that_the_base_does_not():
     assert model.predict_proba(table)[:, 1].sum() == pytest.approx(y.sum(), rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hist", "lightgbm"])
 def test_a_constant_rate_for_each_row_is_the_same_as_beta(name):
     constant = np.full(len(y), 0.01)
@@ -181,6 +186,7 @@ def test_a_constant_rate_for_each_row_is_the_same_as_beta(name):
     assert_allclose(by_row.estimator_.predict_proba(X), expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_total_that_is_off_for_the_population_warns():
     X, y, rates, rng = shops(0)
     kept = y | (rng.random(len(y)) < rates)

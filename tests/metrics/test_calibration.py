@@ -27,6 +27,7 @@ _, Y, TRUTH = logistic_data(5000)
 WEIGHTS = np.random.default_rng(0).integers(0, 4, len(Y))
 
 
+@pytest.mark.slow
 def test_known_distortions_at_one_in_a_thousand():
     _, y, truth = logistic_data(1_000_000, intercept=-8)
     assert expected_observed_ratio(y, truth / 3) == pytest.approx(1 / 3, rel=0.1)

@@ -17,6 +17,7 @@ kept = (y == 1) | (np.arange(len(y)) % 5 == 0)
 WEIGHTS = sampling_weights(y[kept], 0.2)
 
 
+@pytest.mark.slow
 def test_the_intercept_matches_statsmodels():
     sm = pytest.importorskip("statsmodels.api")
     options = {

@@ -27,6 +27,7 @@ class Counting(Spy):
         return super().predict_proba(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["neg_log_loss", "roc_auc", "neg_brier_score", "average_precision"]
 )
@@ -94,6 +95,7 @@ def test_in_scikit_learns_tools(routed, request):
     assert np.argsort(found.importances_mean).tolist() == [3, 2, 1, 0]
 
 
+@pytest.mark.slow
 def test_a_threshold_search_takes_it_too():
     cuts = [
         TunedThresholdClassifierCV(MODEL, scoring=each, cv=2).fit(X, y).best_threshold_

@@ -43,6 +43,7 @@ def test_further_draws_differ_from_the_first(data):
     assert len({tuple(rows) for rows in model.estimators_samples_}) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", SAMPLERS, ids=str)
 def test_other_samplers_need_calibration_and_work_with_it(sampler):
     X, y, truth = logistic_data(6000)
@@ -55,6 +56,7 @@ def test_other_samplers_need_calibration_and_work_with_it(sampler):
     assert excess_loss(proba, truth) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
 @pytest.mark.parametrize("sampler", [SMOTE(), NearMiss()], ids=str)
 def test_frames_give_the_same_model_as_arrays(library, sampler, data):

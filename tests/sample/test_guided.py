@@ -26,6 +26,7 @@ def guided(estimator=None, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 20, 120, 215, 219])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_rows_are_kept_at_the_rate_that_the_correction_uses(size, weighted):
@@ -67,6 +68,7 @@ def test_keeps_every_rare_row_the_requested_size_and_harder_rows():
     assert model.beta_ == 4 * y.sum() / (1 - y).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "pilot",
     [
@@ -113,6 +115,7 @@ def test_a_pilot_gets_weights_only_if_it_takes_them(data):
     assert model.predict_proba(data[0])[:, 1].mean() == pytest.approx(0.045, rel=0.2)
 
 
+@pytest.mark.slow
 def test_four_classes_keep_more_skill_than_a_uniform_sample():
     def table(seed):
         rng = np.random.default_rng(seed)

@@ -33,6 +33,7 @@ def fit_on(sample, rates):
     return model.fit(X, np.asarray(sample["y"]), sample_beta=rates)
 
 
+@pytest.mark.slow
 def test_each_segment_gets_its_own_exact_ratio(engine):
     frame, truth = log()
     sample, rates = undersample(
@@ -65,6 +66,7 @@ def test_segments_without_events_or_without_a_name_stay(engine, dtype):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", [None, "shop"])
 def test_a_guided_scan_keeps_hard_rows_at_the_rates_that_it_reports(engine, by):
     frame, truth = log()
@@ -110,6 +112,7 @@ class Worker(LogisticRegression):
         return super().predict_proba(X)
 
 
+@pytest.mark.slow
 def test_a_cluster_scores_on_its_workers(dask_client, tmp_path):
     frame = log(30_000)[0]
     pilot = Worker().fit(frame[FEATURES], frame["y"])

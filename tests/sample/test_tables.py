@@ -89,6 +89,7 @@ def test_kinds_of_label(engine, labels, dtype):
     assert len(sample) == 40
 
 
+@pytest.mark.slow
 def test_seeds_repeat_and_rows_are_drawn_evenly(engine):
     frame = engine(table([5000, 200]))
     draws = [

@@ -22,6 +22,7 @@ def test_chances_add_up_and_are_proportional_below_one(seed):
     assert_allclose(chances, np.minimum(1, scale * measure))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_an_aggregated_table_gives_the_model_of_the_rows_it_stands_for(options, seed):
     X, y, truth = logistic_data(30_000, intercept=-4.5, seed=seed)

@@ -51,6 +51,7 @@ def test_weights_move_the_prior_but_not_beta(data):
     assert model.class_prior_[1] == pytest.approx(y.sum() / weights.sum())
 
 
+@pytest.mark.slow
 def test_weights_give_the_weighted_population(options):
     X, y, truth = logistic_data(40_000)
     # Each majority row stands for four.

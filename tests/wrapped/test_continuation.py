@@ -36,6 +36,7 @@ def short(name, **settings):
     return learner(name, n_estimators=3, learning_rate=0.05, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BOOSTERS)
 @pytest.mark.parametrize("correct_in", ["fit", "predict"])
 def test_it_continues_from_an_undercal_model(name, correct_in, capsys):
@@ -57,6 +58,7 @@ def test_a_model_without_one_booster_is_refused():
         clone(first).fit(X, y, init_model=piped.fit(X, y))
 
 
+@pytest.mark.slow
 def test_an_encoder_is_reused_or_else_warned_of():
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     columns = make_column_transformer((encoder, ["kind"]), remainder="passthrough")
@@ -78,6 +80,7 @@ def test_a_refitted_scaler_draws_no_warning():
     assert event_ratio(model, X, truth) == pytest.approx(1, abs=0.12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correct_in", ["fit", "predict"])
 @pytest.mark.parametrize("name", ["xgboost", "catboost"])
 def test_categories_on_a_day_that_lacks_some(name, correct_in):

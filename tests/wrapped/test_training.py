@@ -35,6 +35,7 @@ def in_fit(base=None, **options):
     return wrap(base, **{"correct_in": "fit", "sampling_strategy": 0.1, **options})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["logistic", "hist", *BOOSTERS])
 @pytest.mark.parametrize("sampler", ["uniform", "guided"])
 @pytest.mark.parametrize("setting", ["bare", "pipeline", "routed pipeline", "weighted"])
@@ -59,6 +60,7 @@ def test_the_base_itself_predicts_for_the_population(name, sampler, setting, req
     assert model.beta_ == 10 * y.sum() / (1 - y).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BOOSTERS)
 @pytest.mark.parametrize(
     "options", [{}, {"n_estimators": 2, "calibration": "sigmoid", "cv": 2}], ids=str
@@ -138,6 +140,7 @@ def test_monotone_constraints_hold_without_a_pilot_in_prediction():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BOOSTERS)
 @pytest.mark.parametrize(
     ("correct_in", "sampler"),

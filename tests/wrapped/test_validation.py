@@ -65,6 +65,7 @@ def booster(kind, weights=None):
 KINDS = ["eval_set", "one pair", "eval_X", "eval_X tuple", "xgboost", "hist"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
 @pytest.mark.parametrize("setting", ["bare", "pipeline", "routed pipeline"])
@@ -88,6 +89,7 @@ def test_the_booster_measures_its_loss_at_the_samples_mix(
     assert last_loss(fitted) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_pipeline", [False, True])
 def test_guided_sampling_weights_each_validation_row_by_its_own_beta(in_pipeline):
     base, params, last_loss = booster("eval_set")
@@ -103,6 +105,7 @@ def test_guided_sampling_weights_each_validation_row_by_its_own_beta(in_pipeline
     assert last_loss(fitted) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_early_stopping_stops_sooner_and_scores_better():
     lightgbm = pytest.importorskip("lightgbm")
     base = lightgbm.LGBMClassifier(n_estimators=500, learning_rate=0.03, verbose=-1)
@@ -167,6 +170,7 @@ def best_round(booster):
     return getattr(booster, "best_iteration_", None) or booster.best_iteration
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BOOSTERS)
 @pytest.mark.parametrize("correct_in", ["predict", "fit"])
 @pytest.mark.parametrize("sampler", ["uniform", "guided"])
@@ -200,6 +204,7 @@ def test_with_offsets_the_booster_logs_the_populations_loss(name):
     assert next(iter(history.values()))[-1] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["raw", "scaled", "transform_input"])
 @pytest.mark.parametrize("search", [False, True])
 def test_validation_rows_are_scaled_once_for_the_booster_and_the_pilot(
@@ -241,6 +246,7 @@ def one_wild_column(n_rows, seed):
     return X, y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", [0, 10], ids=["informative", "noise"])
 @pytest.mark.parametrize("given", ["raw", "transformed already"])
 def test_one_column_tells_whether_the_set_is_transformed(column, given, capsys):
@@ -302,6 +308,7 @@ def test_a_validation_set_turns_automatic_early_stopping_on_as_all_rows_would():
     assert base.early_stopping == "auto"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [[1, 2], ["ok", "fraud"]])
 @pytest.mark.parametrize("prior", [False, True])
 def test_lightgbm_gets_its_validation_labels_encoded(names, prior):

@@ -109,7 +109,7 @@ def plausible_shares(
     n_free, pooled = len(new) - 1, (others + events) / (others + events).sum()
     gap = others / others.sum() - events / events.sum()
     signal = np.sum(gap**2 / pooled) / (1 / others.sum() + 1 / events.sum())
-    freedom = 1 + (n_free - 1) * min(1, 2 * n_free / max(signal, 1e-9))
+    freedom = 1 + (n_free - 1) * min(1, 2 * n_free / max(signal, 1e-9)) ** 2
     return shares[misfit <= misfit.min() + chi2.ppf(confidence, freedom)]
 
 

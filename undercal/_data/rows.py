@@ -94,8 +94,8 @@ def column_names(frame: Table) -> list[object]:
 def chunk_size(data: Table) -> int:
     """Return how many rows of `data` to work on at a time."""
     shape = getattr(data, "shape", ())
-    width = 32 if sparse.issparse(data) else int(np.prod(shape[1:]))
-    return max(_CHUNK_CELLS // max(width, 16), 2048)
+    width = 64 if sparse.issparse(data) else int(np.prod(shape[1:]))
+    return max(_CHUNK_CELLS // max(width, 32), 2048)
 
 
 def chunks(data: Table, rows: Ints) -> Iterator[Table]:

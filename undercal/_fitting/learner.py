@@ -24,8 +24,9 @@ from .._wrapped.walk import final_step
 from .runner import Runner
 from .validation import weigh_validation
 
-# Where weights and offsets share the correction, weights undo at least this factor.
-_LEAST_WEIGHT = 3
+# Where weights and offsets share the correction at 1:K, weights undo a factor of K / 3,
+# and at least 4. With less, the riskiest rows come out too low; with more, too high.
+_LEAST_WEIGHT, _WEIGHT_PER_RATIO = 4, 1 / 3
 
 
 @dataclass(frozen=True)
@@ -149,9 +150,13 @@ class Learner:
             return rates
         # Offsets alone take smaller steps in risky regions than all rows would, a bias
         # that trials share and so cannot see. Weights alone are noisy on small samples.
-        # At 1:K, weights undo a factor of up to K, so the bias fades as K grows.
+        # The weights' share grows with the sample, so that the bias fades.
         counts = self.data.labels.count(codes)
-        return np.minimum(1, rates * np.maximum(_LEAST_WEIGHT, counts / counts.min()))
+        return np.minimum(
+            1,
+            rates
+            * np.maximum(_LEAST_WEIGHT, _WEIGHT_PER_RATIO * counts / counts.min()),
+        )
 
     def fit(
         self,
