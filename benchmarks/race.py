@@ -1,8 +1,6 @@
 """Race AutoUndersampledClassifier and its rivals against a tuned learner on all rows.
 
-    python benchmarks/race.py [TABLE ...] [--learner lightgbm] [--seeds 3] [--plot PNG]
-
-The rivals' results are kept in files, and are not run again.
+python benchmarks/race.py [TABLE ...] [--learner lightgbm] [--seeds 3] [--plot PNG]
 """
 
 import argparse
@@ -10,7 +8,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from common import cached, cpu_timed, geometric_mean, show, verdict
+from common import geometric_mean, show, timed, verdict
 from tasks import GRIDS, WeightedSample, make, measure, read_tasks, tuned
 from threadpoolctl import threadpool_limits
 
@@ -25,15 +23,13 @@ METHODS = {
         base, random_state=seed
     ),
 }
-RISKIEST = 0.01  # the share of held-out rows whose mean probability is compared
+RATIOS = "skill", "average precision", "riskiest"
 
 
 def run(model, train, test):
-    seconds = cpu_timed(model.fit, train.X, train.y)[1]
-    proba = np.sort(model.predict_proba(test.X)[:, 1])
+    seconds = timed(model.fit, train.X, train.y)[1]
     final = model.trials_["fit_time"][-1] if hasattr(model, "trials_") else seconds
     return measure(model, train, test) | {
-        "riskiest": float(proba[-int(RISKIEST * len(proba)) :].mean()),
         "seconds": seconds,
         "rows kept": len(getattr(model, "sample_indices_", train.y)) / len(train.y),
         "stated loss": getattr(model, "sampling_loss_", np.nan),
@@ -46,25 +42,15 @@ def heat(task, learner, seed, methods):
     settings = tuned(learner, task)
     train, test = task.prepared(learner).split(seed)
     base = make(learner, train.X, **settings, random_state=seed)
-    name = f"race/{task.name} {learner} {seed}"
-    reference = cached(f"{name} all rows", run, base, train, test)
+    reference = run(base, train, test)
     for method in methods:
-        arguments = METHODS[method](base, seed), train, test
-        is_ours = method == OURS
-        result = (
-            run(*arguments)
-            if is_ours
-            else cached(f"{name} {method}".replace(":", " to "), run, *arguments)
-        )
+        result = run(METHODS[method](base, seed), train, test)
         yield result | {
             "data": task.name,
             "method": method,
             "times faster": reference["seconds"] / result["seconds"],
             **{key: result[key] / reference[key] for key in RATIOS},
         }
-
-
-RATIOS = "skill", "average precision", "riskiest"
 
 
 def report(results):

@@ -175,6 +175,7 @@ def measure(model, train, test):
     return {
         "skill": null_loss(train, test) - log_loss(test.y, proba),
         "average precision": average_precision_score(test.y, proba),
+        "riskiest": np.sort(proba)[-len(proba) // 100 :].mean(),  # the top 1% of rows
     }
 
 

@@ -4,7 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from ._core.mixture import fit_mixture, histograms, plausible_shares, resample
+from ._core.mixture import (
+    chi_square_of,
+    fit_mixture,
+    histograms,
+    plausible_shares,
+    resample,
+)
 from ._data.labels import read_labels
 from ._data.numbers import check_fraction, check_probabilities, check_rows_sum_to_one
 from ._data.outcomes import positive_label, read_outcomes
@@ -88,12 +94,14 @@ def estimate_prevalence(
     # The draws come from the fitted mixture, so their misfit is that of a true one.
     rng = np.random.default_rng(0)
     mixture = (1 - estimate) * low / low.sum() + estimate * high / high.sum()
-    shares, misfits = fit_mixture(
+    draws = (
         resample(seen, _DRAWS, rng, mixture),
         resample(low, _DRAWS, rng),
         resample(high, _DRAWS, rng),
     )
-    bounds = plausible_shares(seen, low, high, confidence)
+    shares, misfits = fit_mixture(*draws)
+    excesses = chi_square_of(*draws)(np.full(_DRAWS, estimate)) - misfits
+    bounds = plausible_shares(seen, low, high, confidence, excesses)
     is_outside = not 0 <= share <= 1 and abs(share - estimate) > 3 * shares.std()
     if misfit > max(np.quantile(misfits, 1 - _ALARM), 1) or is_outside:
         warn(

@@ -95,11 +95,13 @@ def fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, Fl
 
 
 def plausible_shares(
-    new: Floats, others: Floats, events: Floats, confidence: float
+    new: Floats, others: Floats, events: Floats, confidence: float, excesses: Floats
 ) -> Floats:
     """Return the shares in [0, 1] that a chi-square test does not reject.
 
-    Unlike a bootstrap, this stays valid where the scores hardly tell the classes apart.
+    `excesses` are bootstrap draws of the test's statistic: the misfit at the true
+    share, less the least misfit. Unlike the spread of bootstrap estimates, the test
+    stays valid where the scores hardly tell the classes apart.
     """
     ends = np.geomspace(1e-6, 0.5, 1000)
     shares = np.unique(np.r_[np.linspace(0, 1, 1001), ends, 1 - ends])
@@ -110,7 +112,10 @@ def plausible_shares(
     gap = others / others.sum() - events / events.sum()
     signal = np.sum(gap**2 / pooled) / (1 / others.sum() + 1 / events.sum())
     freedom = 1 + (n_free - 1) * min(1, 2 * n_free / max(signal, 1e-9)) ** 2
-    return shares[misfit <= misfit.min() + chi2.ppf(confidence, freedom)]
+    # The bootstrap takes any difference for real, so it has one degree of freedom.
+    widening = chi2.ppf(confidence, freedom) / chi2.ppf(confidence, 1)
+    critical = max(np.quantile(excesses, confidence), 0) * widening
+    return shares[misfit <= misfit.min() + critical]
 
 
 def resample(
