@@ -1,10 +1,9 @@
 """Compare the ways to correct: formula, offsets, weights and calibration.
 
-python benchmarks/corrections.py [TABLE ...] [--seeds 3] [--only offsets memory]
+python benchmarks/corrections.py [TABLE ...] [--seeds 3] [--only offsets weights]
 """
 
 import argparse
-import tracemalloc
 import warnings
 from functools import partial
 from importlib.util import find_spec
@@ -15,7 +14,7 @@ import pandas as pd
 from common import fastest, show, verdict
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold
-from tasks import HEADLINE, Task, loss, make, null_loss, read_tasks, skill, tuned
+from tasks import Task, loss, make, null_loss, read_tasks, skill, tuned
 from threadpoolctl import threadpool_limits
 
 from undercal import CalibrationWarning, UndersampledCalibratedClassifier, metrics
@@ -165,30 +164,8 @@ def calibration(tasks, seeds):
     show(calibration.__doc__, table.groupby(["data", "method"], sort=False).mean())
 
 
-def memory(tasks, seeds):
-    """Peak MB of NumPy and Python memory beyond the input, with the same events."""
-    task, rows = tasks[0], {}
-    base = make("lightgbm", task.X, **tuned("lightgbm", task))
-    others = np.flatnonzero(task.y == 0)
-    for times in (1, 10):
-        index = np.r_[np.arange(len(task.y)), np.tile(others, times - 1)]
-        table = Task(
-            task.name, task.X.iloc[index].reset_index(drop=True), task.y[index]
-        )
-        tracemalloc.start()
-        model = fit(base, table, 0, **HEADLINE)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        rows[f"{len(index):,} rows"] = {
-            "input": table.X.memory_usage().sum() / 1e6,
-            "peak": peak / 1e6,
-            "rows kept": len(model.sample_indices_),
-        }
-    show(memory.__doc__, pd.DataFrame(rows).T, 1)
-
-
 def main():
-    parts = {f.__name__: f for f in (offsets, weights, classes, calibration, memory)}
+    parts = {f.__name__: f for f in (offsets, weights, classes, calibration)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help="files with a 0/1 'target' column")
     parser.add_argument("--seeds", type=int, default=3)

@@ -19,7 +19,6 @@ from sklearn.model_selection import (
 )
 from sklearn.preprocessing import StandardScaler
 
-HEADLINE = {"tolerance": 0.02, "sampler": "guided", "correct_in": "fit"}
 CLIP = 1e-7  # or one exact 0 from a forest would decide its log loss
 MOST_ROUNDS, PATIENCE = 2000, 30
 # The one setting of each learner that is searched, from simple to flexible.

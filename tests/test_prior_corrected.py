@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from imblearn.pipeline import make_pipeline
@@ -251,3 +253,14 @@ def test_a_model_without_scikit_learns_interface_points_to_the_formula(library, 
         for model in (PriorCorrectedClassifier(base, beta=0.1), wrap(base)):
             with pytest.raises(ValueError, match="correct_proba"):
                 model.fit(X, y)
+
+
+@pytest.mark.parametrize("beta", [0.1, 0.5])
+def test_what_beta_undoes_is_logged_and_a_mismatch_warns(beta, data, caplog):
+    model = PriorCorrectedClassifier(
+        LogisticRegression(class_weight={1: 10}), beta=beta
+    )
+    expectation = nullcontext() if beta == 0.1 else pytest.warns(CalibrationWarning)
+    with caplog.at_level("INFO", "undercal"), expectation:
+        model.fit(*data)
+    assert ("like the population" if beta == 0.1 else "be downsampled") in caplog.text

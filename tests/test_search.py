@@ -234,3 +234,12 @@ def test_it_nests_in_cross_validate():
 def test_bad_options(options, message, data):
     with pytest.raises(ValueError, match=message):
         search(**options).fit(*data)
+
+
+def test_skops_needs_to_trust_only_the_two_estimators(data):
+    skops = pytest.importorskip("skops.io")
+    model = search(space={"C": [0.1, 1]}).fit(*data)
+    trusted = [UndersampledSearchCV, AutoUndersampledClassifier]
+    loaded = skops.loads(skops.dumps(model), trusted=trusted)
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert loaded.cv_results_["param_C"].tolist() == [0.1, 1]

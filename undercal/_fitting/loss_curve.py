@@ -79,7 +79,9 @@ def _loss_from_bias(trials: Trials, curve: LossCurve) -> float:
 def _skill_of_last(trials: Trials) -> float:
     scored = trials.done[-1].scored
     claimed = skill.claimed_skill(scored, trials.prior)
-    if trials.adapter.can_overfit() or not trials.holds_out:
+    if not trials.holds_out:  # any model overfits so few events, and claims too much
+        return claimed / 2
+    if trials.adapter.can_overfit():
         return claimed
     # The noise of a small sample inflates the claim. A linear model's held-out skill is
     # steady enough to tell by how much.
