@@ -73,41 +73,33 @@ def report(results):
 
 
 def plot(by_set, path):
-    """Draw a panel for each method, with each table's point named."""
+    """Draw a line for each table, with the methods' skill and speed side by side."""
     from matplotlib import pyplot as plt
 
-    methods = by_set.index.unique("method")
     figure, axes = plt.subplots(
-        1,
-        len(methods),
-        figsize=(12, 3.8),
-        sharex=True,
-        sharey=True,
-        layout="constrained",
+        1, 2, figsize=(10, 4.2), sharey=True, layout="constrained"
     )
-    for ax, method in zip(axes, methods, strict=True):
+    for place, method in enumerate(by_set.index.unique("method")):
         points = by_set.loc[method]
-        skill = points["skill"].clip(lower=0.7)
-        ax.scatter(
-            points["times faster"], skill, color="C0" if method == OURS else "grey"
-        )
-        for place, name in enumerate(points["times faster"].sort_values().index):
-            shown = (
-                name if skill[name] > 0.7 else f"{name} ({points['skill'][name]:.2f})"
+        style = {
+            "marker": "os^x"[place],
+            "s": 80 if method == OURS else 35,
+            "label": method,
+        }
+        for ax, column in zip(axes, ["skill", "times faster"], strict=True):
+            ax.scatter(
+                points[column], points.index, zorder=3 - (method == OURS), **style
             )
-            ax.annotate(
-                shown,
-                (points["times faster"][name], skill[name]),
-                xytext=(0, 7 if place % 2 else -13),
-                textcoords="offset points",
-                ha="center",
-                fontsize="small",
-            )
-        ax.axhspan(0.96, 1.1, color="C2", alpha=0.1)
-        ax.set(title=method, xscale="log", xlabel="Times faster than all rows")
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.margins(x=0.12)
-    axes[0].set(ylabel="Skill kept (green: 0.96 or more)", ylim=(0.66, 1.08))
+    for ax in axes:
+        ax.axvline(1, color="k", linestyle=":")
+        ax.grid(axis="y", alpha=0.3)
+    axes[0].invert_yaxis()
+    axes[0].set(xlabel="Skill kept")
+    axes[1].set(xlabel="Times faster than all rows", xscale="log")
+    axes[1].xaxis.set_major_formatter("{x:g}")
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4
+    )
     figure.savefig(path, dpi=90)
 
 
