@@ -7,6 +7,7 @@ It needs the package imbalanced-calibrate.
 
 import argparse
 import warnings
+from dataclasses import replace
 
 import pandas as pd
 from common import cpu_timed, geometric_mean, show
@@ -44,6 +45,10 @@ def methods(base, seed):
 
 def runs(tables, n_seeds):
     for task in read_tasks(tables):
+        # imbalanced-calibrate takes no categories and no NaN, so no method gets any.
+        kinds = task.X.select_dtypes("category")
+        X = task.X.assign(**{name: kinds[name].cat.codes for name in kinds})
+        task = replace(task, X=X.fillna(X.median()))
         for seed in range(n_seeds):
             train, test = task.split(seed)
             base = make(

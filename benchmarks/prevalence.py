@@ -39,7 +39,7 @@ def compare(proba, y_reference, reference, prior, truth):
         "true": truth,
         "mean score": proba.mean(),
         "EM": plain_em(proba, prior),
-        "ours": found.estimate,
+        "undercal": found.estimate,
         "covered": found.low <= truth <= found.high,
         "warned": bool(caught),
     }
@@ -47,7 +47,7 @@ def compare(proba, y_reference, reference, prior, truth):
 
 def summarise(runs):
     runs = pd.DataFrame(runs)
-    errors = runs[["mean score", "EM", "ours"]].div(runs["true"], axis=0) - 1
+    errors = runs[["mean score", "EM", "undercal"]].div(runs["true"], axis=0) - 1
     rates = runs[["covered", "warned"]].mean()
     return pd.concat([errors.abs().median().add_suffix(": error"), rates])
 

@@ -35,6 +35,9 @@ def with_rare_levels():
 
 @pytest.mark.parametrize("container", ["array", "pandas", "polars"])
 def test_missing_values_that_no_sampled_row_has(container):
+    version = pytest.importorskip("lightgbm").__version__
+    if container == "polars" and version.startswith("4.6"):
+        pytest.skip("LightGBM 4.6 cannot be fitted on a Polars frame.")
     X, y, _ = with_rare_nan(container)
     with pytest.warns(CalibrationWarning, match="60 rows have missing values"):
         wrap(learner("lightgbm")).fit(X, y)

@@ -82,7 +82,7 @@ def sampled_scorer(
     >>> X, y = make_classification(100_000, weights=[0.995], random_state=0)
     >>> model = LogisticRegression().fit(X, y)
     >>> exact = get_scorer("roc_auc")(model, X, y)
-    >>> abs(sampled_scorer("roc_auc")(model, X, y) - exact) < 0.005
+    >>> bool(abs(sampled_scorer("roc_auc")(model, X, y) - exact) < 0.005)
     True
     """
     check_strategy(sampling_strategy, None)
