@@ -155,10 +155,11 @@ def learn_batch(
     learner = Learner(inspect_base(estimator, params, data, "partial_fit"), data)
     rng = np.random.default_rng([new_seed(runner.rng), stream["n_batches"]])
     samples = [_draw(learner, rates, correction, rng) for _ in bases]
-    limits = class_limits(stream["totals"], DISCARDED_ROWS, TRAINING_ROWS)
-    checked = EvaluationSet.draw(data, learner.whole, limits, rng)
-    bias = None
-    if self_check and before and _is_trained(model):
+    checked, bias = None, None
+    if self_check:
+        limits = class_limits(stream["totals"], DISCARDED_ROWS, TRAINING_ROWS)
+        checked = EvaluationSet.draw(data, learner.whole, limits, rng)
+    if checked and before and _is_trained(model):
         stream["tally"], bias = _update_tally(stream["tally"], model, checked)
 
     for base, sample in zip(bases, samples, strict=True):
@@ -171,7 +172,7 @@ def learn_batch(
     # The classes' weights in training, over all batches so far.
     mix = stream["totals"] * correction
     rebalances = not before and warn_of_rebalancing(bases[0], mix, mix)
-    if self_check and not rebalances and _is_trained(model):
+    if checked and not rebalances and _is_trained(model):
         # The last update may have done the harm, and no later batch may come to show
         # it.
         bias = bias or _update_tally(None, model, checked)[1]
