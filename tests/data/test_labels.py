@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
-from undercal import CalibrationWarning
+from undercal import CalibrationWarning, undersample
 from undercal._data import labels as _labels
 
 from ..helpers import Spy, wrap
@@ -40,6 +40,25 @@ KINDS = {
     "arrow chunks": (TEXT, lambda v: pa.chunked_array([v[:9], v[9:]])),
     "arrow dictionary": (TEXT, lambda v: pa.array(v).dictionary_encode()),
 }
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_events_at_one_in_a_thousand_keep_their_label(kind):
+    names, container = KINDS[kind]
+    is_event = np.arange(20_000) % 1000 == 7  # none is among the rows that are probed
+    labels = container([names[each] for each in is_event.tolist()])
+    model = wrap(Spy()).fit(np.zeros((len(is_event), 1)), labels)
+    assert model.classes_.tolist() == sorted(names)
+    assert sorted(set(np.asarray(model.estimator_.y_).tolist())) == sorted(names)
+    assert model.class_prior_[sorted(names).index(names[1])] == 0.001
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_undersample_finds_a_rare_text_label(library):
+    labels = ["fraud" if row % 1000 == 7 else "ok" for row in range(20_000)]
+    sample, beta = undersample(library.DataFrame({"y": labels}), "y", random_state=0)
+    assert sorted(sample["y"]) == ["fraud"] * 20 + ["ok"] * 20
+    assert beta["ok"] == 20 / 19_980
 
 
 @pytest.mark.slow

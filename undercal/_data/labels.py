@@ -82,7 +82,11 @@ def read_labels(y: Table, name: str = "y") -> Labels:
         blocks.append((start, others, values, inverse))
 
     classes, counts = sort_classes(counted, name)
-    if sample.dtype.kind != "O" or classes.dtype.kind == "O":
+    if sample.dtype.kind == "U":  # the probed rows may lack the longest label
+        classes = classes.astype(
+            np.result_type(sample.dtype, classes.astype(str).dtype)
+        )
+    elif sample.dtype.kind != "O" or classes.dtype.kind == "O":
         classes = classes.astype(sample.dtype)
     code_of = {label: code for code, label in enumerate(classes.tolist())}
     codes = np.full(n_rows, code_of[common], dtype=np.min_scalar_type(len(classes)))
