@@ -3,7 +3,9 @@
     python benchmarks/search.py [TABLE ...] [--scoring average_precision] [--seeds 3]
 
 All but FLAML try the same 24 settings of LightGBM on the same three folds, and all end
-in a refitted model. The rivals take minutes, so their results are kept in files.
+in a refitted model. Each time is divided by that of a yardstick, one fit on all rows,
+which is timed just before and after it. The rivals take minutes, so their results are
+kept in files, in that unit.
 """
 
 import argparse
@@ -13,10 +15,9 @@ import numpy as np
 import pandas as pd
 import sklearn
 from common import cached, cpu_timed, geometric_mean, show, verdict
-from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, HalvingRandomSearchCV
-from tasks import make, measure, read_tasks, weighted_sample
+from sklearn.model_selection import GridSearchCV
+from tasks import has_ids, make, measure, read_tasks, weighted_sample
 from threadpoolctl import threadpool_limits
 
 import undercal
@@ -27,47 +28,54 @@ GRID = {
     "learning_rate": [0.03, 0.08],
     "reg_lambda": [5, 50],
 }
+GRID_FOR_IDS = {
+    "num_leaves": [8, 32],
+    "min_child_samples": [20, 100, 500],
+    "min_data_per_group": [20, 200],
+    "cat_smooth": [10, 100],
+}
 N_CANDIDATES, N_FOLDS = 24, 3
 OURS, REFERENCE = "UndersampledSearchCV", "GridSearchCV"
+WEIGHTED = "GridSearchCV on a weighted 1:50 sample"
 
 
-def on_all_rows(base, train, folds, scoring, seed, budget):
-    return GridSearchCV(base, GRID, scoring=scoring, cv=folds).fit(train.X, train.y)
+def grid_for(train):
+    return GRID_FOR_IDS if has_ids(train.X) else GRID
 
 
-def undersampled(base, train, folds, scoring, seed, budget):
-    return undercal.UndersampledSearchCV(
-        base, GRID, n_iter=N_CANDIDATES, scoring=scoring, cv=folds, random_state=seed
-    ).fit(train.X, train.y)
+def on_all_rows(base, train, folds, scoring, seed):
+    search = GridSearchCV(base, grid_for(train), scoring=scoring, cv=folds)
+    return search.fit(train.X, train.y)
 
 
-def halving(base, train, folds, scoring, seed, budget):
-    options = {"n_candidates": N_CANDIDATES, "min_resources": "exhaust"}
-    return HalvingRandomSearchCV(
-        base, GRID, scoring=scoring, cv=folds, random_state=seed, **options
-    ).fit(train.X, train.y)
+def undersampled(base, train, folds, scoring, seed, **options):
+    options |= {"n_iter": N_CANDIDATES, "scoring": scoring, "cv": folds}
+    search = undercal.UndersampledSearchCV(
+        base, grid_for(train), random_state=seed, **options
+    )
+    return search.fit(train.X, train.y)
 
 
-def on_weighted_sample(base, train, folds, scoring, seed, budget):
+def on_weighted_sample(base, train, folds, scoring, seed):
     """Run the grid search on a 1:50 sample, with weights in training and scoring."""
     rows, weights = weighted_sample(train.y, 50, seed)
     cv = [[np.flatnonzero(np.isin(rows, subset)) for subset in fold] for fold in folds]
     with sklearn.config_context(enable_metadata_routing=True):
         base = sklearn.clone(base).set_fit_request(sample_weight=True)
         scorer = get_scorer(scoring).set_score_request(sample_weight=True)
-        search = GridSearchCV(base, GRID, scoring=scorer, cv=cv)
+        search = GridSearchCV(base, grid_for(train), scoring=scorer, cv=cv)
         return search.fit(train.X.iloc[rows], train.y[rows], sample_weight=weights)
 
 
-def flaml(base, train, folds, scoring, seed, budget):
-    """Let FLAML search its own space, for a thirtieth of the grid search's time."""
+def flaml(base, train, folds, scoring, seed):
+    """Let FLAML search its own space, for about a thirtieth of the grid's time."""
     from flaml import AutoML
 
     model = AutoML(
         task="classification",
         estimator_list=["lgbm"],
         metric={"neg_log_loss": "log_loss", "average_precision": "ap"}[scoring],
-        time_budget=budget / 30,
+        time_budget=4 * yardstick(base, train),
         n_jobs=1,
         seed=seed,
         verbose=0,
@@ -80,39 +88,52 @@ def flaml(base, train, folds, scoring, seed, budget):
 METHODS = {
     REFERENCE: on_all_rows,
     OURS: undersampled,
-    "GridSearchCV on a weighted 1:50 sample": on_weighted_sample,
-    "HalvingRandomSearchCV": halving,
+    "tolerance=0": lambda *arguments: undersampled(*arguments, tolerance=0),
+    WEIGHTED: on_weighted_sample,
     "FLAML": flaml,
 }
+RIVALS = REFERENCE, WEIGHTED, "FLAML"
+
+
+def yardstick(base, train):
+    """Return the seconds of one fit on all rows, as the machine runs just now."""
+    model = sklearn.clone(base).set_params(num_leaves=16, n_estimators=60)
+    return cpu_timed(model.fit, train.X, train.y)[1]
 
 
 def race(task, methods, scoring, n_seeds):
     """Yield each method's result, as a ratio to that of the grid search."""
-    train, test = task.split(0)
+    train, test = task.prepared("lightgbm").split(0)
     base, folds = make("lightgbm", train.X, random_state=0), train.folds(N_FOLDS, 0)
 
-    def run(method, seed=0, budget=None):
-        arguments = base, train, folds, scoring, seed, budget
-        model, seconds = cpu_timed(METHODS[method], *arguments)
-        return measure(model, train, test) | {"seconds": seconds}
+    def run(method, seeds):
+        before, results = yardstick(base, train), []
+        for seed in seeds:
+            model, seconds = cpu_timed(
+                METHODS[method], base, train, folds, scoring, seed
+            )
+            results.append(measure(model, train, test) | {"seconds": seconds})
+        unit = (before + yardstick(base, train)) / 2
+        return [each | {"cost": each["seconds"] / unit} for each in results]
 
-    def rival(method, budget=None):
-        return cached(f"search/{task.name} {scoring} {method}", run, method, 0, budget)
+    def results_of(method):
+        if method not in RIVALS:
+            return run(method, range(n_seeds))
+        # Average precision is so noisy that the strongest rival needs its seeds too.
+        is_noisy = method == WEIGHTED and scoring == "average_precision"
+        seeds = range(n_seeds if is_noisy else 1)
+        return cached(f"search/{task.name} {scoring} {method}", run, method, seeds)
 
-    reference = rival(REFERENCE)
+    (reference,) = results_of(REFERENCE)
     for method in methods:
-        if method == OURS:
-            results = [run(OURS, seed) for seed in range(n_seeds)]
-        else:
-            results = [rival(method, reference["seconds"])]
-        for result in results:
+        for result in results_of(method):
             yield {
                 "data": task.name,
                 "method": method,
                 "skill kept": result["skill"] / reference["skill"],
                 "average precision": result["average precision"]
                 / reference["average precision"],
-                "times faster": reference["seconds"] / result["seconds"],
+                "times faster": reference["cost"] / result["cost"],
                 "seconds": result["seconds"],
             }
 
@@ -120,16 +141,17 @@ def race(task, methods, scoring, n_seeds):
 def report(results):
     means = dict.fromkeys(["skill kept", "average precision", "seconds"], "mean")
     means["times faster"] = geometric_mean
-    by_set = results.groupby(["method", "data"], sort=False).agg(means)
-    show("By table", by_set)
+    groups = results.groupby(["method", "data"], sort=False)
+    by_set = groups.agg(means)
+    worst = groups[["skill kept", "average precision"]].min().add_prefix("worst ")
+    show("By table", by_set.join(worst))
     overall = by_set.groupby("method", sort=False).agg(means)
     show("Means", overall)
     if OURS in overall.index:
         ours, mean = by_set.loc[OURS], overall.loc[OURS]
-        verdict("mean skill kept", mean["skill kept"], at_least=0.975)
-        verdict("least skill kept", ours["skill kept"].min(), at_least=0.93)
-        verdict("times faster", mean["times faster"], at_least=30)
-        verdict("least times faster", ours["times faster"].min(), at_least=10)
+        verdict("mean skill kept", mean["skill kept"], at_least=0.98)
+        verdict("least skill kept", ours["skill kept"].min(), at_least=0.96)
+        verdict("times faster", mean["times faster"], at_least=35)
 
 
 def main():

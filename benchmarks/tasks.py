@@ -16,6 +16,7 @@ from sklearn.model_selection import (
     GroupShuffleSplit,
     StratifiedKFold,
     StratifiedShuffleSplit,
+    TimeSeriesSplit,
 )
 from sklearn.preprocessing import StandardScaler
 
@@ -55,6 +56,8 @@ class Task:
 
     def folds(self, n_folds, seed):
         """Return the folds of a cross-validation, as lists of positions."""
+        if self.in_time:
+            return list(TimeSeriesSplit(n_folds).split(self.X))
         kind = StratifiedKFold if self.groups is None else GroupKFold
         splitter = kind(n_folds, shuffle=True, random_state=seed)
         return list(splitter.split(self.X, self.y, self.groups))
@@ -65,6 +68,8 @@ class Task:
 
     def prepared(self, learner):
         """Encode once for all methods, so that only the learner is timed."""
+        if "text" in self.X:  # only a Pipeline reads it
+            return replace(self, X=self.X.drop(columns="text")).prepared(learner)
         if learner == "catboost":  # it takes no missing category
             kinds = self.X.select_dtypes("category")
             codes = {name: kinds[name].cat.codes.astype("category") for name in kinds}
@@ -79,7 +84,8 @@ def read_tasks(paths, by_time=False):
     """Yield each Parquet or CSV file with a 0/1 `target`, or else one simulated table.
 
     A column `time` is no feature. If it numbers many periods, these are the groups.
-    With `by_time`, a table whose `time` holds timestamps is split by time as well.
+    A table of ids is split by time. With `by_time`, any other table whose `time` holds
+    timestamps is split both ways. A column `text` holds words.
     """
     if not paths:
         X, y, _ = simulate(600_000, 0.003, seed=0)
@@ -87,8 +93,11 @@ def read_tasks(paths, by_time=False):
     for path in map(Path, paths):
         X = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
         y, time = X.pop("target").to_numpy(), X.pop("time") if "time" in X else None
-        texts = X.select_dtypes(exclude=["number", "bool"]).columns
-        X, name = X.astype(dict.fromkeys(texts, "category")), path.name.split(".")[0]
+        kinds = set(X.select_dtypes(exclude=["number", "bool"])) - {"text"}
+        X, name = X.astype(dict.fromkeys(kinds, "category")), path.name.split(".")[0]
+        if has_ids(X):
+            yield Task(name, X, y, in_time=True)
+            continue
         is_grouped = (
             time is not None and time.dtype.kind == "i" and time.nunique() > 500
         )
@@ -96,6 +105,13 @@ def read_tasks(paths, by_time=False):
         if by_time and time is not None and time.dtype.kind == "M":
             order = np.argsort(time.to_numpy(), kind="stable")
             yield Task(f"{name} by time", X.iloc[order], y[order], in_time=True)
+
+
+def has_ids(X):
+    """Tell whether a category column has thousands of levels."""
+    return any(
+        len(X[name].cat.categories) > 2000 for name in X.select_dtypes("category")
+    )
 
 
 def make(learner, X, **settings):
