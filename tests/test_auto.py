@@ -4,12 +4,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.feature_selection import RFECV
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
 from undercal import AutoUndersampledClassifier, CalibrationWarning
+from undercal._core import skill
 from undercal.export import to_onnx, to_plain
 
 from .fitting.test_gaps import with_rare_levels, with_rare_nan
@@ -71,13 +75,34 @@ def test_a_learner_without_weights_gets_the_formula():
     assert excess_loss(model.predict_proba(X_val), truth) < 0.01
 
 
-def test_an_encoder_that_refuses_unseen_levels_gets_all_rows(capsys):
-    levels = np.where(
-        np.arange(len(y)) % 20 == 0, np.arange(len(y)) // 100, X[:, 0] > 0
-    )
-    model = auto(make_pipeline(OneHotEncoder(), LogisticRegression()), verbose=1)
-    assert model.fit(levels[:, None], y).beta_ == 1
-    assert "a trial failed with ValueError" in capsys.readouterr().out
+def test_a_trial_that_fails_gives_all_rows_and_a_warning_that_quotes_it():
+    class Fussy(GaussianNB):
+        def fit(self, X, y):
+            if len(y) < 100_000:
+                raise RuntimeError("too few rows for me")
+            return super().fit(X, y)
+
+    with pytest.warns(CalibrationWarning, match="RuntimeError.*too few rows for me"):
+        assert auto(Fussy()).fit(X, y).beta_ == 1
+
+
+def test_an_error_of_our_own_is_not_taken_for_a_failed_trial(monkeypatch):
+    monkeypatch.delattr(skill, "disagreement")
+    with pytest.raises(AttributeError, match="disagreement"):
+        auto(GaussianNB()).fit(X, y)
+
+
+@pytest.mark.parametrize("wrapper", [RFECV, OneVsRestClassifier])
+def test_a_wrapper_that_passes_no_weights_on_gets_the_formula(wrapper):
+    model = auto(wrapper(LogisticRegression())).fit(X, y)
+    assert (model.correct_in_, model.beta_ < 0.3) == ("predict", True)
+    assert excess_loss(model.predict_proba(X_val), truth) < 0.01
+
+
+def test_a_large_leaf_size_that_is_scaled_gives_no_warning_of_a_constant():
+    model = auto(regularised("lightgbm", min_child_samples=5000)).fit(X, y)
+    assert len(model.sample_indices_) < 2 * 5000
+    assert np.ptp(model.predict_proba(X_val)[:, 1]) > 0.01
 
 
 @pytest.mark.parametrize("name", ["logistic", "lightgbm", "catboost"])

@@ -22,7 +22,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from undercal import AutoUndersampledClassifier, UndersampledSearchCV
-from undercal._fitting import race
+from undercal._fitting.race import race
 from undercal.export import to_onnx, to_plain
 
 from .helpers import (
@@ -78,8 +78,8 @@ def test_scores_estimate_those_on_all_rows(name, scoring):
 def test_candidates_that_differ_in_rounds_share_a_fit_and_score_the_same(
     name, monkeypatch
 ):
-    fits, train = [], race.train
-    monkeypatch.setattr(race, "train", lambda job: fits.append(1) or train(job))
+    fits, train = [], race._run_heat
+    monkeypatch.setattr(race, "_run_heat", lambda *heat: fits.append(1) or train(*heat))
     base, space = learner(name), {"n_estimators": [3, 10, 30]}
     shared = search(base, space, cv=2, refit=False).fit(X, y).cv_results_
     assert len(fits) == 2

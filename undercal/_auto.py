@@ -1,16 +1,12 @@
 """The estimator that chooses how to sample."""
 
-from ._data.data import Data
 from ._data.numbers import check_fraction
-from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Table, Threshold
-from ._fitting.learner import Learner
-from ._fitting.options import Options
-from ._fitting.runner import Runner
-from ._fitting.steps import FitResult
-from ._fitting.validation import sample_validation
+from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Threshold
+from ._fitting.training.options import Options
+from ._fitting.training.plan import Plan
 from ._sampling import SamplingClassifier
-from ._wrapped.adapter import FORMULA
 from ._wrapped.base import Base
+from ._wrapped.policy import FORMULA
 
 
 class AutoUndersampledClassifier(SamplingClassifier):
@@ -98,6 +94,7 @@ class AutoUndersampledClassifier(SamplingClassifier):
     """
 
     self_check = True
+    _samples_validation = True
 
     def __init__(
         self,
@@ -135,22 +132,9 @@ class AutoUndersampledClassifier(SamplingClassifier):
         check_fraction(self.tolerance, "tolerance")
         super()._check_options(classes, has_rates)
 
-    def _fit_model(
-        self,
-        data: Data,
-        base: Base,
-        routed: dict[str, Arguments],
-        y: Table,
-        runner: Runner,
-    ) -> None:
-        sampler, correct_in = base.best_method()
-        runner.log(f"using sampler={sampler!r} and correct_in={correct_in!r}")
-        super()._fit_model(
-            data, sample_validation(base, data, runner), routed, y, runner
-        )
-
-    def _finish(
-        self, result: FitResult, options: Options, learner: Learner, runner: Runner
-    ) -> None:
-        super()._finish(result, options, learner, runner)
-        self.sampler_, self.correct_in_ = options.sampler, options.correct_in
+    def _describe(self, plan: Plan) -> Arguments:
+        chosen = {
+            "sampler_": plan.options.sampler,
+            "correct_in_": plan.options.correct_in,
+        }
+        return super()._describe(plan) | chosen

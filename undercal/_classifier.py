@@ -1,4 +1,4 @@
-"""What the estimators share: the path through `fit`, attributes and predictions."""
+"""What the estimators share: reading the input, attributes and predictions."""
 
 import inspect
 from collections.abc import Callable
@@ -30,12 +30,9 @@ from ._fitted.model import (
     mean_rates,
 )
 from ._fitted.predict import finite_logs, mean_scores, predict_logs, predict_proba
-from ._fitting.cautions import warn_of_warm_start
-from ._fitting.options import check_flag
-from ._fitting.reading import read_arguments
-from ._fitting.runner import Runner
-from ._wrapped.arguments import route
-from ._wrapped.base import Base
+from ._fitting.checks.cautions import warn_of_warm_start
+from ._fitting.reading.arguments import with_upstream
+from ._fitting.training.options import check_flag
 from ._wrapped.traits import check_is_classifier, rebuild, tags_of, will_have
 
 _OPTIONAL_ATTRIBUTES = (
@@ -81,7 +78,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
 
 class CorrectedClassifier(Wrapper):
-    """The parent of undercal's classifiers, which fill in the steps of `_fit`."""
+    """The parent of undercal's classifiers, which differ in how they fit."""
 
     # Weights follow the base's request; users need not repeat it on the wrapper.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {
@@ -264,51 +261,21 @@ class CorrectedClassifier(Wrapper):
             state["_stream"] = migrate_stream(state["_stream"])
         super().__setstate__(state)
 
-    def _fit(
-        self,
-        X: Table,
-        y: Table,
-        sample_weight: ArrayLike | None,
-        sample_beta: ArrayLike | None,
-        params: Arguments,
-    ) -> None:
-        """Read and check the input, then fit and store a model."""
+    def _read(self, X: Table, y: Table, sample_beta: ArrayLike | None) -> Data:
+        """Read the rows, and refuse bad options before any work is done."""
         estimator, X = self._base(), as_indexable(X)
         check_is_classifier(estimator)
         data = Data(X, read_rows(X, y))
-        check_classes(data.labels.classes)
-        check_threshold(self.threshold, data.labels.classes)
+        classes = data.labels.classes
+        check_classes(classes)
+        check_threshold(self.threshold, classes)
         check_flag(self.self_check, "self_check")
-        self._check_options(data.labels.classes, sample_beta is not None)
+        self._check_options(classes, sample_beta is not None)
         if hasattr(self, "_model") and not isinstance(estimator, FrozenEstimator):
             warn_of_warm_start(estimator)
-
-        routed = self._route(sample_weight, params)
-        runner = self._runner()
-        data, base = read_arguments(
-            estimator, data, routed["estimator"], sample_beta, runner
-        )
-        self._fit_model(data, base, routed, y, runner)
-
-    def _runner(self) -> Runner:
-        return Runner(random_state=0)
+        return with_upstream(data, estimator, sample_beta)
 
     def _check_options(self, classes: Classes, has_rates: bool) -> None:
-        raise NotImplementedError
-
-    def _route(
-        self, sample_weight: ArrayLike | None, params: Arguments
-    ) -> dict[str, Arguments]:
-        return route(self, self._base(), sample_weight, params)
-
-    def _fit_model(
-        self,
-        data: Data,
-        base: Base,
-        routed: dict[str, Arguments],
-        y: Table,
-        runner: Runner,
-    ) -> None:
         raise NotImplementedError
 
     def _store(

@@ -14,10 +14,12 @@ from ._data.labels import check_classes
 from ._data.numbers import check_fraction, check_shares
 from ._data.rows import as_indexable, take_kernel, take_rows
 from ._data.types import Estimator, Floats, Folds, Ints, Seed, Table
-from ._fitting.folds import make_splits
-from ._fitting.options import Options, check_running
-from ._fitting.runner import Runner
-from ._sample.draws import new_seed
+from ._fitting.progress import Progress
+from ._fitting.reading.folds import make_splits
+from ._fitting.training.options import Options, check_running
+from ._fitting.training.plan import with_shares
+from ._fitting.training.workers import Workers
+from ._sample.draws import make_rng, new_seed
 from ._sampling import SamplingClassifier
 from ._warnings import CalibrationWarning
 from ._wrapped.arguments import per_row_keys
@@ -138,8 +140,8 @@ def measure_curve(
     grouped = {} if groups is None else {"groups": groups}
     per_row_keys(grouped, data.n_rows)
 
-    runner = Runner(random_state, n_jobs, estimator.verbose)
-    splits = make_splits(cv, data, grouped, runner)
+    rng, progress = make_rng(random_state), Progress(estimator.verbose)
+    splits = make_splits(cv, data, grouped, rng, progress)
     folds = [(split.train.rows(), split.test.rows()) for split in splits]
     if len(folds) < 2:
         raise ValueError("An interval needs at least 2 folds, and cv gave 1.")
@@ -147,24 +149,23 @@ def measure_curve(
     if betas is None:
         fitted = estimator
         if not hasattr(fitted, "beta_"):
-            fitted = seeded_copy(estimator, new_seed(runner.rng))
+            fitted = seeded_copy(estimator, new_seed(rng))
             fitted.fit(X, y)
         own_beta = float(fitted.beta_)
         betas = _spread(own_beta, data.labels.counts)
     sizes = _read_betas(betas)
 
-    seeds = [new_seed(runner.rng) for _ in folds]
+    seeds = [new_seed(rng) for _ in folds]
 
     def jobs() -> Iterator[tuple[object, ...]]:
         for beta, number in product(sizes, range(len(folds))):
-            is_own = beta == own_beta and beta < 1
-            model = _at_size(estimator, None if is_own else beta, seeds[number])
+            model = _at_size(estimator, beta, seeds[number])
             title = f"beta {beta:.3g}, fold {number + 1} of {len(folds)}"
             train, test = folds[number]
             rows = (_take(data, each, train, model) for each in (train, test))
-            yield model, *rows, scorers, title, estimator.verbose
+            yield model, beta, *rows, scorers, title, estimator.verbose
 
-    results = runner.map(_fit_and_score, jobs(), len(sizes) * len(folds))
+    results = Workers(n_jobs).map(_fit_and_score, jobs(), len(sizes) * len(folds))
     tested = np.concatenate([test for _, test in folds])
     overlap = len(tested) / np.count_nonzero(np.bincount(tested))
     return _tabulate(sizes, results, confidence, overlap), own_beta
@@ -209,7 +210,6 @@ def _at_size(estimator: Estimator, beta: float | None, seed: int) -> Estimator:
         if will_have(model._base(), "predict_proba"):
             plain["calibration"] = None
         model.set_params(**{k: v for k, v in plain.items() if hasattr(model, k)})
-    vars(model)["_fixed_beta"] = beta
     return model
 
 
@@ -221,6 +221,7 @@ def _take(data: Data, rows: Ints, train: Ints, model: Estimator) -> tuple[Table,
 
 def _fit_and_score(
     model: Estimator,
+    beta: float,
     train: tuple[Table, Table],
     test: tuple[Table, Table],
     scorers: dict[str, Scorer],
@@ -231,9 +232,12 @@ def _fit_and_score(
     with warnings.catch_warnings():  # the scores will show what these would warn of
         warnings.simplefilter("ignore", CalibrationWarning)
         start = time.perf_counter()
-        model.fit(*train)
+        data = model._read(*train, None)
+        plan, counts = model._prepare(data, None, {}, Progress()), data.labels.counts
+        result = plan.fit_at(with_shares(np.minimum(1, beta * counts.max() / counts)))
+        model._adopt(result.model, data.X, model._describe(plan))
         seconds = time.perf_counter() - start
-    Runner(verbose=verbose).log(f"fitted {title} in {seconds:.2f} s")
+    Progress(verbose).log(f"fitted {title} in {seconds:.2f} s")
     scores: dict[str, float] = {}
     for name, value in call_scorer(scorers, model, *test, None).items():
         scores |= value if isinstance(value, dict) else {name: value}

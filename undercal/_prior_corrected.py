@@ -23,13 +23,16 @@ from ._fitted.model import (
     make_member,
     make_model,
 )
-from ._fitting.class_weights import undoes_class_weights
-from ._fitting.learner import Learner
-from ._fitting.nesting import corrected_prior
-from ._fitting.runner import Runner
-from ._fitting.self_check import TRAINING_ROWS, check_scores
-from ._fitting.steps import check_fit, fit_on_all_rows
-from ._wrapped.base import Base
+from ._fitting.checks.class_weights import undoes_class_weights
+from ._fitting.checks.nesting import corrected_prior
+from ._fitting.checks.self_check import TRAINING_ROWS, check_fit, check_scores
+from ._fitting.progress import Progress
+from ._fitting.reading.arguments import read_arguments
+from ._fitting.training.learner import Learner
+from ._fitting.training.plan import fit_on_all_rows
+from ._fitting.training.workers import Workers
+from ._sample.draws import make_rng
+from ._wrapped.arguments import route
 from ._wrapped.traits import check_is_classifier, will_have
 
 
@@ -158,7 +161,8 @@ default=None
         ):
             self._fit_without_labels(X)
         else:
-            self._fit(X, y, sample_weight, sample_beta, fit_params)
+            data = self._read(X, y, sample_beta)
+            self._fit_with_labels(data, self._route(sample_weight, fit_params))
         return self
 
     def _check_options(self, classes: Classes, has_rates: bool) -> None:
@@ -176,23 +180,16 @@ default=None
             )
         self._rates(classes, np.ones(len(classes)))
 
-    def _route(
-        self, sample_weight: ArrayLike | None, params: Arguments
-    ) -> dict[str, Arguments]:
+    def _route(self, sample_weight: ArrayLike | None, params: Arguments) -> Arguments:
         if isinstance(self.estimator, FrozenEstimator):  # nothing is fitted or routed
-            return {"estimator": params | {"sample_weight": sample_weight}}
-        return super()._route(sample_weight, params)
+            return params | {"sample_weight": sample_weight}
+        return route(self, self.estimator, sample_weight, params)["estimator"]
 
-    def _fit_model(
-        self,
-        data: Data,
-        base: Base,
-        routed: dict[str, Arguments],
-        y: Table,
-        runner: Runner,
-    ) -> None:
+    def _fit_with_labels(self, data: Data, params: Arguments) -> None:
+        rng, progress = make_rng(0), Progress()
+        data, base = read_arguments(self.estimator, data, params, progress)
         learner = Learner(base, data)
-        result = fit_on_all_rows(learner, runner)
+        result = fit_on_all_rows(learner, Workers(progress=progress))
         known_shares = corrected_prior(result.first.estimator)
         wraps_undercal = known_shares is not None
         shares = data.prior if known_shares is None else known_shares
@@ -201,7 +198,7 @@ default=None
         is_downsampled = (
             wraps_undercal
             or self.beta is None
-            or not undoes_class_weights(result.first, learner, rates, runner)
+            or not undoes_class_weights(result.first, learner, rates, rng, progress)
         )
         if not is_downsampled:
             shares = shares * rates  # the class shares that the weighted base predicts
@@ -209,7 +206,7 @@ default=None
             # An undercal estimator has run its own self-check. Moving it to another
             # prevalence is exact whatever it wraps, so that needs no check at all.
             self_check = self.self_check and not wraps_undercal
-            check_fit(result, learner, None, self_check, runner)
+            check_fit(result, learner, None, self_check, rng)
         result.model["upstream"] = upstream_of(data)
         self._finish(
             result.model, data.X, data.labels.classes, rates, shares, is_downsampled

@@ -1,6 +1,6 @@
 """What the two estimators that draw their own samples share."""
 
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression
@@ -11,14 +11,24 @@ from ._core.correction import correct
 from ._data.compat import CallbackSupportMixin, callback_context, with_callbacks
 from ._data.data import Data
 from ._data.types import Arguments, Classes, Estimator, Folds, Ints, Seed, Table
-from ._fitted.model import Member
-from ._fitting.learner import Learner
-from ._fitting.nesting import inner_rates
-from ._fitting.options import Options, check_running
-from ._fitting.reading import refuse_fixed_folds, share_groups
-from ._fitting.runner import Runner, Task
-from ._fitting.steps import FitResult, check_fit, fit_on_samples
+from ._fitted.model import Member, Model
+from ._fitting.checks.nesting import inner_rates
+from ._fitting.checks.self_check import TURN_OFF, check_fit
+from ._fitting.progress import Progress
+from ._fitting.reading.arguments import (
+    make_plan,
+    read_arguments,
+    refuse_fixed_folds,
+    share_groups,
+)
+from ._fitting.size.search import fit_within
 from ._fitting.stream import start_stream
+from ._fitting.training.options import Options, check_running
+from ._fitting.training.plan import Plan
+from ._fitting.training.validation import sample_validation
+from ._fitting.training.workers import Workers
+from ._sample.draws import Randomness
+from ._wrapped.arguments import route
 from ._wrapped.base import Base
 
 Self = TypeVar("Self", bound="SamplingClassifier")
@@ -31,8 +41,7 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
     n_jobs: int | None
     random_state: Seed
     verbose: int
-    # sampling_curve sets this on its clones, to run their method at another size.
-    _fixed_beta: float | None = None
+    _samples_validation: ClassVar[bool] = False
 
     @with_callbacks
     def fit(
@@ -72,7 +81,23 @@ default=None
         self : object
             The fitted estimator.
         """
-        self._fit(X, y, sample_weight, sample_beta, fit_params)
+        data, options = self._read(X, y, sample_beta), self._options()
+        n_stages = 2 if options.sampler == "guided" else 1
+        context = callback_context(
+            self, n_stages if options.tolerance is None else None
+        )
+        progress = Progress(self.verbose, context, self)
+        with progress.running(fitted=True, X=data.X, y=y):
+            plan = self._prepare(data, sample_weight, fit_params, progress)
+            attributes: Arguments = {}
+            if options.tolerance is None:
+                result = plan.fit_at(plan.given_size)
+            else:
+                result, attributes = fit_within(plan, options.tolerance)
+            hint = TURN_OFF if "self_check" in vars(self) else ""
+            inner, rng = inner_rates(result.model), plan.randomness.rng
+            check_fit(result, plan.learner, inner, self.self_check, rng, hint)
+            self._adopt(result.model, data.X, self._describe(plan) | attributes)
         return self
 
     @property
@@ -117,55 +142,45 @@ default=None
         check_running(self.n_jobs, self.verbose)
         refuse_fixed_folds(self._base())
 
-    def _route(
-        self, sample_weight: ArrayLike | None, params: Arguments
-    ) -> dict[str, Arguments]:
-        routed = super()._route(sample_weight, params)
-        share_groups(routed, self._base(), self.cv)
-        return routed
-
-    def _runner(self) -> Runner:
-        options = self._options()
-        n_stages = (
-            None if options.tolerance else 2 if options.sampler == "guided" else 1
-        )
-        task = Task(callback_context(self, n_stages), self)
-        return Runner(self.random_state, self.n_jobs, self.verbose, task)
-
-    def _fit_model(
+    def _prepare(
         self,
         data: Data,
-        base: Base,
-        routed: dict[str, Arguments],
-        y: Table,
-        runner: Runner,
-    ) -> None:
-        options = self._options(base)
-        learner = options.learner(base, data)
-        with runner.task.running(fitted=True, X=data.X, y=y):
-            result = fit_on_samples(options, learner, routed, runner, self._fixed_beta)
-            self._finish(result, options, learner, runner)
+        sample_weight: ArrayLike | None,
+        params: Arguments,
+        progress: Progress,
+    ) -> Plan:
+        """Read the arguments of `fit`, and return a plan to fit at any size."""
+        routed = route(self, self._base(), sample_weight, params)
+        share_groups(routed, self._base(), self.cv)
+        data, base = read_arguments(self._base(), data, routed["estimator"], progress)
+        options, randomness = self._options(base), Randomness(self.random_state)
+        if self._samples_validation:
+            sampler, correct_in = options.sampler, options.correct_in
+            progress.log(f"using {sampler=} and {correct_in=}")
+            base = sample_validation(base, data, randomness.rng, progress)
+        workers = Workers(self.n_jobs, progress)
+        return make_plan(options, base, data, routed, randomness, workers)
 
-    def _finish(
-        self, result: FitResult, options: Options, learner: Learner, runner: Runner
-    ) -> None:
-        """Check the fitted model, and store it."""
-        data, inner = learner.data, inner_rates(result.model)
-        check_fit(
-            result, learner, inner, self.self_check, runner, "self_check" in vars(self)
-        )
-        result.model["upstream"] = upstream_of(data)
-        prior = data.prior if inner is None else correct(data.prior[None], inner)[0]
-        self._stream = start_stream(data)
-        self._store(
-            result.model,
-            data.X,
-            data.labels.classes,
-            self._stream["usual"],
-            class_prior_=prior,
-            sampling_loss_=result.sampling_loss,
-            trials_=result.trials,
-        )
+    def _describe(self, plan: Plan) -> Arguments:
+        """Return what `_adopt` needs to know of a plan. It holds nothing row by row."""
+        data = plan.learner.data
+        return {
+            "classes": data.labels.classes,
+            "class_prior_": data.prior,
+            "upstream": upstream_of(data),
+            "_stream": start_stream(data),
+        }
+
+    def _adopt(self: Self, model: Model, X: Table, description: Arguments) -> Self:
+        """Become the fitted estimator of a model, which predicts on rows like X."""
+        attributes = dict(description)
+        model["upstream"] = attributes.pop("upstream")
+        if (inner := inner_rates(model)) is not None:
+            attributes["class_prior_"] = correct(
+                attributes["class_prior_"][None], inner
+            )[0]
+        self._store(model, X, majority=attributes["_stream"]["usual"], **attributes)
+        return self
 
 
 def _rows_of(member: Member) -> Ints:

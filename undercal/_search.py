@@ -5,6 +5,7 @@ import warnings
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._auto import AutoUndersampledClassifier
 from ._classifier import Wrapper
 from ._data.compat import CallbackSupportMixin, callback_context, with_callbacks
-from ._data.data import Data, read_row_rates, read_rows
+from ._data.data import Data, read_rows
 from ._data.labels import check_classes
 from ._data.numbers import (
     check_count,
@@ -30,15 +31,16 @@ from ._data.numbers import (
 from ._data.rows import as_indexable, describe_features
 from ._data.types import Arguments, Classes, Estimator, Floats, Folds, Seed, Table
 from ._fitted.model import Model
-from ._fitting.folds import make_splits
-from ._fitting.options import MOST_MEMBERS, Options, check_flag, check_running
-from ._fitting.race import Candidate, Race, failure
-from ._fitting.reading import read_arguments
-from ._fitting.runner import Runner, Task
-from ._fitting.validation import sample_validation
-from ._sample.draws import new_seed
+from ._fitting.progress import Progress
+from ._fitting.race.race import Candidate, Race, failure
+from ._fitting.reading.arguments import with_upstream
+from ._fitting.reading.folds import make_splits
+from ._fitting.training.options import MOST_MEMBERS, Options, check_flag, check_running
+from ._fitting.training.workers import Workers
+from ._sample.draws import make_rng, new_seed
 from ._sampling import SamplingClassifier
 from ._wrapped.arguments import per_row_keys
+from ._wrapped.errors import Attempt
 from ._wrapped.traits import check_is_classifier, fresh_copy
 from ._wrapped.walk import argument_path
 from .metrics._sampled import Scorer, _SampledScorer, call_scorer, read_scoring
@@ -205,31 +207,28 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
         # Bad input is no candidate's fault, so it is refused before any of them runs.
         if sample_weight is not None:
             check_weights(sample_weight, data.n_rows)
-        if sample_beta is not None:
-            read_row_rates(sample_beta, data.n_rows, data.labels.classes, "sample_beta")
+        data = with_upstream(data, self.estimator, sample_beta)
         grouped = {} if groups is None else {"groups": groups}
         per_row_keys(grouped, data.n_rows)
 
-        task = Task(callback_context(self, None), self)
-        runner = Runner(self.random_state, self.n_jobs, self.verbose, task)
-        with task.running(fitted=True, X=X, y=y):
-            seed, settings = new_seed(runner.rng), self._draw_settings(runner)
+        progress = Progress(self.verbose, callback_context(self, None), self)
+        rng, workers = make_rng(self.random_state), Workers(self.n_jobs, progress)
+        with progress.running(fitted=True, X=X, y=y):
+            seed, settings = new_seed(rng), self._draw_settings(rng)
             models = [self._model_for(each, seed) for each in settings]
-            splits = make_splits(self.cv, data, grouped, runner)
+            splits = make_splits(self.cv, data, grouped, rng, progress)
             candidates = [
                 self._enter(model, each, data, sample_weight, sample_beta, fit_params)
                 for model, each in zip(models, settings, strict=True)
             ]
-            Race(splits, scorer, self.error_score, _as_classifier, runner).run(
-                candidates
-            )
+            Race(splits, scorer, self.error_score, rng, workers).run(candidates)
             _report_failures(candidates)
 
             results = _tabulate(settings, candidates, len(splits))
             best = int(results["rank_test_score"].argmin())
             fitted = describe_features(X, None)
             if self.refit:
-                runner.log(f"refitting {settings[best]}", announce=True)
+                progress.announce(f"refitting {settings[best]}")
                 start, winner = time.perf_counter(), models[best]
                 winner.fit(X, y, sample_weight, sample_beta=sample_beta, **fit_params)
                 fitted = describe_features(X, winner) | {
@@ -317,14 +316,10 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
             )
         return scorer
 
-    def _draw_settings(self, runner: Runner) -> list[Arguments]:
+    def _draw_settings(self, rng: np.random.Generator) -> list[Arguments]:
         space = self.param_distributions
         # An integer seed gives the candidates that RandomizedSearchCV would try.
-        seed = (
-            self.random_state
-            if is_count(self.random_state, 0)
-            else new_seed(runner.rng)
-        )
+        seed = self.random_state if is_count(self.random_state, 0) else new_seed(rng)
         sampler = ParameterSampler(space, self.n_iter, random_state=seed)
         values = (
             each for part in sampler.param_distributions for each in part.values()
@@ -352,26 +347,19 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
     ) -> Candidate:
         """Prepare a candidate to be trained as its own refit would train it."""
         # Each gets the same seed, and so the same sample of any validation set.
-        runner = Runner(model.random_state, reports=False)
-        try:
+        with Attempt() as attempt:
             model._check_options(data.labels.classes, sample_beta is not None)
-            params = model._route(sample_weight, fit_params)["estimator"]
-            data, base = read_arguments(
-                model._base(), data, params, sample_beta, runner
-            )
-            options = model._options(base)
-            learner = options.learner(sample_validation(base, data, runner), data)
-            return Candidate.of(
-                learner.for_trials(), options.sampler == "guided", settings
-            )
-        except Exception:
-            return Candidate(None, results={0: failure(self.error_score)})
+            plan = model._prepare(data, sample_weight, fit_params, Progress())
+            adopt = partial(_adopt, model, model._describe(plan))
+            return Candidate.of(plan, adopt, settings)
+        assert attempt.error
+        return Candidate(None, results={0: failure(attempt.error, self.error_score)})
 
 
-def _as_classifier(model: Model, classes: Classes) -> AutoUndersampledClassifier:
-    classifier = AutoUndersampledClassifier()
-    classifier._model, classifier.classes_ = model, classes
-    return classifier
+def _adopt(
+    template: AutoUndersampledClassifier, description: Arguments, model: Model, X: Table
+) -> Estimator:
+    return fresh_copy(template)._adopt(model, X, description)
 
 
 def _report_failures(candidates: list[Candidate]) -> None:

@@ -20,9 +20,11 @@ from ._data.types import (
     Table,
     Threshold,
 )
-from ._fitting.options import Options
-from ._fitting.runner import Runner
+from ._fitting.progress import Progress
 from ._fitting.stream import infer_stream, learn_batch, read_batch
+from ._fitting.training.options import Options
+from ._fitting.training.workers import Workers
+from ._sample.draws import Randomness
 from ._sampling import SamplingClassifier
 from ._wrapped.arguments import route
 from ._wrapped.base import Base
@@ -259,9 +261,17 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         if hasattr(self, "_model"):
             last = getattr(self, "_stream", None)
             before = self._model, last or infer_stream(self._model, self.class_prior_)
-        runner = Runner(self.random_state, verbose=self.verbose)
+        randomness = Randomness(self.random_state)
+        workers = Workers(progress=Progress(self.verbose))
         model, stream = learn_batch(
-            before, estimator, self._options(), data, params, self.self_check, runner
+            before,
+            estimator,
+            self._options(),
+            data,
+            params,
+            self.self_check,
+            randomness,
+            workers,
         )
         model["upstream"] = upstream_of(data)
         prior = stream["totals"] / stream["totals"].sum()

@@ -1,10 +1,13 @@
 import pickle
 import subprocess
 import sys
+import tracemalloc
+from copy import deepcopy
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import (
     GradientBoostingClassifier,
@@ -23,7 +26,7 @@ from sklearn.svm import LinearSVC
 
 from undercal import PriorCorrectedClassifier
 from undercal.export import to_plain
-from undercal.export._verify import verify_line
+from undercal.export._verify import verify_edit, verify_line
 
 from ..helpers import BOOSTERS, learner, logistic_data, three_class_data, wrap
 
@@ -246,3 +249,24 @@ def test_a_calibrator_that_smooths_the_scores_is_refused():
         to_plain(model)
     with pytest.raises(ValueError, match="no straight line"):
         verify_line(model._model, 1.0, np.zeros(2))
+
+
+def test_a_very_wide_sparse_model_is_verified_in_little_memory():
+    X, y, _ = logistic_data()
+    wide = sparse.hstack([X, sparse.csr_array((len(y), 2**18))], format="csr")
+    model = wrap(LogisticRegression(solver="liblinear")).fit(wide, y)
+    tracemalloc.start()
+    plain = to_plain(model)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+    assert_allclose(plain.predict_proba(wide), model.predict_proba(wide))
+
+
+def test_an_edit_that_is_off_by_a_hundredth_is_refused(data):
+    base = LogisticRegression().fit(*data)
+    edited = deepcopy(base)
+    edited.intercept_ += 0.01
+    verify_edit(base, edited, 1.0, np.array([0, 0.01]))
+    with pytest.raises(ValueError, match="does not give the model's probabilities"):
+        verify_edit(base, edited, 1.0, np.zeros(2))

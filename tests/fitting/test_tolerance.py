@@ -25,7 +25,7 @@ from ..helpers import (
     three_class_data,
     wrap,
 )
-from .test_runner import Recorder
+from .test_workers import Recorder
 
 HEADLINE = {"tolerance": 0.02, "sampler": "guided", "correct_in": "fit"}
 

@@ -131,3 +131,14 @@ def test_joined_trees_that_score_otherwise_are_refused():
     first = wrap(learner("lightgbm"), beta=0.2, correct_in="fit").fit(old, old_y)
     with pytest.raises(ValueError, match="score these rows differently"):
         clone(first).fit(new, new_y, init_model=first.estimator_)
+
+
+@pytest.mark.parametrize("correct_in", ["predict", "fit"])
+@pytest.mark.parametrize("policy", ["Depthwise", "Lossguide"])
+def test_catboost_continues_trees_that_are_not_symmetric(policy, correct_in):
+    X, y, truth = logistic_data(30_000, intercept=-5)
+    base = learner("catboost", grow_policy=policy, n_estimators=25)
+    first = wrap(base, beta=0.3, correct_in=correct_in).fit(X, y)
+    second = wrap(base, beta=0.1, correct_in=correct_in).fit(X, y, init_model=first)
+    assert second.estimator_.tree_count_ == 50
+    assert event_ratio(second, X, truth) == pytest.approx(1, abs=0.2)

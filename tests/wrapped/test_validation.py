@@ -352,3 +352,14 @@ def test_threads_do_not_share_an_early_stopping_callback():
                 [best_round(each) for each in model.fit(X, y, **params).estimators_]
             )
     assert rounds[0] == rounds[1]
+
+
+def test_a_base_that_names_its_validation_set_as_ngboost_does():
+    class Natural(Spy):
+        def fit(self, X, y, X_val=None, Y_val=None, val_sample_weight=None):
+            self.validation_ = np.bincount(Y_val, val_sample_weight)
+            return super().fit(X, y)
+
+    X, y, _ = logistic_data()
+    model = wrap(Natural()).fit(X, y, X_val=X, Y_val=y)
+    assert_allclose(model.estimator_.validation_, [y.sum(), y.sum()])

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .labels import Labels, is_standard, read_labels
+from .labels import Labels, class_totals, is_standard, read_labels
 from .numbers import check_shares
 from .rows import count_rows, refuse_lazy
 from .types import Classes, Floats, Ints, Table
@@ -42,6 +42,12 @@ class Data:
     def mix(self) -> Floats:
         """The class shares among the rows as given."""
         return self.prior if self.upstream is None else self.labels.shares(self.weights)
+
+    def totals(self, codes: Ints) -> Floats:
+        """Return each class's weight in the population, over the rows of a subset."""
+        if self.population_weights is None:
+            return self.labels.count(codes).astype(np.float64)
+        return class_totals(codes, self.population_weights, len(self.labels.classes))
 
 
 def read_rows(X: Table, y: Table) -> Labels:

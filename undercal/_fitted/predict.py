@@ -7,7 +7,8 @@ from .._core.correction import correct, normalise, squeeze, to_logs, to_proba
 from .._core.keep_rule import difficulties, keep_rate
 from .._data.rows import as_indexable, count_rows, spread, take_kernel, take_rows
 from .._data.types import Floats, Table
-from .._wrapped.scores import protect, read_margins, read_proba, read_raw
+from .._wrapped.errors import Attempt
+from .._wrapped.scores import BadScores, protect, read_margins, read_proba, read_raw
 from .model import Guide, Member, Model, Predictor, first_predictor
 
 # Rows on which raw scores are compared with probabilities. Scores of another kind
@@ -112,10 +113,10 @@ def gives_log_odds(member: Member, X: Table, strict: bool = True) -> bool:
     """
     if member["margins"]:
         return False
-    try:
-        X = take_rows(X, spread(count_rows(X) or 0, LOG_ODDS_ROWS))
+    X = take_rows(X, spread(count_rows(X) or 0, LOG_ODDS_ROWS))
+    with Attempt() as attempt:
         proba, implied = _scores(member, X), to_proba(_raw_logs(member, X))
-    except Exception:  # whatever it has instead, its probabilities will serve
+    if attempt.error:  # whatever it has instead, its probabilities will serve
         return False
     if implied.shape != proba.shape or (strict and proba.max(axis=1).min() > 1 - 1e-4):
         return False
@@ -140,7 +141,7 @@ def _scores(member: Member, X: Table, alone: bool = False) -> Floats:
 def _raw_logs(member: Member, X: Table, alone: bool = False) -> Floats:
     logs = read_raw(member["estimator"], _input(member, X, alone))
     if logs is None or np.isnan(logs).any():
-        raise ValueError(
+        raise BadScores(
             f"{type(member['estimator']).__name__} returned NaN or no scores. Check X "
             "and the estimator's settings."
         )

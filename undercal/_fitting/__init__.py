@@ -1,1 +1,1 @@
-"""The steps of `fit`, and its checks."""
+"""Fit a model. Start reading at `training/plan.py`."""

@@ -10,7 +10,7 @@ from .._core import evidence
 from .._core.evidence import Bias
 from .._core.sizes import kept_shares
 from .._data.data import Data, read_row_rates, read_rows
-from .._data.labels import among, check_classes, class_totals, read_labels
+from .._data.labels import among, check_classes, read_labels
 from .._data.numbers import check_weights
 from .._data.rows import as_indexable
 from .._data.types import Arguments, Classes, Estimator, Floats, Shares, Table
@@ -25,19 +25,19 @@ from .._fitted.model import (
     make_model,
 )
 from .._fitted.predict import predict_proba
-from .._sample.draws import new_seed
+from .._sample.draws import Randomness, new_seed
 from .._sample.evaluation import EvaluationSet, class_limits
 from .._sample.sample import Sample
 from .._warnings import warn
 from .._wrapped.arguments import takes_weights
-from .._wrapped.base import inspect_base
+from .._wrapped.base import inspect_batch
 from .._wrapped.scores import BadScores
 from .._wrapped.traits import seeded_copy
-from .cautions import warn_of_rebalancing
-from .learner import Learner
-from .options import Options
-from .runner import Runner
-from .self_check import DISCARDED_ROWS, TRAINING_ROWS, TURN_OFF, times_off
+from .checks.cautions import warn_of_rebalancing
+from .checks.self_check import DISCARDED_ROWS, TRAINING_ROWS, TURN_OFF, times_off
+from .training.learner import Learner
+from .training.options import Options
+from .training.workers import Workers
 
 # `fit` rounds to whole rows, so its rate can differ from `beta` by this share. A stream
 # that continues it keeps that rate, and so needs no weights.
@@ -49,10 +49,8 @@ _ROWS_TALLIED = 300
 
 def start_stream(data: Data) -> Stream:
     """Return the state after the first rows."""
-    labels, weights = data.labels, data.population_weights
-    totals = labels.counts.astype(np.float64)
-    if weights is not None:
-        totals = class_totals(labels.codes, weights, len(totals))
+    labels = data.labels
+    totals = data.totals(labels.codes)
     return Stream(
         totals=totals, usual=int(labels.counts.argmax()), n_batches=1, tally=None
     )
@@ -111,7 +109,8 @@ def learn_batch(
     data: Data,
     params: Arguments,
     self_check: bool,
-    runner: Runner,
+    randomness: Randomness,
+    workers: Workers,
 ) -> tuple[Model, Stream]:
     """Update the members in place, or make them from `estimator` if there are none."""
     beta, stream = _check_streaming(options), start_stream(data)
@@ -143,7 +142,8 @@ def learn_batch(
     else:
         correction = np.ones(len(classes)) if options.correct_in == "fit" else rates
         bases = [
-            seeded_copy(estimator, seed) for seed in runner.seeds(options.n_estimators)
+            seeded_copy(estimator, seed)
+            for seed in randomness.seeds(options.n_estimators)
         ]
 
     changes_weights = data.upstream is not None or (rates != correction).any()
@@ -152,8 +152,8 @@ def learn_batch(
             "correct_in='fit', sample_beta and a change of beta each need weights, and "
             f"{type(estimator).__name__}.partial_fit takes no sample_weight."
         )
-    learner = Learner(inspect_base(estimator, params, data, "partial_fit"), data)
-    rng = np.random.default_rng([new_seed(runner.rng), stream["n_batches"]])
+    learner = Learner(inspect_batch(bases[0], params, data), data)
+    rng = np.random.default_rng([new_seed(randomness.rng), stream["n_batches"]])
     samples = [_draw(learner, rates, correction, rng) for _ in bases]
     checked, bias = None, None
     if self_check:
@@ -164,7 +164,7 @@ def learn_batch(
 
     for base, sample in zip(bases, samples, strict=True):
         if len(sample.rows):
-            runner.train("member", [learner.job(base, sample, runner)], 1)
+            workers.fit("member", [learner.next_fit(base, sample)], 1)
     members = [make_member(base, classes, rates, None, data.n_rows) for base in bases]
     predictor = Predictor(members=members, correction=correction, guide=None)
     model = make_model([predictor])

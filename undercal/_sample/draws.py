@@ -36,6 +36,18 @@ def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31 - 1))
 
 
+class Randomness:
+    """The source of a fit's draws, and of the seeds of its estimators."""
+
+    def __init__(self, random_state: Seed) -> None:
+        self.rng = make_rng(random_state)
+        self.is_seeded = random_state is not None
+
+    def seeds(self, count: int) -> list[int | None]:
+        """Return a seed for each estimator, or None for each if the user gave none."""
+        return [new_seed(self.rng) if self.is_seeded else None for _ in range(count)]
+
+
 def draw_rows(
     codes: Ints, sizes: Ints, rng: np.random.Generator, n_draws: int = 1
 ) -> list[Ints]:

@@ -28,6 +28,10 @@ class Subset:
         """Return the subset that holds every row."""
         return cls(labels.codes, labels.counts)
 
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts.sum())
+
     def without(self, left_out: Mask | Ints) -> "Subset":
         """Return the subset less some rows, given as a mask or as positions."""
         codes, n_classes = self.codes.copy(), len(self.counts)
@@ -50,6 +54,14 @@ class Subset:
 
 
 @dataclass(frozen=True)
+class Split:
+    """Rows that a model may learn from, and rows that are held out from it."""
+
+    train: Subset
+    test: Subset
+
+
+@dataclass(frozen=True)
 class Sample:
     """Drawn rows with their keep rates, from which every correction follows."""
 
@@ -61,6 +73,8 @@ class Sample:
     weight_factors: Floats | None = None
     guide: Guide | None = None  # gives the keep rates of new rows
     synthetic: tuple[Table, Table] | None = None  # X and y, if the sampler made rows
+    # The keep rates come from a model that may read columns which the base ignores.
+    has_hidden_rates: bool = False
 
     @property
     def rates(self) -> Floats:

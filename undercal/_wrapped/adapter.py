@@ -1,24 +1,30 @@
-"""The interface to a classifier's library. Its defaults suit an unknown one."""
+"""Facts about a classifier's library. The defaults suit an unknown one.
+
+What undercal makes of these facts is decided in `policy`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .._data.numbers import is_number
+from .._data.numbers import is_count, is_number
 from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 
-# The trees and learning rate of a small pilot. It only has to rank rows roughly, and
-# every tree adds to the time of scoring the pool.
-PILOT_TREES = 12
-PILOT_RATE = 0.3
-PILOT_DEPTH = 4  # at most, where its pool is large
-# The largest learning rate of a proxy model, and its fewest trees. Larger steps would
-# be quicker, but would be noisier than the model that the proxy represents.
-_PROXY_RATE = 0.2
-_PROXY_TREES = 25
+_MOST_CELLS = 2**21  # of made-up rows
+
+
+class Family(Enum):
+    """The kinds of classifier that react differently to sampling."""
+
+    LINEAR = auto()  # a linear score that is fitted by a weighted loss
+    PARAMETRIC = auto()  # any other model of few parameters
+    BOOSTER = auto()
+    FOREST = auto()  # trees that are grown without shrinkage, or one such tree
+    OTHER = auto()
 
 
 class Convention(NamedTuple):
@@ -56,16 +62,24 @@ class Balance:
     in_rows: bool
 
 
-class Method(NamedTuple):
-    """A way to sample and correct, in the words of the estimators' options."""
+class Schedule(NamedTuple):
+    """A booster's rounds and learning rate, and the names of those two settings."""
 
-    sampler: str
-    correct_in: str
+    names: tuple[str, str]
+    rounds: int
+    rate: float
+
+    def settings(self, rounds: int, rate: float) -> Arguments:
+        """Return the settings for another schedule."""
+        return dict(zip(self.names, (rounds, rate), strict=True))
 
 
-GUIDED = Method("guided", "fit")
-WEIGHTED = Method("uniform", "fit")
-FORMULA = Method("uniform", "predict")  # it asks nothing of the estimator
+class Regulariser(NamedTuple):
+    """A setting, with its present value and one that suits rare events."""
+
+    name: str
+    present: float
+    usual: float
 
 
 class Adapter:
@@ -76,9 +90,7 @@ class Adapter:
     resume_argument: ClassVar[str | None] = None  # an earlier model to continue
     # Arguments of fit, beside validation sets, that a short pilot must not get.
     stopping_arguments: ClassVar[tuple[str, ...]] = ()
-    how_to_regularise: ClassVar[str] = (
-        "Regularise it, as with larger leaves or a penalty"
-    )
+    scales_penalty_by_weight: ClassVar[bool] = False  # by the rows' mean weight
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -88,6 +100,14 @@ class Adapter:
         if not hasattr(self.estimator, "get_params"):
             return {}
         return self.estimator.get_params(deep=False)
+
+    @property
+    def family(self) -> Family:
+        return Family.OTHER
+
+    @property
+    def has_trees(self) -> bool:
+        return self.family in (Family.BOOSTER, Family.FOREST)
 
     # Scores
 
@@ -152,25 +172,17 @@ class Adapter:
 
     # Training
 
-    def best_method(self) -> Method:
-        """Return the method that keeps most of its skill in the least time."""
-        return FORMULA
-
-    def can_overfit(self) -> bool:
-        """Tell whether it is flexible enough to memorise its events."""
+    def has_leaf_penalty(self) -> bool:
+        """Tell whether some setting bounds the step that a booster's leaf takes."""
         return True
 
-    def overshoots_on_rare_events(self) -> bool:
-        """Tell whether it is a booster whose leaves have no penalty.
+    def penalties(self) -> list[Regulariser]:
+        """List the main settings that regularise it more as they rise."""
+        return []
 
-        A leaf's step is then its event rate over the predicted rate, which is huge
-        where events are very rare, or are weighted as if they were.
-        """
-        return False
-
-    def gains_from_weights(self) -> bool:
-        """Tell whether weights beside offsets bring it nearer to a fit on all rows."""
-        return not self.overshoots_on_rare_events()
+    def capacities(self) -> list[Regulariser]:
+        """List the main settings that regularise it more as they fall."""
+        return []
 
     def overhead_rows(self) -> int:
         """Return the time of a fit on very few rows, as a number of further rows.
@@ -187,49 +199,29 @@ class Adapter:
         """
         return {}, dict.fromkeys(arguments.keys() & {"callbacks", "monitor"})
 
-    def small_pilot(self) -> Estimator | None:
-        """Return a similar classifier that is quick to fit and to score, if any."""
+    def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator | None:
+        """Return a version with few trees and no early stopping, if it has trees."""
         return None
 
-    def shallow_settings(self) -> Arguments:
-        """Return settings that keep a pilot's trees small, and so quick to score."""
+    def depth_settings(self, depth: int) -> Arguments:
+        """Return settings that keep its trees within this depth."""
         return {}
 
-    def schedule(self) -> tuple[str, str] | None:
-        """Name the parameters that hold a booster's rounds and learning rate."""
+    def schedule(self) -> Schedule | None:
+        """Return a booster's rounds and learning rate, if they are known."""
         return None
 
-    def proxy_settings(self) -> Arguments:
-        """Return settings that reach a similar model in fewer, larger steps, if any."""
-        names, params = self.schedule(), self.params
-        if names is None or not all(is_number(params.get(name)) for name in names):
-            return {}
-        rounds, rate = (params[name] for name in names)
-        factor = min(_PROXY_RATE / rate, rounds / _PROXY_TREES)
-        if factor < 1.5:
-            return {}
-        return dict(zip(names, (round(rounds / factor), rate * factor), strict=True))
-
-    def rounds_to_share(self) -> str | None:
-        """Name the setting for the rounds, if long fits begin as short ones do."""
-        return None
+    def can_keep_first_rounds(self) -> bool:
+        """Tell whether a long fit begins with the very trees of a shorter one."""
+        return False
 
     def keep_first_rounds(self, n_rounds: int) -> None:
         """Make the fitted model predict with its first rounds only."""
         raise NotImplementedError
 
-    def proxy_cost(self) -> float:
-        """Return the time of a proxy model's fit, as a share of a full fit's."""
-        names, settings = self.schedule(), self.proxy_settings()
-        return settings[names[0]] / self.params[names[0]] if names and settings else 1
-
     def row_limits(self) -> dict[str, int]:
         """Return the settings that count rows, such as the least rows in a leaf."""
         return {}
-
-    def is_tree_model(self) -> bool:
-        """Tell whether it learns where missing values go only from rows with them."""
-        return False
 
     def automatic_settings(self, n_rows: int, is_needed: bool) -> Arguments:
         """Return settings that a fit on `n_rows` would choose, and a sample would not.
@@ -240,6 +232,8 @@ class Adapter:
 
     def prepare_for_weights(self, rare_share: float) -> None:
         """Fix settings that fail once the weights leave a class this small a share."""
+
+    # Validation sets
 
     def validation_pairs(
         self, convention: Convention, arguments: Arguments
@@ -318,10 +312,6 @@ class Adapter:
         """Tell whether automatic class weights allow for the sample weights."""
         return False
 
-    def suffers_from_weights(self) -> bool:
-        """Tell whether very unequal weights cost it much of its skill."""
-        return False
-
     def monotone_constraints(self) -> object:
         """Return the constraints in a form that can be compared, or None."""
         for name, value in self.params.items():
@@ -345,6 +335,18 @@ class Adapter:
         """Make a private copy one that skl2onnx converts, or say why it cannot be."""
 
 
+def read_schedule(
+    params: Arguments, names: tuple[str, str], defaults: tuple[int, float] = (100, 0.1)
+) -> Schedule | None:
+    """Return the schedule in `params`, unless the library itself will refuse it."""
+    rounds, rate = (
+        default if params.get(name) is None else params[name]
+        for name, default in zip(names, defaults, strict=True)
+    )
+    is_valid = is_count(rounds, 1) and is_number(rate) and rate > 0
+    return Schedule(names, int(rounds), rate) if is_valid else None
+
+
 def count_leaves(most_leaves: int | None, depth: int | None) -> int:
     """Return about how many leaves a tree has; a limit that is not positive is none."""
     limits = [most_leaves or 0, 2 ** min(depth, 7) if depth and depth > 0 else 0]
@@ -352,8 +354,12 @@ def count_leaves(most_leaves: int | None, depth: int | None) -> int:
 
 
 def random_rows(n_rows: int, n_columns: int, rng: np.random.Generator) -> Floats:
-    """Return rows of many magnitudes, which reach many of a model's leaves."""
-    magnitudes = 10 ** rng.uniform(-6, 4, (n_rows, 1))
+    """Return rows of many magnitudes, which reach many of a model's leaves.
+
+    A very wide model gets fewer rows, which then take about as much memory as it.
+    """
+    n_rows = int(np.clip(_MOST_CELLS // n_columns, 2, n_rows))
+    magnitudes = np.geomspace(1e-6, 1e4, n_rows)[:, None]
     return rng.standard_normal((n_rows, n_columns)) * magnitudes
 
 

@@ -3,11 +3,13 @@
 from itertools import pairwise
 
 from sklearn import get_config
+from sklearn.feature_selection import RFE
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from .._data.rows import count_rows
 from .._data.types import Arguments, Estimator
+from .errors import blamed
 from .traits import fit_arguments
 from .walk import argument_path, is_sampler, is_undercal, links
 
@@ -98,10 +100,19 @@ def get_argument(base: Estimator, params: Arguments, argument: str) -> object:
 
 
 def can_set_argument(base: Estimator) -> bool:
-    """Tell whether `set_argument` can reach the classifier in `base`."""
-    path = argument_path(base)
-    needs_request = routing_enabled() and len(path) > 1
-    return not needs_request or hasattr(path[-1].part, "set_fit_request")
+    """Tell whether `set_argument` is known to reach the classifier in `base`."""
+    *wrappers, final = (link.part for link in argument_path(base))
+    if routing_enabled():
+        return not wrappers or hasattr(final, "set_fit_request")
+    # Many wrappers that take any keyword refuse it unless routing is on.
+    return all(
+        isinstance(part, Pipeline)
+        or type(part) is RFE
+        or hasattr(part, "param_grid")
+        or hasattr(part, "param_distributions")
+        or "sample_weight" in fit_arguments(part)
+        for part in wrappers
+    )
 
 
 def set_argument(
@@ -141,7 +152,8 @@ def per_row_keys(params: Arguments, n_rows: int) -> list[str]:
 
 
 def _is_for_validation(name: str) -> bool:
-    return name.startswith("eval_") or name.endswith(("_val", "_valid", "_eval_set"))
+    endings = "_val", "_valid", "_eval_set"
+    return name.startswith(("eval_", "val_")) or name.endswith(endings)
 
 
 def _requested_key(estimator: Estimator, argument: str) -> str | None:
@@ -169,11 +181,12 @@ def _weight_key(base: Estimator, params: Arguments, method: str) -> str:
     """Return where a plain `sample_weight` goes: in a Pipeline, to the last step."""
     final = argument_path(base)[-1].part
     if not (takes_weights(base, method) or "**" in fit_arguments(final, method)):
-        raise ValueError(
+        message = (
             f"{type(final).__name__}.{method} does not take sample_weight, so the "
             "weights would be lost. Use an estimator that takes them, or leave them "
             "out. An ensemble such as BaggingClassifier passes weights of its own."
         )
+        raise blamed(ValueError(message))
     key = key_for(base, "sample_weight") or "sample_weight"
     if key in params:
         raise ValueError(f"sample_weight and {key} mean the same. Give one of them.")

@@ -10,7 +10,8 @@ from .._data.data import Data
 from .._data.numbers import check_weights
 from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints
-from .adapter import FORMULA, Adapter, Method
+from . import policy
+from .adapter import Adapter
 from .adapters import adapter_for
 from .arguments import (
     can_set_argument,
@@ -20,6 +21,7 @@ from .arguments import (
     takes_weights,
 )
 from .continuation import unwrap_earlier_model
+from .policy import FORMULA, Method
 from .traits import fit_arguments, fresh_copy
 from .validation import Validation, final_arguments, find_validation
 from .walk import all_parts, argument_path, final_step
@@ -85,7 +87,7 @@ class Base:
 
     def best_method(self) -> Method:
         """Return the method that suits the library, if this base can use it."""
-        method = self.adapter.best_method()
+        method = policy.best_method(self.adapter)
         can_correct = self.takes_offsets or takes_weights(self.estimator)
         return method if can_correct and can_set_argument(self.estimator) else FORMULA
 
@@ -145,16 +147,15 @@ class Base:
                 trial.params[key] = value
         return trial
 
-    def as_proxy(self) -> "Base | None":
-        """Return a proxy model: a quicker base that errs much as this one does."""
-        settings = self.adapter.proxy_settings()
-        return self.with_settings(settings) if settings else None
+    def as_proxy(self) -> "Base":
+        """Return a proxy model, if any: a quicker base that errs as this one does."""
+        return self.with_settings(policy.proxy_settings(self.adapter))
 
     def as_pilot(self, shrink: bool) -> "Base":
         """Return the base as a pilot. With `shrink` it is a small version, if any."""
         adapter = self.adapter
         pilot = self.without([adapter.resume_argument])
-        small = adapter.small_pilot() if shrink else None
+        small = policy.small_pilot(adapter) if shrink else None
         if small is None:
             return pilot
         pilot = pilot.without([*adapter.stopping_arguments, adapter.offset_argument])
@@ -162,21 +163,26 @@ class Base:
         return replace(pilot.without_validation(), estimator=estimator)
 
 
-def inspect_base(
-    estimator: Estimator, params: Arguments, data: Data, method: str = "fit"
-) -> Base:
+def inspect_base(estimator: Estimator, params: Arguments, data: Data) -> Base:
     """Copy the estimator, and sort its arguments into per-row ones and others."""
     estimator, validation = fresh_copy(estimator), None
-    if params and method == "fit":
+    if params:
         params = unwrap_earlier_model(estimator, params)
         validation = find_validation(estimator, params, data.labels.classes)
     names = validation.convention.arguments if validation else []
     uncut = {key_for(estimator, name) for name in names}
     params = {k: v if k in uncut else as_indexable(v) for k, v in params.items()}
     per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
-    base = Base(estimator, params, per_row, validation, method)
+    base = Base(estimator, params, per_row, validation)
     settings = base.adapter.automatic_settings(data.n_rows, validation is not None)
     return base.with_settings(settings) if settings else base
+
+
+def inspect_batch(estimator: Estimator, params: Arguments, data: Data) -> Base:
+    """Sort the arguments of `partial_fit`, which trains the estimator itself."""
+    params = {key: as_indexable(value) for key, value in params.items()}
+    per_row = per_row_keys(params, data.n_rows)
+    return Base(estimator, params, per_row, None, "partial_fit")
 
 
 def given_weights(

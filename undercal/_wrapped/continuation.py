@@ -11,6 +11,7 @@ from .._warnings import Finding
 from .adapter import Adapter
 from .adapters import adapter_for
 from .arguments import key_for
+from .errors import Attempt, call
 from .scores import as_logs
 from .transformers import apply_transformers, fit_transformers
 from .walk import final_step, is_undercal, output_link
@@ -91,15 +92,13 @@ def check_transformers(
     adapter = adapter_for(final_step(estimator))
     half = np.arange(0, count_rows(X) or 0, 2)
     X, y = take_rows(X, half), take_rows(y, half)
-    try:
+    with Attempt():  # if other rows even give other columns, that is the same finding
         first, second = (
-            adapter.earlier_scores(earlier, apply_transformers(steps, X)).ravel()
+            call(adapter.earlier_scores, earlier, apply_transformers(steps, X)).ravel()
             for steps in (fitted, fit_transformers(estimator, X, y, {}))
         )
         if np.var(first - second) <= 2 * (1 - _SAME_FEATURES) * np.var(first):
             return []
-    except Exception:  # other rows even give other columns, which is the same finding
-        pass
     message = (
         "The Pipeline's transformers are fitted anew on each sample, so the trees of "
         f"{adapter.resume_argument} get other features than they were trained on, such "

@@ -7,6 +7,7 @@ from sklearn.pipeline import Pipeline
 from .._data.rows import private_copy
 from .._data.types import Estimator, Floats, Table
 from .adapters import adapter_for
+from .errors import blamed, call
 from .walk import links, output_link
 
 _ROUNDING = 1e-5  # how far float32 arithmetic can take a probability past 0 or 1
@@ -16,10 +17,14 @@ _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 class BadScores(ValueError):
     """A prediction method returned something other than its name promises."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        blamed(self)
+
 
 def read_proba(estimator: Estimator, X: Table, n_classes: int) -> Floats:
     """Return (n, k) probabilities in float64, or refuse scores that are none."""
-    proba = np.asarray(estimator.predict_proba(X), dtype=np.float64)
+    proba = np.asarray(call(estimator.predict_proba, X), dtype=np.float64)
     _check_shape(proba, n_classes, f"{type(estimator).__name__}.predict_proba")
     low, high = (proba.min(), proba.max()) if proba.size else (0, 1)
     if low >= 0 and high <= 1:
@@ -42,7 +47,7 @@ def not_probabilities(estimator: Estimator, found: str) -> BadScores:
 def read_margins(estimator: Estimator, X: Table, n_classes: int) -> Floats:
     """Return `decision_function` as (n, k) logs."""
     name = f"{type(estimator).__name__}.decision_function"
-    logs = as_logs(estimator.decision_function(X))
+    logs = as_logs(call(estimator.decision_function, X))
     _check_shape(logs, n_classes, name)
     _check_finite(logs, name)
     return logs
@@ -55,9 +60,9 @@ def read_raw(estimator: Estimator, X: Table) -> Floats | None:
     )
     if hides_scores and (link := output_link(estimator)):
         for _, step in link.transformers:
-            X = step.transform(X)
+            X = call(step.transform, X)
         return read_raw(link.part, X)
-    scores = adapter_for(estimator).raw_scores(X)
+    scores = call(adapter_for(estimator).raw_scores, X)
     return None if scores is None else as_logs(scores)
 
 

@@ -1,6 +1,6 @@
 """Train the estimator once, with any weights, offsets and validation sets."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .adapter import Adapter, ValidationSet
 from .adapters import adapter_for
 from .arguments import get_argument, key_for, set_argument
 from .continuation import check_transformers, join_trees, measure_shift
+from .errors import call
 from .scores import as_logs
 from .traits import fit_arguments
 from .transformers import apply_transformers, fit_transformers
@@ -44,14 +45,6 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Trained:
-    """A fitted estimator, and what had to be inferred in training it."""
-
-    estimator: Estimator
-    findings: list[Finding] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class _Start:
     """The log-odds that boosting starts from, before the offsets of the keep rates."""
 
@@ -60,8 +53,11 @@ class _Start:
     earlier: object = None  # the model that gives the rest, if any
 
 
-def train(job: Job) -> Trained:
-    """Fit the estimator. Afterwards it predicts without needing any offsets."""
+def train(job: Job) -> list[Finding]:
+    """Fit the job's estimator in place, and return what had to be inferred for that.
+
+    Afterwards the estimator predicts without needing any offsets.
+    """
     estimator, adapter, params = job.estimator, job.adapter, dict(job.params)
     if job.weights is not None:
         set_argument(estimator, params, "sample_weight", job.weights)
@@ -98,7 +94,7 @@ def train(job: Job) -> Trained:
         for name, value in changed.items():
             set_argument(estimator, params, name, value)
 
-    getattr(estimator, job.method)(job.X, job.y, **params)
+    call(getattr(estimator, job.method), job.X, job.y, **params)
 
     if start is not None and start.intercepts is not None:
         adapter.add_to_scores(np.atleast_1d(adapter.to_scores(start.intercepts)))
@@ -106,7 +102,7 @@ def train(job: Job) -> Trained:
         adapter.add_to_scores(np.atleast_1d(adapter.to_scores(-np.log(job.rates[0]))))
     if start is not None and start.earlier is not None:
         join_trees(adapter, start.earlier, job.X, transformers)
-    return Trained(estimator, findings)
+    return findings
 
 
 def _find_start(

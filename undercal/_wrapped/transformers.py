@@ -7,6 +7,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from .._data.rows import private_copy
 from .._data.types import Arguments, Estimator, Table
 from .arguments import routing_enabled
+from .errors import call
 from .traits import fresh_copy
 from .walk import argument_path
 
@@ -20,9 +21,9 @@ def fit_transformers(
         for name, step in link.transformers:
             own, step = _arguments_for(outer.part, name, params), fresh_copy(step)
             if hasattr(step, "fit_transform"):
-                X = step.fit_transform(X, y, **own)
+                X = call(step.fit_transform, X, y, **own)
             else:
-                X = step.fit(X, y, **own).transform(X)
+                X = call(call(step.fit, X, y, **own).transform, X)
             fitted.append(step)
         if hasattr(outer.part, "steps"):
             params = _arguments_for(outer.part, link.name, params)
@@ -33,7 +34,7 @@ def apply_transformers(steps: list[Estimator], X: Table) -> Table:
     """Return the rows as the final step gets them. X itself is left unchanged."""
     X = private_copy(X) if steps else X
     for step in steps:
-        X = step.transform(X)
+        X = call(step.transform, X)
     return X
 
 

@@ -36,7 +36,10 @@ def find_validation(
     given = [
         each
         for each in (*adapter.conventions, *imitated)
-        if get_argument(estimator, params, each.features) is not None
+        if all(
+            get_argument(estimator, params, name) is not None
+            for name in (each.features, each.labels or each.features)
+        )
     ]
     if not given:
         return None

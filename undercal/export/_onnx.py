@@ -7,6 +7,7 @@ import numpy as np
 from .._data.rows import as_indexable, count_rows, library_of, spread, take_rows
 from .._data.types import Estimator, Floats, Table
 from .._warnings import warn
+from .._wrapped.errors import Attempt, call
 from .._wrapped.walk import output_link, sets_threshold
 from ._plain import check_exportable
 
@@ -83,14 +84,15 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
     ]
     sample = _as_input(take_rows(scanned, np.r_[typical, riskiest]))
 
-    try:
-        exported = skl2onnx.to_onnx(convertible(model), sample[:1], target_opset=OPSETS)
-        found = _run(exported, sample)
-    except ValueError:
-        raise
-    except Exception as error:  # converters and the runtime raise errors of any kind
+    prepared = convertible(model)
+    with Attempt() as attempt:
+        exported = call(skl2onnx.to_onnx, prepared, sample[:1], target_opset=OPSETS)
+        found = call(_run, exported, sample)
+    if isinstance(attempt.error, ValueError):  # it names its cause already
+        raise attempt.error
+    if attempt.error:
         _refuse_categories(sample)
-        raise conversion_failed(model, error) from error
+        raise conversion_failed(model, attempt.error) from attempt.error
     fault = _difference(found[: len(typical)], expected[typical], "typical")
     fault = fault or _difference(found[len(typical) :], expected[riskiest], "riskiest")
     if fault:

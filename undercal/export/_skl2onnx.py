@@ -24,6 +24,7 @@ from .._core.decisions import named_cut
 from .._data.types import Estimator
 from .._fitted.model import Member, first_member
 from .._wrapped.adapters import adapter_for
+from .._wrapped.errors import Attempt, call
 from .._wrapped.walk import (
     is_undercal,
     output_link,
@@ -164,13 +165,14 @@ def _member_scores(
 
 def _convert_alone(estimator: Estimator, types: list[tuple[str, Handle]]) -> ModelProto:
     final = output_model(estimator)
-    try:
-        return convert_sklearn(estimator, initial_types=types, target_opset=OPSETS)
-    except Exception as error:  # converters fail with errors of any kind
-        raise conversion_failed(final, error) from error
+    with Attempt() as attempt:
+        return call(
+            convert_sklearn, estimator, initial_types=types, target_opset=OPSETS
+        )
+    raise conversion_failed(final, attempt.error) from attempt.error
 
 
-def conversion_failed(estimator: Estimator, error: Exception) -> ValueError:
+def conversion_failed(estimator: Estimator, error: object) -> ValueError:
     """Return the error that explains a converter's failure."""
     return ValueError(
         f"skl2onnx cannot convert {type(estimator).__name__}, or a step in front of "

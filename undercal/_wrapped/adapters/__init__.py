@@ -10,6 +10,9 @@ from pkgutil import iter_modules
 
 from ..adapter import Adapter, Convention
 
+# NGBoost needs no adapter of its own, but names its validation labels in its own way.
+_NGBOOST = Convention("X_val", "Y_val", "val_sample_weight", listed=False)
+
 
 @cache
 def _adapters() -> dict[str, type[Adapter]]:
@@ -28,4 +31,5 @@ def adapter_for(estimator: object) -> Adapter:
 
 def known_conventions() -> list[Convention]:
     """List every way to pass validation sets; other libraries imitate these."""
-    return [each for adapter in _adapters().values() for each in adapter.conventions]
+    known = (each for adapter in _adapters().values() for each in adapter.conventions)
+    return [*known, _NGBOOST]

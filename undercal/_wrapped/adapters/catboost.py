@@ -9,21 +9,20 @@ import numpy as np
 from ..._data.rows import take_rows
 from ..._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from ..adapter import (
-    GUIDED,
-    PILOT_RATE,
-    PILOT_TREES,
     Adapter,
     Convention,
-    Method,
+    Family,
+    Regulariser,
+    Schedule,
     ValidationSet,
     random_rows,
+    read_schedule,
 )
 
 _COLUMN_KINDS = ("cat_features", "text_features", "embedding_features")
 _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
-# By default CatBoost takes 1000 steps, at a rate of 0.01 to 0.1 that it chooses itself.
-_DEFAULT_ROUNDS = 1000
-_PROXY_OF_DEFAULTS = {"iterations": 150, "learning_rate": 0.15}
+# By default CatBoost takes 1000 steps, at a rate near this one that it chooses itself.
+_DEFAULT_SCHEDULE = 1000, 0.03
 _QUIET = {"verbose": False, "silent": True, "logging_level": "Silent"}
 _NO_FILES = {"allow_writing_files": False, "save_snapshot": False}
 _REPORTING = {*_QUIET, "callbacks", "verbose_eval", "plot", "save_snapshot"}
@@ -40,7 +39,11 @@ class CatBoost(Adapter):
     offset_argument = "baseline"
     resume_argument = "init_model"
     stopping_arguments = ("early_stopping_rounds", "use_best_model", *_REPORTING)
-    how_to_regularise = "Try depth=4, l2_leaf_reg=10 and fewer iterations"
+    scales_penalty_by_weight = True
+
+    @property
+    def family(self) -> Family:
+        return Family.BOOSTER
 
     def is_logistic(self) -> bool:
         return self._loss() in (None, "Logloss", "CrossEntropy", "MultiClass")
@@ -84,8 +87,11 @@ class CatBoost(Adapter):
         model.set_scale_and_bias(1, [0.0] * len(shift))
 
     def can_prepend(self, earlier: object, arguments: Arguments) -> bool:
-        # Two models' statistics of one category cannot be merged.
-        return not any(np.size(each) for each in self._column_kinds(arguments).values())
+        # Only symmetric trees can be joined, and not their statistics of categories.
+        models = self.params, _as_model(earlier).get_all_params()
+        shapes = {params.get("grow_policy", "SymmetricTree") for params in models}
+        kinds = self._column_kinds(arguments).values()
+        return shapes == {"SymmetricTree"} and not any(np.size(each) for each in kinds)
 
     def shift_earlier(self, earlier: object, shift: Floats) -> object:
         model = _as_model(earlier).copy()
@@ -104,11 +110,13 @@ class CatBoost(Adapter):
         self._load(joined)
         self.prepare_for_export()
 
-    def best_method(self) -> Method:
-        return GUIDED
+    def penalties(self) -> list[Regulariser]:
+        name = self._name_of("l2_leaf_reg", "reg_lambda")
+        return [Regulariser(name, self.params.get(name, 3), 10)]
 
-    def gains_from_weights(self) -> bool:
-        return False  # it multiplies its penalty by the mean weight, and so underfits
+    def capacities(self) -> list[Regulariser]:
+        name = self._name_of("depth", "max_depth")
+        return [Regulariser(name, self.params.get(name, 6), 4)]
 
     def overhead_rows(self) -> int:
         return 15_000
@@ -119,11 +127,11 @@ class CatBoost(Adapter):
         settings = {name: _QUIET[name] for name in given} | _NO_FILES
         return settings, dict.fromkeys(arguments.keys() & _REPORTING)
 
-    def rounds_to_share(self) -> str | None:
+    def can_keep_first_rounds(self) -> bool:
         # Without a learning rate, CatBoost chooses one to suit the number of rounds.
-        names = self.schedule()
-        is_plain = self.takes_offsets() and "eval_fraction" not in self.params
-        return names[0] if is_plain and self.params.keys() >= set(names) else None
+        params = self.params
+        has_rate = params.keys() & {"learning_rate", "eta"}
+        return bool(has_rate and self.takes_offsets() and "eval_fraction" not in params)
 
     def keep_first_rounds(self, n_rounds: int) -> None:
         self.estimator.shrink(n_rounds)
@@ -132,27 +140,18 @@ class CatBoost(Adapter):
         names = ("min_data_in_leaf", "min_child_samples")
         return {name: value for name, value in self.params.items() if name in names}
 
-    def proxy_settings(self) -> Arguments:
-        return _PROXY_OF_DEFAULTS if self._is_default() else super().proxy_settings()
-
-    def proxy_cost(self) -> float:
-        if self._is_default():
-            return _PROXY_OF_DEFAULTS["iterations"] / _DEFAULT_ROUNDS
-        return super().proxy_cost()
-
-    def _is_default(self) -> bool:
-        return not self.params.keys() & {*_ROUNDS, "learning_rate", "eta"}
-
-    def small_pilot(self) -> Estimator:
+    def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator:
         params = {k: v for k, v in self.params.items() if k not in _NOT_FOR_PILOTS}
-        params |= {"iterations": 2 * PILOT_TREES, "learning_rate": PILOT_RATE}
+        # A symmetric tree learns about half as much as another.
+        params |= {"iterations": 2 * n_trees, "learning_rate": rate}
         return type(self.estimator)(**params | self.for_trials({})[0])
 
-    def schedule(self) -> tuple[str, str]:
-        return (
-            "n_estimators" if "n_estimators" in self.params else "iterations",
-            "learning_rate",
-        )
+    def schedule(self) -> Schedule | None:
+        params = self.params
+        names = self._name_of(*_ROUNDS), self._name_of("learning_rate", "eta")
+        if names[0] in params and names[1] not in params:  # the rate depends on both
+            return None
+        return read_schedule(params, names, _DEFAULT_SCHEDULE)
 
     def validation_pairs(
         self, convention: Convention, arguments: Arguments
@@ -203,9 +202,6 @@ class CatBoost(Adapter):
     def balances_by_weight(self) -> bool:
         return True
 
-    def is_tree_model(self) -> bool:
-        return True
-
     def prepare_for_export(self) -> None:
         scale, bias = self.estimator.get_scale_and_bias()
         if scale != 1 or np.any(bias):
@@ -220,6 +216,10 @@ class CatBoost(Adapter):
             :, [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
         ] = "a"
         return rows
+
+    def _name_of(self, *synonyms: str) -> str:
+        """Return the name under which a parameter is set; CatBoost refuses two."""
+        return next((name for name in synonyms if name in self.params), synonyms[0])
 
     def _loss(self) -> object:
         return self.params.get("loss_function", self.params.get("objective"))

@@ -10,19 +10,17 @@ import numpy as np
 
 from ..._data.types import Arguments, Classes, Estimator, Floats, Table
 from ..adapter import (
-    FORMULA,
-    GUIDED,
-    PILOT_DEPTH,
-    PILOT_RATE,
-    PILOT_TREES,
     Adapter,
     Balance,
     Convention,
-    Method,
+    Family,
+    Regulariser,
+    Schedule,
     ValidationSet,
     active_constraints,
     count_leaves,
     not_convertible,
+    read_schedule,
     register_classifier,
 )
 
@@ -47,7 +45,6 @@ _ALIASES = {
     "leaf_rows": "min_data_in_leaf min_data min_data_per_leaf min_samples_leaf "
     "min_child_samples",
 }
-_PILOT_LEAF = 20  # LightGBM's default for the least rows in a leaf
 _GUARD = 0.1  # from this value on, any of three settings bounds the step of a leaf
 _MULTICLASS = ("multiclass", "softmax")
 _SHIFTED = ("leaf_value", "internal_value", "leaf_const")
@@ -62,13 +59,17 @@ class LightGBM(Adapter):
     offset_argument = "init_score"
     resume_argument = "init_model"
     stopping_arguments = ("callbacks", "eval_names", "eval_metric", "eval_class_weight")
-    how_to_regularise = "Try reg_lambda=10, num_leaves=8 and learning_rate=0.05"
+
+    @property
+    def family(self) -> Family:
+        is_forest = self._setting("boosting")[1] in ("rf", "random_forest")
+        return Family.FOREST if is_forest else Family.BOOSTER
 
     def is_logistic(self) -> bool:
         return (
             self._setting("objective")[1] in (None, "binary", *_MULTICLASS)
             and float(self.params.get("sigmoid", 1)) == 1
-            and not self._is_forest()
+            and self.family is Family.BOOSTER
         )
 
     def has_score_per_class(self) -> bool:
@@ -98,18 +99,19 @@ class LightGBM(Adapter):
             booster.best_iteration += len(old) // booster.num_model_per_iteration()
             self.estimator._best_iteration = booster.best_iteration
 
-    def best_method(self) -> Method:
-        return FORMULA if self._is_forest() else GUIDED
-
-    def overshoots_on_rare_events(self) -> bool:
+    def has_leaf_penalty(self) -> bool:
         guards = (self._setting(key)[1] for key in ("penalty", "leaf_weight", "step"))
-        return not (self._is_forest() or any(float(g or 0) >= _GUARD for g in guards))
+        return any(float(guard or 0) >= _GUARD for guard in guards)
+
+    def penalties(self) -> list[Regulariser]:
+        name, value = self._setting("penalty")
+        return [Regulariser(name or "reg_lambda", float(value or 0), 10)]
+
+    def capacities(self) -> list[Regulariser]:
+        return [Regulariser("num_leaves", self._count_leaves(), 8)]
 
     def overhead_rows(self) -> int:
-        leaves = count_leaves(
-            self.params.get("num_leaves"), self.params.get("max_depth")
-        )
-        return 1000 + 120 * leaves
+        return 1000 + 120 * self._count_leaves()
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         given = arguments.get("callbacks") or ()
@@ -121,29 +123,25 @@ class LightGBM(Adapter):
         verbosity = "verbosity" if "verbosity" in self.params else "verbose"
         return {verbosity: -1}, {"callbacks": stopping or None}
 
-    def small_pilot(self) -> Estimator:
+    def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator:
         dropped = " ".join(_ALIASES[key] for key in ("rounds", "rate", "stopping"))
         params = {k: v for k, v in self.params.items() if k not in dropped.split()}
-        params |= {"n_estimators": PILOT_TREES, "learning_rate": PILOT_RATE}
-        # Limits that suit all rows would leave a pilot's few rows without a split.
+        params |= {"n_estimators": n_trees, "learning_rate": rate}
         name, least = self._setting("leaf_rows")
-        params[name or "min_child_samples"] = min(least or _PILOT_LEAF, _PILOT_LEAF)
+        params[name or "min_child_samples"] = min(least or leaf_rows, leaf_rows)
         return type(self.estimator)(**params | self.for_trials({})[0])
 
-    def shallow_settings(self) -> Arguments:
-        return {"num_leaves": min(self.params.get("num_leaves", 31), 2**PILOT_DEPTH)}
+    def depth_settings(self, depth: int) -> Arguments:
+        return {"num_leaves": min(self.params.get("num_leaves", 31), 2**depth)}
 
-    def schedule(self) -> tuple[str, str] | None:
+    def schedule(self) -> Schedule | None:
         has_alias = any(self._setting(key)[0] for key in ("rounds", "rate"))
-        return (
-            None
-            if has_alias or self._is_forest()
-            else ("n_estimators", "learning_rate")
-        )
+        if has_alias or self.family is Family.FOREST:
+            return None
+        return read_schedule(self.params, ("n_estimators", "learning_rate"))
 
-    def rounds_to_share(self) -> str | None:
-        is_plain = self._setting("boosting")[1] in (None, "gbdt")
-        return "n_estimators" if is_plain and not self._setting("rounds")[0] else None
+    def can_keep_first_rounds(self) -> bool:
+        return self._setting("boosting")[1] in (None, "gbdt")
 
     def keep_first_rounds(self, n_rounds: int) -> None:
         self.estimator.booster_.best_iteration = n_rounds
@@ -154,9 +152,6 @@ class LightGBM(Adapter):
         leaf = self._setting("leaf_rows")
         limits = dict([leaf]) if leaf[0] else {}
         return limits | {"min_data_per_group": params.get("min_data_per_group") or 100}
-
-    def is_tree_model(self) -> bool:
-        return True
 
     def validation_arguments(
         self,
@@ -182,9 +177,6 @@ class LightGBM(Adapter):
         if int(self._setting("frequency")[1] or 0) > 0 and low[0] < high[0]:
             yield low[1]
 
-    def suffers_from_weights(self) -> bool:
-        return self._is_forest()
-
     def monotone_constraints(self) -> object:
         return active_constraints(self._setting("monotone")[1])
 
@@ -202,15 +194,16 @@ class LightGBM(Adapter):
             )
         register_classifier(type(self.estimator), convert_lightgbm)
 
+    def _count_leaves(self) -> int:
+        params = self.params
+        return count_leaves(params.get("num_leaves"), params.get("max_depth"))
+
     def _setting(self, key: str) -> tuple[str, Any]:
         """Return the name under which a parameter is set, and its value."""
         params = self.params
         given = (name for name in _ALIASES[key].split() if params.get(name) is not None)
         name = next(given, "")
         return name, params.get(name)
-
-    def _is_forest(self) -> bool:
-        return self._setting("boosting")[1] in ("rf", "random_forest")
 
 
 def _as_booster(model: Any) -> Any:

@@ -20,26 +20,23 @@ from ..._data.compat import rescale_hist_boosting
 from ..._data.numbers import is_count
 from ..._data.types import Arguments, Estimator, Floats, Table
 from ..adapter import (
-    FORMULA,
-    PILOT_RATE,
-    PILOT_TREES,
-    WEIGHTED,
     Adapter,
     Convention,
-    Method,
+    Family,
+    Schedule,
     count_leaves,
     random_rows,
+    read_schedule,
 )
 
 _FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 _BOOSTERS = (HistGradientBoostingClassifier, GradientBoostingClassifier)
-_RIGID = (
-    LogisticRegression,
-    SGDClassifier,
-    LinearSVC,
-    LinearDiscriminantAnalysis,
-    GaussianNB,
-)
+_FAMILIES = {
+    Family.LINEAR: (LogisticRegression, SGDClassifier),
+    Family.PARAMETRIC: (LinearSVC, LinearDiscriminantAnalysis, GaussianNB),
+    Family.BOOSTER: _BOOSTERS,
+    Family.FOREST: (*_FORESTS, DecisionTreeClassifier),
+}
 _DEFAULT_TOL = 1e-4  # of LogisticRegression
 _DEFAULT_ROUNDS = 100  # of HistGradientBoosting
 _AUTO_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" is on
@@ -47,6 +44,12 @@ _AUTO_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" is on
 
 class ScikitLearn(Adapter):
     conventions = (Convention("X_val", "y_val", "sample_weight_val", listed=False),)
+
+    @property
+    def family(self) -> Family:
+        model = self.estimator
+        found = (each for each, kinds in _FAMILIES.items() if isinstance(model, kinds))
+        return next(found, Family.OTHER)
 
     def is_logistic(self) -> bool:
         model, params = self.estimator, self.params
@@ -91,12 +94,6 @@ class ScikitLearn(Adapter):
             intercept = slope * model.intercept_ + shift
             model.intercept_ = intercept.astype(model.coef_.dtype)
 
-    def best_method(self) -> Method:
-        # The formula alone is biased where a linear model is misspecified. The others
-        # make little use of weights, or with HistGradientBoosting are slowed by them.
-        is_linear = isinstance(self.estimator, LogisticRegression | SGDClassifier)
-        return WEIGHTED if is_linear else FORMULA
-
     def overhead_rows(self) -> int:
         if isinstance(self.estimator, MLPClassifier):
             return 150_000  # on fewer rows, a network takes more epochs to converge
@@ -107,51 +104,42 @@ class ScikitLearn(Adapter):
             )
         return super().overhead_rows()
 
-    def can_overfit(self) -> bool:
-        return not isinstance(self.estimator, _RIGID)
-
-    def overshoots_on_rare_events(self) -> bool:
-        has_penalty = self.params.get("l2_regularization", 0) > 0
-        return isinstance(self.estimator, _BOOSTERS) and not has_penalty
+    def has_leaf_penalty(self) -> bool:
+        return self.params.get("l2_regularization", 0) > 0
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         quiet = {"verbose": 0} if self.params.get("verbose") else {}
         return quiet, super().for_trials(arguments)[1]
 
-    def small_pilot(self) -> Estimator | None:
+    def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator | None:
         model = self.estimator
         if isinstance(model, HistGradientBoostingClassifier):
             return clone(model).set_params(
-                max_iter=PILOT_TREES, learning_rate=PILOT_RATE, early_stopping=False
+                max_iter=n_trees, learning_rate=rate, early_stopping=False
             )
         if isinstance(model, GradientBoostingClassifier):
             return clone(model).set_params(
-                n_estimators=PILOT_TREES,
-                learning_rate=PILOT_RATE,
+                n_estimators=n_trees,
+                learning_rate=rate,
                 n_iter_no_change=None,
             )
         if isinstance(model, _FORESTS):
             return clone(model).set_params(
-                n_estimators=PILOT_TREES, min_samples_leaf=10, oob_score=False
+                n_estimators=n_trees, min_samples_leaf=leaf_rows // 2, oob_score=False
             )
         return None
 
-    def schedule(self) -> tuple[str, str] | None:
-        if isinstance(self.estimator, HistGradientBoostingClassifier):
-            return "max_iter", "learning_rate"
-        if isinstance(self.estimator, GradientBoostingClassifier):
-            return "n_estimators", "learning_rate"
-        return None
+    def schedule(self) -> Schedule | None:
+        if not isinstance(self.estimator, _BOOSTERS):
+            return None
+        rounds = "max_iter" if "max_iter" in self.params else "n_estimators"
+        return read_schedule(self.params, (rounds, "learning_rate"))
 
     def row_limits(self) -> dict[str, int]:
         # A float in these settings is a share of the rows, which needs no scaling.
         names = ("min_samples_leaf", "min_samples_split", "max_samples")
         params = self.params
         return {name: params[name] for name in names if is_count(params.get(name), 1)}
-
-    def is_tree_model(self) -> bool:
-        trees = (*_FORESTS, DecisionTreeClassifier, HistGradientBoostingClassifier)
-        return isinstance(self.estimator, trees)
 
     def automatic_settings(self, n_rows: int, is_needed: bool) -> Arguments:
         model = self.estimator
@@ -174,10 +162,6 @@ class ScikitLearn(Adapter):
 
     def balances_by_weight(self) -> bool:
         return isinstance(self.estimator, LogisticRegression)
-
-    def suffers_from_weights(self) -> bool:
-        # A leaf is grown until it is pure, whatever its rows weigh.
-        return isinstance(self.estimator, (*_FORESTS, DecisionTreeClassifier))
 
     def made_up_rows(self, n_rows: int, rng: np.random.Generator) -> Table:
         rows = random_rows(n_rows, self.estimator.n_features_in_, rng)

@@ -9,18 +9,15 @@ from scipy.special import logit
 
 from ..._data.types import Arguments, Estimator, Floats, Table
 from ..adapter import (
-    FORMULA,
-    GUIDED,
-    PILOT_DEPTH,
-    PILOT_RATE,
-    PILOT_TREES,
-    WEIGHTED,
     Adapter,
     Convention,
-    Method,
+    Family,
+    Regulariser,
+    Schedule,
     count_leaves,
     not_convertible,
     random_rows,
+    read_schedule,
     register_classifier,
 )
 
@@ -33,7 +30,14 @@ class XGBoost(Adapter):
     )
     offset_argument = "base_margin"
     resume_argument = "xgb_model"
-    how_to_regularise = "Try reg_lambda=10, max_depth=3 and learning_rate=0.05"
+
+    @property
+    def family(self) -> Family:
+        kinds = {kind.__name__ for kind in type(self.estimator).__mro__}
+        if "XGBRFClassifier" in kinds:
+            return Family.FOREST
+        is_linear = self.params.get("booster") == "gblinear"
+        return Family.LINEAR if is_linear else Family.BOOSTER
 
     def is_logistic(self) -> bool:
         logistic = (
@@ -50,7 +54,7 @@ class XGBoost(Adapter):
 
     def takes_offsets(self) -> bool:
         # One Newton step, as a forest takes, ends near where the offsets began.
-        return self.is_logistic() and not self.suffers_from_weights()
+        return self.is_logistic() and self.family is not Family.FOREST
 
     def has_score_per_class(self) -> bool:
         return str(self.params.get("objective")).startswith("multi:")
@@ -120,10 +124,12 @@ class XGBoost(Adapter):
             attributes["best_iteration"] = str(best)
         _load(self.estimator.get_booster(), model)
 
-    def best_method(self) -> Method:
-        if self.suffers_from_weights():
-            return FORMULA
-        return GUIDED if self.is_tree_model() else WEIGHTED
+    def penalties(self) -> list[Regulariser]:
+        return [Regulariser("reg_lambda", self.params.get("reg_lambda") or 0, 10)]
+
+    def capacities(self) -> list[Regulariser]:
+        depth = self.params.get("max_depth") or 6
+        return [Regulariser("max_depth", depth, 3)] if self.has_trees else []
 
     def overhead_rows(self) -> int:
         depth = self.params.get("max_depth")
@@ -140,47 +146,35 @@ class XGBoost(Adapter):
         quiet = {"verbose": False} if "eval_set" in arguments else {}
         return {"callbacks": stopping or None}, quiet
 
-    def small_pilot(self) -> Estimator | None:
-        if self.suffers_from_weights() or self.params.get("booster") == "gblinear":
+    def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator | None:
+        if self.family is not Family.BOOSTER:
             return None
-        short = {"n_estimators": PILOT_TREES, "learning_rate": PILOT_RATE}
+        short = {"n_estimators": n_trees, "learning_rate": rate}
         unstopped = {"early_stopping_rounds": None, "callbacks": None}
         params = {name: value for name, value in self.params.items() if name != "eta"}
         return type(self.estimator)(**params | short | unstopped)
 
-    def shallow_settings(self) -> Arguments:
-        depth = min(self.params.get("max_depth") or PILOT_DEPTH, PILOT_DEPTH)
-        return {"max_depth": depth} if self.is_tree_model() else {}
+    def depth_settings(self, depth: int) -> Arguments:
+        depth = min(self.params.get("max_depth") or depth, depth)
+        return {"max_depth": depth} if self.has_trees else {}
 
-    def schedule(self) -> tuple[str, str] | None:
-        return (
-            None if self.suffers_from_weights() else ("n_estimators", "learning_rate")
-        )
+    def schedule(self) -> Schedule | None:
+        if self.family is Family.FOREST or "eta" in self.params:
+            return None
+        return read_schedule(self.params, ("n_estimators", "learning_rate"), (100, 0.3))
 
-    def suffers_from_weights(self) -> bool:
-        return any(
-            kind.__name__ == "XGBRFClassifier" for kind in type(self.estimator).__mro__
-        )
-
-    def rounds_to_share(self) -> str | None:
+    def can_keep_first_rounds(self) -> bool:
         params = self.params
-        is_plain = params.get("booster") in (None, "gbtree") and not params.get(
-            "rate_drop"
-        )
-        has_rounds = self.schedule() and params.get("n_estimators")
-        return "n_estimators" if is_plain and has_rounds else None
+        return params.get("booster") in (None, "gbtree") and not params.get("rate_drop")
 
     def keep_first_rounds(self, n_rounds: int) -> None:
         self.estimator.get_booster().set_attr(best_iteration=str(n_rounds - 1))
-
-    def is_tree_model(self) -> bool:
-        return self.params.get("booster") != "gblinear"
 
     def prepare_for_export(self) -> None:
         # Booster.predict uses every tree, also those after the best round.
         booster = self.estimator.get_booster()
         best = booster.attr("best_iteration")
-        if best is None or not self.is_tree_model():
+        if best is None or not self.has_trees:
             return
         if int(best) + 1 < booster.num_boosted_rounds():
             model = _read(booster)

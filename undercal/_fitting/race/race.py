@@ -9,23 +9,21 @@ from numbers import Real
 
 import numpy as np
 
-from .._data.compat import metric_of
-from .._data.labels import rarest
-from .._data.numbers import is_count
-from .._data.rows import take_rows
-from .._data.types import Arguments, Estimator, Floats, Table
-from .._fitted.model import Predictor, make_member, make_model
-from .._sample.draws import new_seed
-from .._sample.evaluation import EvaluationSet
-from .._sample.sample import Sample
-from .._wrapped.training import Job, train
-from .._wrapped.walk import argument_path
-from ..metrics._sampled import Scorer, call_scorer, rows_needed
-from .folds import Split
-from .learner import Learner
-from .options import Options
-from .runner import Runner, with_own_callbacks
-from .samplers import Samplers
+from ..._data.compat import metric_of
+from ..._data.labels import rarest
+from ..._data.rows import take_rows
+from ..._data.types import Arguments, Estimator, Floats, Table
+from ..._fitted.model import Model, make_model
+from ..._sample.draws import new_seed
+from ..._sample.evaluation import EvaluationSet
+from ..._sample.sample import Sample, Split
+from ..._wrapped.errors import Attempt, call
+from ..._wrapped.walk import argument_path
+from ...metrics._sampled import Scorer, call_scorer, rows_needed
+from ..training.learner import Fit, Learner
+from ..training.plan import Plan
+from ..training.samplers import Samplers
+from ..training.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -69,8 +67,9 @@ class Result:
 class Candidate:
     """A setting of the parameters, and how far it has got."""
 
-    learner: Learner | None  # None if it failed before any fit
-    is_guided: bool = False
+    plan: Plan | None  # None if it failed before any fit
+    adopt: Callable[[Model, Table], Estimator] | None = None
+    hides_columns: bool = False
     # Candidates with the same key differ only in their rounds, and share one fit.
     key: object = None
     rounds: int | None = None
@@ -78,21 +77,22 @@ class Candidate:
     results: dict[int, Result] = field(default_factory=dict)  # by fold, at that stage
 
     @classmethod
-    def of(cls, learner: Learner, is_guided: bool, settings: Arguments) -> "Candidate":
+    def of(
+        cls, plan: Plan, adopt: Callable[[Model, Table], Estimator], settings: Arguments
+    ) -> "Candidate":
         """Return a candidate that has these parameter `settings`."""
-        base, adapter = learner.base, learner.base.adapter
+        base, adapter = plan.learner.base, plan.learner.base.adapter
         prefix = "".join(f"{link.name}__" for link in argument_path(base.estimator)[1:])
         # Settings of a transformer may hide columns that the shared pilot reads.
-        if any(not f"{name}__".startswith(prefix) for name in settings):
-            learner = replace(learner, has_foreign_pilot=True)
-        name = adapter.rounds_to_share()
+        hides = any(not f"{name}__".startswith(prefix) for name in settings)
+        schedule = adapter.schedule()
         is_plain = (
             base.is_adjustable and not base.validation and base.earlier_model is None
         )
-        if not (is_plain and name and is_count(adapter.params[name], 1)):
-            return cls(learner, is_guided, key=object())
-        others = {k: v for k, v in settings.items() if k != prefix + name}
-        return cls(learner, is_guided, _identify(others), adapter.params[name])
+        if not (is_plain and schedule and adapter.can_keep_first_rounds()):
+            return cls(plan, adopt, hides, key=object())
+        others = {k: v for k, v in settings.items() if k != prefix + schedule.names[0]}
+        return cls(plan, adopt, hides, _identify(others), schedule.rounds)
 
     @property
     def score(self) -> float:
@@ -109,38 +109,33 @@ class Candidate:
 class _Heat:
     """One fit and the scores of it. A worker gets this, and so only sampled rows."""
 
-    job: Job
-    sample: Sample
-    correction: Floats
-    n_rows: int  # of the table
+    fit: Fit
+    adopt: Callable[[Model, Table], Estimator]
     rounds: list[int | None]  # one for each candidate that shares the fit, descending
     held_out: tuple[Table, Table, Floats | None]
 
 
 class Race:
-    """Draws each sample once, and lets all candidates use it.
-
-    `as_classifier` turns a fitted `Model` and its classes into what a scorer takes.
-    """
+    """Draws each sample once, and lets all candidates use it."""
 
     def __init__(
         self,
         splits: list[Split],
         scorer: Scorer,
         error_score: float | str,
-        as_classifier: Callable[..., Estimator],
-        runner: Runner,
+        rng: np.random.Generator,
+        workers: Workers,
     ) -> None:
         self.splits, self.scorer, self.error_score = splits, scorer, error_score
-        self.as_classifier, self.runner = as_classifier, runner
-        self.seed = new_seed(runner.rng)  # the same for every fit, to compare in pairs
+        self.rng, self.workers = rng, workers
+        self.seed = new_seed(rng)  # the same for every fit, to compare in pairs
         self.guided: Samplers | None = None
         self.samples: dict[tuple[int, int, bool], Sample] = {}
         self.held_out: dict[int, tuple[Table, Table, Floats | None]] = {}
 
     def run(self, candidates: list[Candidate]) -> None:
         """Fill in the candidates' results."""
-        running = [each for each in candidates if each.learner is not None]
+        running = [each for each in candidates if each.plan is not None]
         if self._size(STAGES[0], -1) < self.splits[-1].train.counts.max():
             self._fit_pilots(running)
         for number, stage in enumerate(STAGES):
@@ -157,25 +152,24 @@ class Race:
                     if self._size(stage, fold) == self._size(STAGES[each.stage], fold)
                 }
             title = f"stage {number + 1} of {len(STAGES)}"
-            self.runner.log(f"{title}: {len(running)} candidates on {len(folds)} folds")
-            with self.runner.task.child(title).running():
+            self.workers.progress.log(
+                f"{title}: {len(running)} candidates on {len(folds)} folds"
+            )
+            with self.workers.progress.child(title).running():
                 self._run_stage(running, stage, folds)
             for each in running:
                 each.stage = number
             best = max((each.score for each in running), default=np.nan, key=_or_least)
-            self.runner.log(f"{title}: the best score is {best:.6g}")
+            self.workers.progress.log(f"{title}: the best score is {best:.6g}")
 
     def _fit_pilots(self, candidates: list[Candidate]) -> None:
         """Fit pilots like the first candidate that wants them and can be fitted."""
-        for learner in (each.learner for each in candidates if each.is_guided):
-            assert learner is not None
-            samplers = Samplers(Options(sampler="guided"), learner, None, self.runner)
-            try:
-                samplers.shared  # noqa: B018
-            except Exception:  # its own fit will fail too, and be reported
-                continue
-            self.guided = samplers
-            return
+        for plan in (each.plan for each in candidates):
+            if plan and plan.samplers.pilot:
+                with Attempt():  # if so, its own fit will fail too, and be reported
+                    plan.samplers.shared  # noqa: B018
+                    self.guided = plan.samplers
+                    return
 
     def _run_stage(
         self, candidates: list[Candidate], stage: Stage, folds: range
@@ -188,7 +182,6 @@ class Race:
             (
                 self._heat(group, stage, fold),
                 self.scorer,
-                self.as_classifier,
                 self.error_score,
             )
             for (_, fold), group in groups.items()
@@ -196,23 +189,21 @@ class Race:
         # Drawn here, since joblib may pull jobs from a thread of its own, in any order.
         for (_, fold), group in groups.items():
             self._sample(group[0], stage, fold)
-        outcomes = self.runner.map(_run_heat, heats, len(groups))
+        outcomes = self.workers.map(_run_heat, heats, len(groups))
         for ((_, fold), group), results in zip(groups.items(), outcomes, strict=True):
             for each, result in zip(group, results, strict=True):
                 each.results[fold] = result
 
     def _heat(self, group: list[Candidate], stage: Stage, fold: int) -> _Heat:
-        learner, sample = group[0].learner, self._sample(group[0], stage, fold)
-        assert learner is not None
-        n_training = self.splits[fold].train.counts.sum()
-        estimator = learner.new_estimator(len(sample.rows) / n_training, self.seed)
+        first, sample = group[0], self._sample(group[0], stage, fold)
+        assert first.plan and first.adopt
+        sample = replace(sample, has_hidden_rates=first.hides_columns)
+        fit = first.plan.learner.for_trials().new_fit(
+            sample, self.seed, self.splits[fold].train
+        )
         return _Heat(
-            job=with_own_callbacks(
-                learner.job(estimator, sample, Runner(reports=False))
-            ),
-            sample=Sample(sample.rows, sample.shares),
-            correction=learner.correction_left(sample),
-            n_rows=learner.data.n_rows,
+            fit=fit.with_own_callbacks(),
+            adopt=first.adopt,
             rounds=[each.rounds for each in group],
             held_out=self.held_out[fold],
         )
@@ -226,9 +217,9 @@ class Race:
 
     def _sample(self, candidate: Candidate, stage: Stage, fold: int) -> Sample:
         """Return the fold's training sample. Draw it, and its held-out rows, once."""
-        learner, train = candidate.learner, self.splits[fold].train
-        assert learner is not None
-        guided = self.guided if candidate.is_guided else None
+        assert candidate.plan
+        learner, train = candidate.plan.learner, self.splits[fold].train
+        guided = self.guided if candidate.plan.samplers.pilot else None
         size = self._size(stage, fold)
         key = fold, size, guided is not None
         if key not in self.samples:
@@ -236,7 +227,7 @@ class Race:
             (self.samples[key],) = (
                 guided.draw([train], [sizes], 1)
                 if guided
-                else learner.uniform.draw(train, sizes, 1, self.runner.rng)
+                else learner.uniform.draw(train, sizes, 1, self.rng)
             )
         if fold not in self.held_out:
             self.held_out[fold] = self._draw_held_out(learner, self.splits[fold])
@@ -246,7 +237,7 @@ class Race:
         self, learner: Learner, split: Split
     ) -> tuple[Table, Table, Floats | None]:
         """Return the features, labels and weights on which a fold is scored."""
-        data, counts, rng = learner.data, split.test.counts, self.runner.rng
+        data, counts, rng = learner.data, split.test.counts, self.rng
         n_events, factor = counts[rarest(data.labels.counts)], rows_needed(self.scorer)
         limits = counts
         if factor:
@@ -270,38 +261,33 @@ class Race:
 def _run_heat(
     heat: _Heat,
     scorer: Scorer,
-    as_classifier: Callable[..., Estimator],
     error_score: float | str,
 ) -> list[Result]:
     """Fit once, and score the model after each candidate's number of rounds."""
-    job, rows, results = heat.job, heat.sample.rows, []
-    try:
+    job, rows, results = heat.fit.job, heat.fit.sample.rows, []
+    with Attempt() as attempt:
         start = time.perf_counter()
-        estimator = train(job).estimator
+        fitted = heat.fit.run()
         fit_time = time.perf_counter() - start
-        member = make_member(
-            estimator, job.classes, heat.sample.shares, rows, heat.n_rows
-        )
-        predictor = Predictor(members=[member], correction=heat.correction, guide=None)
-        classifier = as_classifier(make_model([predictor]), job.classes)
+        classifier = heat.adopt(make_model([fitted.predictor]), job.X)
         for rounds in heat.rounds:
             start = time.perf_counter()
             if rounds is not None and rounds != heat.rounds[0]:
                 job.adapter.keep_first_rounds(rounds)
-            score = float(call_scorer(scorer, classifier, *heat.held_out))
+            score = float(call(call_scorer, scorer, classifier, *heat.held_out))
             results.append(
                 Result(score, fit_time, time.perf_counter() - start, len(rows))
             )
-    except Exception:
-        return [failure(error_score)] * len(heat.rounds)
+    if attempt.error:
+        return [failure(attempt.error, error_score)] * len(heat.rounds)
     return results
 
 
-def failure(error_score: float | str) -> Result:
-    """Record the exception that is being handled, or raise it if asked to."""
+def failure(error: BaseException, error_score: float | str) -> Result:
+    """Record an error of the estimator, or raise it if asked to."""
     if isinstance(error_score, str):
-        raise
-    return Result(error_score, error=traceback.format_exc())
+        raise error
+    return Result(error_score, error="".join(traceback.format_exception(error)))
 
 
 def _identify(settings: Arguments) -> object:

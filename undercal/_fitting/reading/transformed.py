@@ -9,21 +9,22 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import ks_2samp, rankdata
 
-from .._data.data import Data
-from .._data.labels import rarest
-from .._data.rows import as_indexable, column_names, library_of, take_rows
-from .._data.types import Floats, Ints, Mask, Table
-from .._fitted.predict import pilot_proba
-from .._sample.draws import draw_rows
-from .._sample.evaluation import class_limits
-from .._sample.sample import Sample
-from .._warnings import Finding, quiet_libraries
-from .._wrapped.adapter import ValidationSet
-from .._wrapped.base import Base
-from .._wrapped.transformers import apply_transformers
-from .._wrapped.walk import final_step, transformers_of
-from .learner import Learner
-from .runner import Runner
+from ..._data.data import Data
+from ..._data.labels import rarest
+from ..._data.rows import as_indexable, column_names, library_of, take_rows
+from ..._data.types import Floats, Ints, Mask, Table
+from ..._fitted.predict import pilot_proba
+from ..._sample.draws import draw_rows
+from ..._sample.evaluation import class_limits
+from ..._sample.sample import Sample
+from ..._warnings import Finding, quiet_libraries
+from ..._wrapped.adapter import ValidationSet
+from ..._wrapped.base import Base
+from ..._wrapped.errors import Attempt
+from ..._wrapped.transformers import apply_transformers
+from ..._wrapped.walk import final_step, transformers_of
+from ..progress import Progress
+from ..training.learner import Learner
 
 # Rows that the small fit learns from, and is scored on. These take some tens of
 # milliseconds, and show a difference in AUC of about 0.02.
@@ -37,7 +38,7 @@ _MOST_COLUMNS = 500  # that are compared, which bounds the time on wide tables
 _NEGLIGIBLE_CHANGE = 0.1
 
 
-def read_transformed(base: Base, data: Data, runner: Runner) -> Base:
+def read_transformed(base: Base, data: Data, progress: Progress) -> Base:
     """Return the base, marked if its validation sets are transformed already."""
     validation = base.validation
     if validation is None or not validation.needs_transform:
@@ -51,10 +52,10 @@ def read_transformed(base: Base, data: Data, runner: Runner) -> Base:
             "it in the Pipeline's transform_input. If it is transformed, pass the raw "
             "rows instead."
         )
-        runner.report(Finding(message, is_unclear=True))
+        progress.report([Finding(message, is_unclear=True)])
         return base
     state = "raw, like X" if is_raw else "transformed already"
-    runner.report(Finding(f"{name} is taken to be {state}: {evidence}."))
+    progress.report([Finding(f"{name} is taken to be {state}: {evidence}.")])
     if is_raw:
         return base
     validation = replace(validation, needs_transform=False, is_transformed=True)
@@ -88,25 +89,24 @@ def _try_both_readings(
         for codes in (labels.codes, rows.codes)
     )
     small = base.as_pilot(shrink=True).without_validation()
-    learner = Learner(small, replace(data, upstream=None), is_pilot=True)
-    try:
-        sample = Sample(training, np.ones(len(limits)))
-        (fitted,) = learner.fit("check", [sample], [0], Runner(reports=False))
-    except Exception as error:  # the real fit has more rows and arguments, and may work
-        return None, f"a small fit to find out failed with {error!r:.200}"
+    learner = Learner(small, replace(data, upstream=None))
+    with Attempt() as attempt:
+        fitted = learner.new_fit(Sample(training, np.ones(len(limits))), 0).run()
+    if attempt.error:  # the real fit has more rows and arguments, and may work
+        return None, f"a small fit to find out failed with {attempt.error!r:.200}"
 
     transformers = transformers_of(fitted.estimator)
     final = fitted.member | {"estimator": final_step(fitted.estimator)}
     rare = rarest(labels.counts)
     as_given, is_event = take_rows(rows.X, scored), rows.codes[scored] == rare
-    try:
+    with Attempt() as attempt:
         as_raw = apply_transformers(transformers, as_given)
         if_raw = pilot_proba(final, as_raw)[:, rare]
-    except Exception:  # whatever the error is, raw rows would not have caused it
+    if attempt.error:  # whatever the error is, raw rows would not have caused it
         return False, "the transformers cannot read it"
-    try:
+    with Attempt() as attempt:
         if_transformed = pilot_proba(final, as_given)[:, rare]
-    except Exception:
+    if attempt.error:
         return True, "the last step cannot read it as it is"
 
     lead = _lead_in_auc(if_raw, if_transformed, is_event)

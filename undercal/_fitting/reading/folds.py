@@ -1,35 +1,30 @@
 """Split the rows into folds, before any of them is sampled."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from .._data.data import Data
-from .._data.fingerprints import fingerprints
-from .._data.labels import Labels, rarest
-from .._data.numbers import is_count
-from .._data.types import Arguments, Folds, Ints, Mask, Table
-from .._sample.sample import Subset
+from ..._data.data import Data
+from ..._data.fingerprints import fingerprints
+from ..._data.labels import Labels, rarest
+from ..._data.numbers import is_count
+from ..._data.types import Arguments, Folds, Ints, Mask, Table
+from ..._sample.sample import Split, Subset
+from ..progress import Progress
 from .copies import has_copies, warn_of_leaked_copies
-from .runner import Runner
 
 # A class with fewer rows than this share or this number is dealt out evenly. A larger
 # one is even enough by chance, and shuffling it would take most of the time.
 _SMALL_SHARE, _SMALL_CLASS = 0.2, 1000
 
 
-@dataclass(frozen=True)
-class Split:
-    """Rows that members may learn from, and rows that are held out from them."""
-
-    train: Subset
-    test: Subset
-
-
 def make_splits(
-    cv: Folds, data: Data, params: Arguments, runner: Runner
+    cv: Folds,
+    data: Data,
+    params: Arguments,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> list[Split]:
     """Run the splitter, and refuse folds that cannot be used."""
     labels = data.labels
@@ -43,7 +38,7 @@ def make_splits(
     is_plain_count = cv is None or is_count(cv, 2)
     masks: Iterator[tuple[Mask, Mask]]
     if is_plain_count:
-        fold_of = assign_folds(n_folds, data, params.get("groups"), runner)
+        fold_of = assign_folds(n_folds, data, params.get("groups"), rng, progress)
         masks = ((fold_of != fold, fold_of == fold) for fold in range(n_folds))
     else:
         masks = _masks(splitter.split(data.X, labels.codes, **params), data.n_rows)
@@ -53,14 +48,20 @@ def make_splits(
             "cv gave no folds. A generator of splits runs out after one fit; pass a "
             "list or a splitter."
         )
-    if not is_plain_count and has_copies(data, runner):
+    if not is_plain_count and has_copies(data, progress):
         train, test = splits[0].train, splits[0].test
         events = (np.flatnonzero(subset.codes == rare) for subset in (train, test))
         warn_of_leaked_copies(data, *events)
     return splits
 
 
-def assign_folds(n_folds: int, data: Data, groups: Table, runner: Runner) -> Ints:
+def assign_folds(
+    n_folds: int,
+    data: Data,
+    groups: Table,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Ints:
     """Give each row a random fold, stratified by class, and keep groups together.
 
     Blocks of consecutive rows would test each member on a period that it never saw,
@@ -68,8 +69,8 @@ def assign_folds(n_folds: int, data: Data, groups: Table, runner: Runner) -> Int
     stratified splitters do the same job, but take many times as long; see
     docs/development.md.
     """
-    codes, counts, rng = data.labels.codes, data.labels.counts, runner.rng
-    if groups is None and has_copies(data, runner):
+    codes, counts = data.labels.codes, data.labels.counts
+    if groups is None and has_copies(data, progress):
         groups = fingerprints(data.X, np.arange(data.n_rows))
     if groups is not None:
         return _assign_groups(n_folds, np.asarray(groups), codes == rarest(counts), rng)

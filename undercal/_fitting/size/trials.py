@@ -6,20 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.calibrators import calibrate, fit_calibrator
-from .._core.correction import to_logs, to_proba
-from .._core.evidence import Scored
-from .._core.logistic import fit_intercepts
-from .._data.labels import class_totals, rarest
-from .._data.types import Floats, Ints
-from .._sample.draws import draw_rows, new_seed
-from .._sample.evaluation import EvaluationSet, class_limits
-from .._sample.sample import Sample, Subset
-from .._warnings import quiet_libraries
-from .calibration import score_held_out
-from .learner import FittedSample, Learner
-from .runner import Runner
-from .samplers import Samplers
+from ..._core.calibrators import calibrate, fit_calibrator
+from ..._core.correction import to_logs, to_proba
+from ..._core.evidence import Scored
+from ..._core.logistic import fit_intercepts
+from ..._data.labels import rarest
+from ..._data.types import Floats, Ints
+from ..._sample.draws import draw_rows, new_seed
+from ..._sample.evaluation import EvaluationSet, class_limits
+from ..._sample.sample import Sample, Split
+from ..._warnings import quiet_libraries
+from ..._wrapped.policy import proxy_cost
+from ..training.calibration import score_held_out
+from ..training.learner import FittedSample
+from ..training.plan import Plan
+from ..training.workers import Workers
 
 # The share of each class that no trial learns from. More would measure the trials
 # better, and make them less like the final fit. Beyond these numbers of events and of
@@ -60,13 +61,11 @@ class Trials:
     counts, so that a seeded fit makes the same choices on any machine.
     """
 
-    def __init__(
-        self, learner: Learner, samplers: Samplers, runner: Runner, calibrated: bool
-    ) -> None:
-        self.samplers, self.runner = samplers, runner
-        self.calibrated = calibrated  # if so, a trial's own intercept does not matter
-        hidden = learner.base.as_trial()
-        self.learner = replace(learner, base=hidden.as_proxy() or hidden)
+    def __init__(self, plan: Plan) -> None:
+        learner = plan.learner
+        self.plan, self.rng = plan, plan.randomness.rng
+        self.calibrated = bool(plan.folds)  # then a trial's intercept does not matter
+        self.learner = replace(learner, base=learner.base.as_trial().as_proxy())
         self.adapter = learner.base.adapter  # that of the base itself, not of its proxy
         self.counts, self.prior = learner.whole.counts, learner.data.prior
         self.holds_out = bool(self.counts.min() >= _FEWEST_EVENTS)
@@ -75,7 +74,7 @@ class Trials:
         self.n_events = int(min(self.counts.min() - n_held_out, most))
         self.done: list[Trial] = []
         # The base's own randomness is no loss of sampling, so all trials share a seed.
-        self._seeds: list[int | None] = [new_seed(runner.rng)]
+        self._seed = new_seed(self.rng)
         self._rows: EvaluationSet | None = None
 
     @property
@@ -90,15 +89,14 @@ class Trials:
         if is_trial:
             n_rows -= min(self.counts.min(), size) - self.n_events
         share = (n_rows + overhead) / (self.counts.sum() + overhead)
-        return float(share * (self.adapter.proxy_cost() if is_trial else 1))
+        return float(share * (proxy_cost(self.adapter) if is_trial else 1))
 
     def run(self, size: int) -> Trial:
         """Fit with at most `size` rows of each class, and score the result."""
-        training = self._subsets[0]
-        (sample,) = self.samplers.draw(
-            [training], [np.minimum(training.counts, size)], 1
-        )
-        return self._fit_and_score(sample, size)
+        split = self._shared_split
+        sizes = np.minimum(split.train.counts, size)
+        (sample,) = self.plan.samplers.draw([split.train], [sizes], 1)
+        return self._fit_and_score(sample, size, split)
 
     def can_afford_miniature(self) -> bool:
         """Tell whether `run_miniature` adds little time, as a share or in seconds."""
@@ -110,58 +108,50 @@ class Trials:
         sizes = np.maximum(_MINIATURE_SHARE * self.counts, _MINIATURE_EVENTS).astype(
             np.intp
         )
-        self.n_events = min(sizes.min(), int((1 - _HELD_OUT_SHARE) * self.counts.min()))
-        training = self._subsets[0]
-        sizes = np.minimum(sizes, training.counts)
-        (sample,) = self.learner.uniform.draw(training, sizes, 1, self.runner.rng)
-        return self._fit_and_score(sample, int(sizes.max()))
+        n_events = min(sizes.min(), int((1 - _HELD_OUT_SHARE) * self.counts.min()))
+        split = self._split(n_events)
+        sizes = np.minimum(sizes, split.train.counts)
+        (sample,) = self.learner.uniform.draw(split.train, sizes, 1, self.rng)
+        return self._fit_and_score(sample, int(sizes.max()), split)
 
-    def _fit_and_score(self, sample: Sample, size: int) -> Trial:
-        start, learner = time.perf_counter(), self.learner
-        role = f"trial at {ratio(size, self.counts)}"
-        # The final fit will repeat any finding or warning that matters.
-        with self.runner.quietly(), quiet_libraries():
-            (fitted,) = learner.fit(role, [sample], self._seeds, self.runner)
-            scored = self._evaluate(fitted)
-        seconds = time.perf_counter() - start
-        trial = Trial(size, len(sample.rows), seconds, scored)
+    def _fit_and_score(self, sample: Sample, size: int, split: Split) -> Trial:
+        start, role = time.perf_counter(), f"trial at {ratio(size, self.counts)}"
+        with quiet_libraries():  # the final fit will repeat any warning that matters
+            fit = self.learner.new_fit(sample, self._seed)
+            (fitted,) = self.plan.workers.fit(role, [fit], 1)
+            scored = self._evaluate(fitted, split)
+        trial = Trial(size, len(sample.rows), time.perf_counter() - start, scored)
         self.done.append(trial)
         return trial
 
     @cached_property
-    def _subsets(self) -> tuple[Subset, Subset]:
-        """The rows that trials learn from, and those on which they are scored."""
+    def _shared_split(self) -> Split:
+        return self._split(self.n_events)
+
+    def _split(self, n_events: int) -> Split:
+        """Leave so many events for training, and hold out the others."""
         whole = self.learner.whole
         if not self.holds_out:
-            return whole, whole
+            return Split(whole, whole)
         limits = class_limits(self.counts, _MOST_MAJORITY, _MOST_EVENTS)
         sizes = np.minimum(_HELD_OUT_SHARE * self.counts, limits).astype(np.intp)
         rare = rarest(self.counts)
-        sizes[rare] = self.counts[rare] - self.n_events
-        (rows,) = draw_rows(whole.codes, sizes, self.runner.rng)
-        return whole.without(rows), whole.only(rows)
+        sizes[rare] = self.counts[rare] - n_events
+        (rows,) = draw_rows(whole.codes, sizes, self.rng)
+        return Split(whole.without(rows), whole.only(rows))
 
-    @cached_property
-    def _training_shares(self) -> Floats:
-        """The share of each class's weight that trials can draw from."""
-        return self._totals(self._subsets[0]) / self._totals(self.learner.whole)
-
-    def _totals(self, subset: Subset) -> Floats:
-        weights = self.learner.data.population_weights
-        if weights is None:
-            return subset.counts.astype(np.float64)
-        return class_totals(subset.codes, weights, len(subset.counts))
-
-    def _evaluate(self, fitted: FittedSample) -> Scored:
+    def _evaluate(self, fitted: FittedSample, split: Split) -> Scored:
         """Score the evaluation set, which the first trial helps to choose."""
+        data, rng = self.learner.data, self.rng
+        # Holding rows out has changed the class shares, as a further sampling would.
+        shares = data.totals(split.train.codes) / data.totals(data.labels.codes)
         if self._rows is not None:
-            return self._score(fitted, self._rows)
-        data, rng = self.learner.data, self.runner.rng
+            return self._score(fitted, self._rows, shares)
         majority, rare = int(self.counts.argmax()), rarest(self.counts)
         limits = class_limits(self.counts, _SCORED_ROWS, _MOST_EVENTS)
-        small = EvaluationSet.draw(data, self._subsets[1], limits, rng)
+        small = EvaluationSet.draw(data, split.test, limits, rng)
         for rows in small.growing([class_limits(self.counts, _GROWTH, 1)], rng):
-            scored = self._score(fitted, rows)
+            scored = self._score(fitted, rows, shares)
             risk, is_majority = scored.proba[:, rare], scored.codes == majority
             typical_event = np.median(risk[scored.codes == rare])
             if (
@@ -176,10 +166,12 @@ class Trials:
         self._rows, kept = rows.focused_on_risk(scored.proba, _SCORED_ROWS, rng)
         return Scored(scored.proba[kept], self._rows.codes, self._weights(self._rows))
 
-    def _score(self, fitted: FittedSample, rows: EvaluationSet) -> Scored:
+    def _score(
+        self, fitted: FittedSample, rows: EvaluationSet, shares: Floats
+    ) -> Scored:
         """Return a fit's probabilities for the population."""
-        scores = score_held_out([fitted], [rows], Runner())
-        logs, rates = scores.logs, scores.rates * self._training_shares
+        scores = score_held_out([fitted], [rows], Workers())
+        logs, rates = scores.logs, scores.rates * shares
         codes, weights = rows.codes, self._weights(rows)
         if fitted.member["margins"]:
             curve = fit_calibrator("sigmoid", logs, rates, codes, weights, margins=True)

@@ -3,12 +3,12 @@
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .._core import evidence
-from .._data.types import Floats
-from .._warnings import Finding
-from .._wrapped.rebalancing import rebalancing_settings
-from .learner import FittedSample, Learner
-from .runner import Runner
+from ..._core import evidence
+from ..._data.types import Floats
+from ..._warnings import Finding
+from ..._wrapped.rebalancing import rebalancing_settings
+from ..progress import Progress
+from ..training.learner import FittedSample, Learner
 from .self_check import score_training_rows
 
 # Sample weights that move the log-odds of the classes by more than this could cause the
@@ -17,7 +17,11 @@ _NEUTRAL_WEIGHTS = 0.2
 
 
 def undoes_class_weights(
-    fitted: FittedSample, learner: Learner, rates: Floats, runner: Runner
+    fitted: FittedSample,
+    learner: Learner,
+    rates: Floats,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> bool:
     """Tell whether the base is off on the rows of X, and right once `rates` are undone.
 
@@ -32,7 +36,7 @@ def undoes_class_weights(
     )
     if not has_cause or np.ptp(np.log(data.prior / labels.counts)) >= _NEUTRAL_WEIGHTS:
         return False
-    scored = score_training_rows(fitted, learner, runner.rng)
+    scored = score_training_rows(fitted, learner, rng)
     if scored is None:
         return False
 
@@ -46,7 +50,7 @@ def undoes_class_weights(
     )
     is_mended = after < min(np.log(evidence.FAR_OFF), before / 2)
     if is_mended:
-        runner.report(Finding(f"{seen}, so X is taken to be like the population."))
+        progress.report([Finding(f"{seen}, so X is taken to be like the population.")])
     else:  # if the base is off at all, the checks that follow warn of it
-        runner.report(Finding(f"{seen}, so X is taken to be downsampled."))
+        progress.report([Finding(f"{seen}, so X is taken to be downsampled.")])
     return bool(is_mended)

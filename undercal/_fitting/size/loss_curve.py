@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core import skill
-from .._core.skill import LossCurve
+from ..._core import skill
+from ..._core.skill import LossCurve
+from ..._wrapped.policy import can_overfit
 from .trials import Trials
 
 # How fast the loss from noise falls with the size. In theory the power is 1, and a
@@ -39,9 +40,9 @@ def is_bias(curve: LossCurve) -> bool:
 
 
 def _noise_power(trials: Trials) -> float:
-    if trials.samplers.pilot:
+    if trials.plan.samplers.pilot:
         return _POWER
-    if trials.adapter.can_overfit():
+    if can_overfit(trials.adapter):
         return _SLOW_POWER
     return 1 if trials.learner.corrects_in_fit else _POWER
 
@@ -51,7 +52,7 @@ def _loss_from_noise(trials: Trials, curve: LossCurve) -> float:
     *earlier, before, last = trials.done
     latest = skill.disagreement(before.scored, last.scored)
     loss = curve.through(latest, before.size, last.size).at(last.size)
-    if not (earlier and trials.adapter.can_overfit()):
+    if not (earlier and can_overfit(trials.adapter)):
         return loss
     # Trees differ between any two fits, even on all rows, and that is no loss. It is
     # the same in every pair of trials, so it cancels in the difference of two pairs.
@@ -68,7 +69,7 @@ def _loss_from_bias(trials: Trials, curve: LossCurve) -> float:
     """
     *_, before, last = trials.done
     from_total = skill.loss_from_total(last.scored, trials.prior)
-    if trials.adapter.can_overfit() and not trials.holds_out:
+    if can_overfit(trials.adapter) and not trials.holds_out:
         return from_total  # a gain on training events would prove nothing
     gained = skill.improvement(before.scored, last.scored, trials.prior).bound(-2)
     # Less noise alone would have gained about half of their disagreement.
@@ -81,7 +82,7 @@ def _skill_of_last(trials: Trials) -> float:
     claimed = skill.claimed_skill(scored, trials.prior)
     if not trials.holds_out:  # any model overfits so few events, and claims too much
         return claimed / 2
-    if trials.adapter.can_overfit():
+    if can_overfit(trials.adapter):
         return claimed
     # The noise of a small sample inflates the claim. A linear model's held-out skill is
     # steady enough to tell by how much.

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from undercal._fitting import runner
+from undercal._fitting.training import workers
 
 from ..helpers import Spy, wrap
 
@@ -57,13 +57,13 @@ def test_a_seed_of_the_base_is_kept(data):
 
 
 def test_workers_get_only_their_rows(monkeypatch):
-    sizes, fit_one = [], runner._run
+    sizes, fit_one = [], workers._run
 
     def measuring(*arguments):
         sizes.append(len(pickle.dumps(arguments)))
         return fit_one(*arguments)
 
-    monkeypatch.setattr(runner, "_run", measuring)
+    monkeypatch.setattr(workers, "_run", measuring)
     X, y = np.zeros((100_000, 5)), np.arange(100_000) % 1000 == 0
     wrap(Spy(), n_estimators=2).fit(X, y, np.ones(len(y)))
     assert len(sizes) == 2

@@ -5,8 +5,9 @@ More majority rows do not mend such a base, and all rows may be its worst size.
 
 from dataclasses import dataclass
 
-from .._core import skill
-from .._warnings import warn
+from ..._core import skill
+from ..._warnings import warn
+from ..._wrapped.policy import can_overfit, how_to_regularise
 from .trials import Trial, Trials
 
 # A trial overfits if held-out rows show less than this share of the skill that its
@@ -23,7 +24,7 @@ class OverfitCheck:
     @property
     def applies(self) -> bool:
         """Whether the base can overfit, and the trials can show it."""
-        return self.trials.holds_out and self.trials.adapter.can_overfit()
+        return self.trials.holds_out and can_overfit(self.trials.adapter)
 
     def held_out_skill(self, trial: Trial) -> float:
         """Return a trial's gain in log loss over the class shares."""
@@ -54,5 +55,5 @@ class OverfitCheck:
             f"{type(adapter.estimator).__name__} overfits the "
             f"{self.trials.counts.min():,} events: in a trial fit, held-out rows "
             f"{symptom}. More majority rows will not mend that. "
-            f"{adapter.how_to_regularise}, or set calibration='sigmoid'."
+            f"{how_to_regularise(adapter)}, or set calibration='sigmoid'."
         )

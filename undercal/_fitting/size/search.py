@@ -4,19 +4,19 @@ The search tries a size, estimates its loss, and chooses the next. Sizes are the
 rows to keep of any class, and costs are shares of the time of one fit on all rows.
 """
 
+import time
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._core.skill import LossCurve
-from .._data.types import Floats, Ints
-from .._sample.sample import Subset
-from .._warnings import CalibrationWarning
-from .learner import Learner
+from ..._core.skill import LossCurve
+from ..._data.types import Arguments, Floats
+from ..._warnings import warn
+from ..._wrapped.errors import Attempt
+from ..._wrapped.policy import overshoots_on_rare_events
+from ..training.plan import FitResult, Plan, with_shares
 from .loss_curve import estimate_curve, is_bias
 from .overfitting import OverfitCheck
-from .runner import Runner
-from .samplers import Samplers
 from .trials import Trials, ratio
 
 _SMALLEST_TRIAL = 500  # majority rows; fewer would save no time, and tell little
@@ -42,33 +42,35 @@ class ChosenSize:
     loss: float
     trace: list[dict[str, float]] = field(default_factory=list)  # a row for each trial
 
-    def rows_for(self, subset: Subset) -> Ints:
-        """Return the rows to keep of each class in a subset."""
-        return np.clip(np.rint(self.shares * subset.counts), 1, None).astype(np.intp)
-
     def table(self, n_rows: int, beta: float, seconds: float) -> dict[str, np.ndarray]:
         """Return `trials_`, given the same figures for the final fit."""
         rows = [*self.trace, _row(n_rows, beta, self.loss, np.nan, seconds)]
         return {key: np.array([row[key] for row in rows]) for key in rows[0]}
 
 
-def find_size(
-    tolerance: float,
-    learner: Learner,
-    samplers: Samplers,
-    runner: Runner,
-    calibrated: bool,
-) -> ChosenSize:
-    """Return the size to train at. With `calibrated`, a calibrator will follow."""
-    search = _SizeSearch(tolerance, Trials(learner, samplers, runner, calibrated))
-    try:
+def fit_within(plan: Plan, tolerance: float) -> tuple[FitResult, Arguments]:
+    """Find the size and fit at it. Return `sampling_loss_` and `trials_` too."""
+    size = find_size(plan, tolerance)
+    start = time.perf_counter()
+    result = plan.fit_at(with_shares(size.shares))
+    seconds, sample = time.perf_counter() - start, result.first.sample
+    beta = sample.shares[plan.learner.whole.counts.argmax()]
+    trials = size.table(len(sample.rows), beta, seconds)
+    return result, {"sampling_loss_": size.loss, "trials_": trials}
+
+
+def find_size(plan: Plan, tolerance: float) -> ChosenSize:
+    """Return the size to train at."""
+    search = _SizeSearch(tolerance, Trials(plan))
+    with Attempt() as attempt:
         return search.run()
-    except CalibrationWarning:  # the user has turned it into an error
-        raise
-    except Exception as error:
-        # Sampling may be the cause, as when an encoder meets a level that its sample
-        # lacked. If it is not, the fit on all rows raises the error again.
-        return search.choose_all_rows(f"a trial failed with {error!r:.200}")
+    # Sampling may be the cause. If not, the fit on all rows raises the error again.
+    warn(
+        f"A trial fit on a sample failed with {attempt.error!r:.300}\nThe estimator is "
+        "trained on all rows instead, which saves no time. Mend that error, or set "
+        "tolerance=0 to skip the trials."
+    )
+    return search.choose_all_rows("a trial failed")
 
 
 class _SizeSearch:
@@ -76,7 +78,7 @@ class _SizeSearch:
 
     def __init__(self, tolerance: float, trials: Trials) -> None:
         self.tolerance, self.trials, self.counts = tolerance, trials, trials.counts
-        self.check = OverfitCheck(trials)
+        self.check, self.progress = OverfitCheck(trials), trials.plan.workers.progress
         cheap = np.clip(_CHEAP_SHARE * self.counts.sum(), *_SMALLEST_SAMPLE)
         self.smallest = int(max(self.counts.min(), cheap))  # it keeps every event
         self.losses: dict[int, float] = {}  # the estimate for each size that was tried
@@ -106,7 +108,7 @@ class _SizeSearch:
         self.losses.setdefault(before.size, min(curve.at(before.size), 1))
         loss = self.losses[last.size] = curve.at(last.size)
         title = self._title(last.size)
-        self.trials.runner.log(f"{title} loses about {loss:.1%} of the skill")
+        self.progress.log(f"{title} loses about {loss:.1%} of the skill")
         return curve
 
     def _choose_if_clear(self, curve: LossCurve) -> ChosenSize | None:
@@ -124,7 +126,7 @@ class _SizeSearch:
         """Return the best choice that can be made without a further trial."""
         last, needed = self.trials.done[-1], self._needed_size(curve)
         overfits = self.check.overfits(last)
-        if overfits and self.trials.adapter.overshoots_on_rare_events():
+        if overfits and overshoots_on_rare_events(self.trials.adapter):
             return self._choose_best_trial(is_still_improving=True)
         if self._saves_time(needed) and not overfits:
             return self._choose(needed, curve.at(needed))
@@ -174,13 +176,13 @@ class _SizeSearch:
         verdict = (
             f"chose {self._title(size)}, which loses about {loss:.1%} of the skill"
         )
-        self.trials.runner.log(verdict, announce=True)
+        self.progress.announce(verdict)
         return ChosenSize(np.minimum(1, size / self.counts), loss, self._trace())
 
     def choose_all_rows(self, reason: str) -> ChosenSize:
         """End the search without a sample."""
         verdict = f"chose all {self.counts.sum():,} rows, since {reason}"
-        self.trials.runner.log(verdict, announce=True)
+        self.progress.announce(verdict)
         return ChosenSize(np.ones(len(self.counts)), 0.0, self._trace())
 
     def _trace(self) -> list[dict[str, float]]:

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
 
-from .._core import evidence, skill
-from .._core.evidence import Bias, Scored
-from .._data.gaps import find_gaps
-from .._data.labels import rarest
-from .._data.rows import take_rows
-from .._data.types import Floats, Ints, Mask, Table
-from .._fitted.model import (
+from ..._core import evidence, skill
+from ..._core.evidence import Bias, Scored
+from ..._data.gaps import find_gaps
+from ..._data.labels import class_totals, rarest
+from ..._data.rows import take_rows
+from ..._data.types import Floats, Ints, Mask, Table
+from ..._fitted.model import (
     Member,
     Model,
     all_members,
@@ -21,15 +21,18 @@ from .._fitted.model import (
     first_predictor,
     make_model,
 )
-from .._fitted.predict import mean_scores, predict_proba
-from .._sample.draws import draw_rows, sorted_unique
-from .._sample.evaluation import EvaluationSet, class_limits
-from .._sample.sample import Sample
-from .._warnings import warn
-from .._wrapped.scores import BadScores, not_probabilities
-from .._wrapped.walk import final_step
-from .learner import FittedSample, Learner
-from .runner import Runner
+from ..._fitted.predict import mean_scores, predict_proba
+from ..._sample.draws import draw_rows, sorted_unique
+from ..._sample.evaluation import EvaluationSet, class_limits
+from ..._sample.sample import Sample
+from ..._warnings import warn
+from ..._wrapped.errors import Attempt
+from ..._wrapped.policy import how_to_regularise
+from ..._wrapped.scores import BadScores, not_probabilities
+from ..._wrapped.walk import final_step
+from ..training.learner import FittedSample, Learner, Limits
+from ..training.plan import FitResult
+from .cautions import lack_of_splits, mismatch_with_training, warn_of_rebalancing
 
 # Training rows of each class that are scored. They show odds that are off by about 30%.
 TRAINING_ROWS = 400
@@ -51,8 +54,45 @@ _CALIBRATE = "set calibration='sigmoid' in a sampling estimator of undercal"
 TURN_OFF = "self_check=False turns this check off."
 
 
+def check_fit(
+    result: FitResult,
+    learner: Learner,
+    inner_rates: Floats | None,
+    self_check: bool,
+    rng: np.random.Generator,
+    hint: str = TURN_OFF,
+) -> None:
+    """Refuse a base that gives no probabilities, and warn if they are far off.
+
+    `hint` says how to turn the check off, and is added to what it finds.
+    """
+    if result.model["calibrator"] is not None:  # held-out rows have corrected it
+        return
+    fitted, sample, labels = result.first, result.first.sample, learner.data.labels
+    in_training = (
+        score_training_rows(fitted, learner, rng, hint) if self_check else None
+    )
+    codes = labels.codes[sample.rows]
+    totals = class_totals(codes, learner.terms(sample).weights, len(labels.classes))
+    # One warning is enough: a known cause comes before a measured effect.
+    if warn_of_rebalancing(fitted.estimator, labels.count(codes), totals):
+        return
+    if in_training is None:
+        return
+    fault = (
+        mismatch_with_training(sample, learner)
+        or lack_of_splits(in_training, fitted, learner)
+        or SelfCheck(result.model, sample, learner, inner_rates, rng).run(in_training)
+    )
+    if fault:
+        warn(f"{fault} {hint}".strip())
+
+
 def score_training_rows(
-    fitted: FittedSample, learner: Learner, rng: np.random.Generator
+    fitted: FittedSample,
+    learner: Learner,
+    rng: np.random.Generator,
+    hint: str = TURN_OFF,
 ) -> Scored | None:
     """Return some training rows with the weights and probabilities of training.
 
@@ -61,7 +101,7 @@ def score_training_rows(
     sample, terms = fitted.sample, learner.terms(fitted.sample)
     every_row = EvaluationSet(learner.data, sample.rows, terms.weights)
     some = every_row.reduced(TRAINING_ROWS, rng)
-    proba = check_scores(fitted.member, take_rows(learner.data.X, some.rows))
+    proba = check_scores(fitted.member, take_rows(learner.data.X, some.rows), hint)
     if proba is None:
         return None
     scored = Scored(proba, some.codes, some.weights)
@@ -70,18 +110,18 @@ def score_training_rows(
     return scored.times(terms.offset_rates[np.searchsorted(sample.rows, some.rows)])
 
 
-def check_scores(member: Member, X: Table) -> Floats | None:
+def check_scores(member: Member, X: Table, hint: str = TURN_OFF) -> Floats | None:
     """Return a member's probabilities, if it has any. Refuse scores that are none."""
     estimator = member["estimator"]
-    try:
+    with Attempt() as attempt:
         scores = mean_scores([member], X, alone=True)
-    except BadScores:
-        raise
-    except Exception as error:
+    if isinstance(attempt.error, BadScores):
+        raise attempt.error
+    if error := attempt.error:
         cause = f"{type(estimator).__name__} cannot predict on rows of X: {error}\n"
         if not isinstance(estimator, FrozenEstimator):
             raise ValueError(
-                f"{cause}Its predict_proba must work on X alone. {TURN_OFF}"
+                f"{cause}Its predict_proba must work on X alone. {hint}"
             ) from error
         warn(f"The self-check could not run. {cause}Pass its training rows, or no X.")
         return None
@@ -108,10 +148,9 @@ class SelfCheck:
     # nothing of that correction, so it is taken out before they are compared.
     inner_rates: Floats | None
     rng: np.random.Generator
-    can_turn_off: bool = True
 
-    def run(self, in_training: Scored) -> None:
-        """Warn of the first fault that shows. See `score_training_rows`."""
+    def run(self, in_training: Scored) -> str | None:
+        """Return the first fault that shows. See `score_training_rows`."""
         in_training = self._without_inner_correction(in_training)
         bias = evidence.bias_on_training_rows(in_training, self.majority)
         seen = self._seen_rows()
@@ -119,9 +158,7 @@ class SelfCheck:
             fault = self._rebalanced(bias) or self._slope(in_training, in_training)
         else:
             fault = self._check_gaps() or self._check_table(seen, in_training, bias)
-        fault = fault or self._check_total() or self._check_skill(in_training)
-        if fault:
-            warn(f"{fault} {TURN_OFF}" if self.can_turn_off else fault)
+        return fault or self._check_total() or self._check_skill(in_training)
 
     @property
     def majority(self) -> int:
@@ -141,12 +178,12 @@ class SelfCheck:
         first_look = self._draw_unseen(seen)
         factors = (class_limits(counts, factor, 1) for factor in _GROWTH)
         for unseen in first_look.growing(factors, self.rng):
-            try:
+            with Attempt() as attempt:
                 on_unseen = self._score(self.model, unseen)
-            except (BadScores, TypeError):  # a fit on all rows would fail on these too
-                raise
-            except Exception as error:  # sampling may be the cause, so the fit stands
-                return fails_on_unseen_rows(error)
+            if isinstance(attempt.error, BadScores | TypeError):
+                raise attempt.error  # a fit on all rows would fail in this way too
+            if attempt.error:  # sampling may be the cause, so the fit stands
+                return fails_on_unseen_rows(attempt.error)
             on_table = on_seen + on_unseen
             # A draw by weight leaves only light rows, which do not represent the class.
             typical = on_unseen if self.sample.weight_factors is None else on_table
@@ -166,20 +203,17 @@ class SelfCheck:
     def _check_gaps(self) -> str | None:
         """Score the rows with missing values or categories that the sample lacks."""
         data = self.learner.data
-        if (
-            not self.learner.base.adapter.is_tree_model()
-            or self.learner.adds_rare_kinds
-        ):
+        if not self.learner.base.adapter.has_trees:
             return None
         gaps = find_gaps(data.X, self.sample.rows)
         if not gaps:
             return None
         rows = sorted_unique(np.concatenate(list(gaps.values())))
         odd = EvaluationSet(data, rows, np.ones(len(rows)))
-        try:
+        with Attempt() as attempt:
             scored = self._score(self.model, odd.reduced(DISCARDED_ROWS, self.rng))
-        except Exception as error:
-            return fails_on_unseen_rows(error)
+        if attempt.error:
+            return fails_on_unseen_rows(attempt.error)
         rare = rarest(data.labels.counts)
         predicted, observed = evidence.tally(scored)[:2, rare]
         mean = predicted / len(rows)
@@ -201,7 +235,7 @@ class SelfCheck:
         """
         learner, data, sample = self.learner, self.learner.data, self.sample
         rates_vary = data.upstream is not None and np.ptp(data.upstream, axis=0).any()
-        if not (rates_vary or (learner.has_foreign_pilot and learner.corrects_in_fit)):
+        if not (rates_vary or (sample.has_hidden_rates and learner.corrects_in_fit)):
             return None
         model = self.model
         if not hasattr(final_step(first_member(model)["estimator"]), "coef_"):
@@ -219,7 +253,7 @@ class SelfCheck:
 
     def _check_skill(self, in_training: Scored) -> str | None:
         """Under `tolerance`, see that at least the training rows show some skill."""
-        if not self.learner.imitates_all_rows:
+        if self.learner.limits is Limits.AS_GIVEN:
             return None
         totals = np.bincount(in_training.codes, in_training.weights)
         shares = totals / totals.sum()
@@ -227,7 +261,7 @@ class SelfCheck:
             return None
         return (
             "The model predicts even its training rows worse than the class shares do. "
-            f"{self.learner.base.adapter.how_to_regularise}, or {_CALIBRATE}."
+            f"{how_to_regularise(self.learner.base.adapter)}, or {_CALIBRATE}."
         )
 
     def _fit_on_three_quarters(self) -> tuple[Model, Mask]:
@@ -237,7 +271,7 @@ class SelfCheck:
         counts, is_training = labels.count(codes), np.zeros(len(codes), dtype=bool)
         is_training[draw_rows(codes, counts - counts // 4, self.rng)[0]] = True
         smaller = self.sample.take(is_training)
-        (fitted,) = learner.fit("check", [smaller], [0], Runner(reports=False))
+        fitted = learner.new_fit(smaller, 0).run()
         return make_model([fitted.predictor]), is_training
 
     def _seen_rows(self) -> Ints:
@@ -316,7 +350,7 @@ class SelfCheck:
 
     @property
     def _keep_more_rows(self) -> str:
-        if self.learner.imitates_all_rows:
+        if self.learner.limits is Limits.SCALED:
             return "lower the tolerance"
         return "keep more rows (sampling_strategy=0.1, or n_estimators=5 draws)"
 
@@ -333,7 +367,7 @@ class SelfCheck:
         return self.learner.data.labels.classes.tolist()[column]
 
 
-def fails_on_unseen_rows(error: Exception) -> str:
+def fails_on_unseen_rows(error: BaseException) -> str:
     """Explain an error that only rows outside the sample cause."""
     return (
         "The self-check could not run, because the fitted model fails on rows that "

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .._core.calibrators import METHODS
-from .._core.sizes import check_strategy, is_default, sample_sizes
-from .._data.data import Data
-from .._data.numbers import check_count, check_fraction, is_count
-from .._data.types import Classes, Estimator, Folds, Ints, Shares, Strategy
-from .._sample.external import check_external
-from .._sample.sample import Subset
-from .._wrapped.base import Base
-from .._wrapped.traits import will_have
-from .._wrapped.walk import final_step, is_estimator, scoring_parts
-from .learner import Learner
+from ..._core.calibrators import METHODS
+from ..._core.sizes import check_strategy, is_default, sample_sizes
+from ..._data.data import Data
+from ..._data.numbers import check_count, check_fraction, is_count
+from ..._data.types import Classes, Estimator, Folds, Ints, Shares, Strategy
+from ..._sample.external import check_external
+from ..._sample.sample import Subset
+from ..._wrapped.base import Base
+from ..._wrapped.errors import blamed
+from ..._wrapped.policy import gains_from_weights
+from ..._wrapped.traits import will_have
+from ..._wrapped.walk import final_step, is_estimator, scoring_parts
+from .learner import Correction, Learner, Limits
 
 # Time and memory grow with both numbers, and far beyond real use they are a mistake,
 # such as an ID column for y. Pilots, calibrators and trials cost more for each class.
@@ -44,7 +46,8 @@ class Options:
         """Refuse options that are unknown, or that cannot work together."""
         self.check_each()
         self._check_limits(n_classes)
-        _check_base(base, self.calibration, n_classes)
+        _refuse_frozen(base)
+        _check_scores(base, self.calibration, n_classes)
         if not callable(self.sampling_strategy) or self.beta is not None:
             check_strategy(self.sampling_strategy, self.beta)
         has_size = self.beta is not None or not is_default(self.sampling_strategy)
@@ -65,17 +68,18 @@ class Options:
 
     def learner(self, base: Base, data: Data) -> Learner:
         """Return the learner that trains `base` as these options say."""
-        if self.tolerance is not None and data.labels.counts.min() >= _EVENTS_TO_STOP:
+        correction = Correction.IN_PREDICTION
+        if self.correct_in == "fit":
+            correction = Correction.IN_TRAINING
+        if self.tolerance is None:
+            return Learner(base, data, correction)
+        if self.correct_in == "fit" and gains_from_weights(base.adapter):
+            correction = Correction.SHARED
+        if data.labels.counts.min() >= _EVENTS_TO_STOP:
             base = base.with_settings(
                 base.adapter.automatic_settings(data.n_rows, True)
             )
-        return Learner(
-            base,
-            data,
-            corrects_in_fit=self.correct_in == "fit",
-            has_foreign_pilot=self.sampler == "guided" and self.pilot is not None,
-            imitates_all_rows=self.tolerance is not None,
-        )
+        return Learner(base, data, correction, Limits.SCALED)
 
     def sizes(self, classes: Classes, subset: Subset) -> Ints:
         """Return the rows to keep of each class."""
@@ -153,28 +157,33 @@ def _is_among(value: object, names: tuple[str, ...]) -> bool:
     return isinstance(value, str) and value in names
 
 
-def _check_base(base: Estimator, calibration: str | None, n_classes: int) -> None:
-    name = type(base).__name__
-    for path, subset in scoring_parts(base):
-        if isinstance(subset, FrozenEstimator):
+def _refuse_frozen(base: Estimator) -> None:
+    for path, part in scoring_parts(base):
+        if isinstance(part, FrozenEstimator):
             raise ValueError(
                 f"{path} is a FrozenEstimator, which would be corrected for a sample "
                 "that it never saw. For a model that is trained already, use "
                 "PriorCorrectedClassifier."
             )
+
+
+def _check_scores(base: Estimator, calibration: str | None, n_classes: int) -> None:
+    name = type(base).__name__
     if will_have(base, "predict_proba"):
         return
     if not _gives_scores(base):
-        raise ValueError(
+        message = (
             f"{name} has neither predict_proba nor decision_function, so there is "
             "nothing to correct or to learn a calibration from. Use a classifier that "
             "has one of them."
         )
+        raise blamed(ValueError(message))
     if calibration is None:
-        raise ValueError(
+        message = (
             f"{name} has no predict_proba for the formula to correct. Set "
             "calibration='sigmoid' to learn probabilities from its decision_function."
         )
+        raise blamed(ValueError(message))
     shape = getattr(final_step(base), "decision_function_shape", None)
     if n_classes > 2 and shape == "ovo":
         raise ValueError(

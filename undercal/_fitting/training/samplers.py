@@ -6,23 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.data import Data
-from .._data.gaps import find_gaps
-from .._data.labels import rarest
-from .._data.types import Arguments, Ints
-from .._sample.draws import sorted_unique
-from .._sample.external import ExternalSampler
-from .._sample.guided import GuidedSampler
-from .._sample.sample import Sample, Sampler, Subset
-from .._wrapped.arguments import routing_enabled, set_argument, takes_weights
-from .._wrapped.base import given_weights, inspect_base
-from .._wrapped.traits import fresh_copy
-from .cautions import warn_of_constraints
+from ..._data.gaps import find_gaps
+from ..._data.labels import rarest
+from ..._data.types import Ints
+from ..._sample.draws import Randomness, sorted_unique
+from ..._sample.external import ExternalSampler
+from ..._sample.guided import GuidedSampler
+from ..._sample.sample import Sample, Sampler, Subset
 from .learner import Learner
 from .options import Options
 from .pilots import crossed_pilots, kept_pilots
-from .runner import Runner
-from .transformed import read_transformed
+from .workers import Workers
 
 # Rows that are added for each column whose missing values no event has. A tree learns
 # where they go from a few; more would only lengthen the sample.
@@ -36,18 +30,15 @@ class Samplers:
         self,
         options: Options,
         learner: Learner,
-        pilot_params: Arguments | None,
-        runner: Runner,
+        pilot: Learner | None,
+        randomness: Randomness,
+        workers: Workers,
     ) -> None:
-        self.learner, self.runner = learner, runner
+        self.options, self.learner, self.pilot = options, learner, pilot
+        self.randomness, self.workers = randomness, workers
         self.default: Sampler = learner.uniform
         if not isinstance(options.sampler, str):
             self.default = ExternalSampler(options.sampler, learner.data)
-        self.pilot = (
-            _pilot(options, learner, pilot_params)
-            if options.sampler == "guided"
-            else None
-        )
         self.with_own_pilot: dict[Subset, GuidedSampler] = {}
 
     def draw(
@@ -56,11 +47,12 @@ class Samplers:
         """Return `n_draws` samples for each subset in turn."""
         samplers = self._samplers_for(subsets, sizes, n_draws)
         draws = [
-            (subset, sampler.draw(subset, size, n_draws, self.runner.rng))
+            (subset, sampler.draw(subset, size, n_draws, self.randomness.rng))
             for sampler, subset, size in zip(samplers, subsets, sizes, strict=True)
         ]
+        is_hidden = self.pilot is not None and self.options.pilot is not None
         return (
-            self._with_rare_kinds(sample, subset)
+            replace(self._with_rare_kinds(sample, subset), has_hidden_rates=is_hidden)
             for subset, samples in draws
             for sample in samples
         )
@@ -69,8 +61,10 @@ class Samplers:
     def shared(self) -> GuidedSampler:
         """The guided sampler for all subsets, whose pilots are not kept."""
         assert self.pilot is not None
-        uniform, has_trials = self.learner.uniform, self.learner.imitates_all_rows
-        return crossed_pilots(self.pilot, uniform, self.runner, has_trials)
+        uniform, has_trials = self.learner.uniform, self.options.tolerance is not None
+        return crossed_pilots(
+            self.pilot, uniform, has_trials, self.randomness, self.workers
+        )
 
     def _samplers_for(
         self, subsets: list[Subset], sizes: list[Ints], n_draws: int
@@ -88,7 +82,9 @@ class Samplers:
         new = [subset for subset in wanted if subset not in self.with_own_pilot]
         if new:
             rows, uniform = [wanted[subset] for subset in new], self.learner.uniform
-            fitted = kept_pilots(self.pilot, uniform, new, rows, self.runner)
+            fitted = kept_pilots(
+                self.pilot, uniform, new, rows, self.randomness, self.workers
+            )
             self.with_own_pilot.update(zip(new, fitted, strict=True))
         return [self.with_own_pilot.get(subset, self.default) for subset in subsets]
 
@@ -107,33 +103,8 @@ class Samplers:
         the size of the sample is not the user's own choice.
         """
         learner, labels = self.learner, self.learner.data.labels
-        if not learner.adds_rare_kinds:
+        if self.options.tolerance is None or not learner.uses_offsets:
             return np.empty(0, dtype=np.intp)
         events = np.flatnonzero(labels.codes == rarest(labels.counts))
         gaps = find_gaps(learner.data.X, events, most_missing=_ROWS_PER_GAP)
         return sorted_unique(np.concatenate([events[:0], *gaps.values()]))
-
-
-def _pilot(options: Options, learner: Learner, params: Arguments | None) -> Learner:
-    """Return the pilot's learner, which does not undo upstream downsampling."""
-    data = replace(learner.data, upstream=None)
-    if options.pilot is None:
-        # A pilot that is dropped after the draw is as private as a trial.
-        base = learner.base.as_trial() if learner.corrects_in_fit else learner.base
-        base = base.as_pilot(shrink=learner.corrects_in_fit)
-        if learner.corrects_in_fit and learner.imitates_all_rows:
-            base = base.with_settings(base.adapter.shallow_settings())
-        return Learner(base, data, is_pilot=True)
-    if not learner.corrects_in_fit:
-        warn_of_constraints(learner.base, options.pilot)
-    pilot = fresh_copy(options.pilot)
-    if params is None:
-        params = {}
-        if data.weights is not None and takes_weights(pilot) and not routing_enabled():
-            set_argument(pilot, params, "sample_weight", data.weights)
-    weights = given_weights(pilot, params, data.n_rows)
-    data = Data(data.X, data.labels, weights)
-    base = read_transformed(
-        inspect_base(pilot, params, data), data, Runner(reports=False)
-    )
-    return Learner(base, data, is_pilot=True)

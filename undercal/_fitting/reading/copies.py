@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .._data.data import Data
-from .._data.fingerprints import fingerprints
-from .._data.labels import rarest
-from .._data.types import Ints
-from .._sample.draws import draw_where
-from .._warnings import Finding, warn
-from .runner import Runner
+from ..._data.data import Data
+from ..._data.fingerprints import fingerprints
+from ..._data.labels import rarest
+from ..._data.types import Ints
+from ..._sample.draws import draw_where
+from ..._warnings import Finding, warn
+from ..progress import Progress
 
 # Events that are compared with each other. More would notice rarer copies, and would
 # take longer to hash.
@@ -21,7 +21,7 @@ _LEAST_SHARE, _LEAST_SETS = 0.05, 10
 _CLEARLY_COPIES, _CLEARLY_COARSE = 0.25, 0.5
 
 
-def has_copies(data: Data, runner: Runner) -> bool:
+def has_copies(data: Data, progress: Progress) -> bool:
     """Tell repeated records from rows that only share their few, coarse features.
 
     The copies of an event are events too. Rows that equal it by chance are mostly of
@@ -45,16 +45,16 @@ def has_copies(data: Data, runner: Runner) -> bool:
         f"{by_chance:.0%} of those the same as a majority row"
     )
     if by_chance < _CLEARLY_COPIES:
-        runner.report(Finding(f"{seen}, so the table is taken to repeat its rows."))
+        progress.report([Finding(f"{seen}, so the table is taken to repeat its rows.")])
     elif by_chance < _CLEARLY_COARSE:
         message = (
             f"{seen}. They may be copies, which would make held-out rows look too "
             "easy. They are treated as separate rows. If they are copies, drop the "
             "duplicates or pass groups."
         )
-        runner.report(Finding(message, is_unclear=True))
+        progress.report([Finding(message, is_unclear=True)])
     else:
-        runner.report(Finding(f"{seen}, so they are not taken for copies."))
+        progress.report([Finding(f"{seen}, so they are not taken for copies.")])
     return bool(by_chance < _CLEARLY_COPIES)
 
 

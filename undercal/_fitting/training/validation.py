@@ -5,24 +5,23 @@ validated at the natural prevalence, every round that lowers them looks like a g
 and early stopping comes too late.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from .._data.data import Data, own_rates
-from .._data.labels import Labels, rarest
-from .._data.types import Floats
-from .._fitted.model import Guide
-from .._fitted.predict import guided_rates
-from .._sample.evaluation import EvaluationSet
-from .._sample.sample import Sample, Subset
-from .._warnings import Finding
-from .._wrapped.adapter import ValidationSet
-from .._wrapped.base import Base
-from .._wrapped.validation import Validation, final_arguments
-from .._wrapped.walk import final_step, transformers_of
-from .runner import Runner
+from ..._data.data import Data, own_rates
+from ..._data.labels import Labels, rarest
+from ..._data.types import Floats
+from ..._fitted.model import Guide
+from ..._fitted.predict import guided_rates
+from ..._sample.evaluation import EvaluationSet
+from ..._sample.sample import Sample, Subset
+from ..._warnings import Finding
+from ..._wrapped.adapter import ValidationSet
+from ..._wrapped.base import Base
+from ..._wrapped.validation import Validation, final_arguments
+from ..._wrapped.walk import final_step, transformers_of
+from ..progress import Progress
 
 # A set counts as downsampled if its odds are within this factor of those of downsampled
 # rows, beyond chance. It allows for drift, and for a user who rounded beta.
@@ -34,7 +33,9 @@ _OTHER_MIX = np.log(4)
 _ROWS_PER_EVENT, _LEAST_ROWS = 10, 5000
 
 
-def sample_validation(base: Base, data: Data, runner: Runner) -> Base:
+def sample_validation(
+    base: Base, data: Data, rng: np.random.Generator, progress: Progress
+) -> Base:
     """Return the base with a weighted sample in place of each large validation set.
 
     A booster scores the whole set in every round, which can take longer than the round.
@@ -58,8 +59,8 @@ def sample_validation(base: Base, data: Data, runner: Runner) -> Base:
         if labels.counts.max() > 2 * limit:
             own = Data(rows.X, labels, rows.weights)
             limits = np.full(len(labels.counts), limit)
-            some = EvaluationSet.draw(own, Subset.whole(labels), limits, runner.rng)
-            runner.log(f"validating on {len(some.rows):,} of {own.n_rows:,} rows")
+            some = EvaluationSet.draw(own, Subset.whole(labels), limits, rng)
+            progress.log(f"validating on {len(some.rows):,} of {own.n_rows:,} rows")
             X = adapter.take_validation_rows(rows.X, some.rows)
             rows = ValidationSet(X, labels.take(some.rows), some.codes, some.weights)
         sets.append(rows)
@@ -72,16 +73,16 @@ def weigh_validation(
     sample: Sample,
     corrects_in_fit: bool,
     pending_rates: Floats | float,
-    report: Callable[[Finding], None],
-) -> Validation:
+) -> tuple[Validation, list[Finding]]:
     """Return the validation sets with the weights that suit a fit on this sample.
 
     `pending_rates` are class keep rates that are undone only after training.
     """
-    sets, name = [], validation.convention.features
+    sets, findings, name = [], [], validation.convention.features
     for rows in validation.sets:
         # First back to the population's mix, and from there to the mix of training.
-        given_at = _downsampled_at(rows, name, data, sample, report)
+        given_at, found = _downsampled_at(rows, name, data, sample)
+        findings += found
         factors = (pending_rates / given_at)[rows.codes]
         if not corrects_in_fit:
             factors *= own_rates(_keep_rates(validation, rows, sample), rows.codes)
@@ -98,8 +99,8 @@ def weigh_validation(
                 "to predict, which misleads early stopping. With correct_in='predict', "
                 "downsample it as the training rows are downsampled."
             )
-            report(Finding(message, is_unclear=True))
-    return replace(validation, sets=sets)
+            findings.append(Finding(message, is_unclear=True))
+    return replace(validation, sets=sets), findings
 
 
 def _keep_rates(validation: Validation, rows: ValidationSet, sample: Sample) -> Floats:
@@ -113,12 +114,8 @@ def _keep_rates(validation: Validation, rows: ValidationSet, sample: Sample) -> 
 
 
 def _downsampled_at(
-    rows: ValidationSet,
-    name: str,
-    data: Data,
-    sample: Sample,
-    report: Callable[[Finding], None],
-) -> Floats:
+    rows: ValidationSet, name: str, data: Data, sample: Sample
+) -> tuple[Floats, list[Finding]]:
     """Return the class rates at which the user has downsampled or weighted a set.
 
     There are three candidates: the set is like the population, like the rows of X after
@@ -127,7 +124,7 @@ def _downsampled_at(
     natural = np.ones(len(data.prior))
     totals = np.bincount(rows.codes, rows.weights, len(natural))
     if not totals.all():
-        return natural
+        return natural, []
     upstream = data.mix / data.prior / np.max(data.mix / data.prior)
     candidates = [
         (source, rates)
@@ -135,7 +132,7 @@ def _downsampled_at(
         if np.ptp(np.log(rates)) > _OTHER_MIX
     ]
     if not candidates:
-        return natural
+        return natural, []
 
     log_mix = np.log(totals / data.prior)
     noise = 2 / np.sqrt(np.bincount(rows.codes).min())
@@ -146,8 +143,7 @@ def _downsampled_at(
         statement = (
             f"{name} has the class mix of {source}, so it counts as downsampled."
         )
-        report(Finding(statement))
-        return rates
+        return rates, [Finding(statement)]
     if from_population > _OTHER_MIX + noise:
         message = (
             f"The odds of the classes in {name} differ from the population's by a "
@@ -156,10 +152,8 @@ def _downsampled_at(
             "downsampled, early stopping will be misled; pass it whole, or with "
             "weights from undercal.metrics.sampling_weights."
         )
-        report(Finding(message, is_unclear=True))
-    else:
-        report(Finding(f"{name} is taken to be at the natural prevalence."))
-    return natural
+        return natural, [Finding(message, is_unclear=True)]
+    return natural, [Finding(f"{name} is taken to be at the natural prevalence.")]
 
 
 def _without_transformers(guide: Guide) -> Guide:

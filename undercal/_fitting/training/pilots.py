@@ -6,22 +6,22 @@ draw, and each scores the rows that the other was trained on. This keeps a row's
 from leaking into its keep rate.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from .._core.keep_rule import pool_size
-from .._data.labels import rarest
-from .._data.types import Floats, Ints, Table
-from .._fitted.model import Member
-from .._fitted.predict import pilot_proba
-from .._sample.draws import by_first_row, locate
-from .._sample.guided import GuidedSampler, Pool, Scores
-from .._sample.sample import Sample, Subset, join_classes
-from .._sample.uniform import UniformSampler
-from .learner import Learner
-from .runner import Runner
+from ..._core.keep_rule import pool_size
+from ..._data.labels import rarest
+from ..._data.types import Floats, Ints, Table
+from ..._fitted.model import Member
+from ..._fitted.predict import pilot_proba
+from ..._sample.draws import Randomness, by_first_row, locate
+from ..._sample.guided import GuidedSampler, Pool, Scores
+from ..._sample.sample import Sample, Subset, join_classes
+from ..._sample.uniform import UniformSampler
+from .learner import FittedSample, Learner
+from .workers import Workers
 
 # Rows that crossed pilots score for each row that is kept, and in all. A larger pool
 # holds harder rows to choose from, and takes longer to score.
@@ -34,7 +34,7 @@ _TRIALS_POOL_PER_KEPT_ROW = 4  # so that it seldom has to grow for the final fit
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _Assignment:
     """What one pilot learns from, and what it will choose among."""
 
     sample: Sample
@@ -46,45 +46,52 @@ def kept_pilots(
     uniform: UniformSampler,
     subsets: list[Subset],
     wanted: list[Ints],
-    runner: Runner,
+    randomness: Randomness,
+    workers: Workers,
 ) -> list[GuidedSampler]:
     """Return a sampler for each subset, with its own pilot, kept for prediction."""
     X, rare = pilot.data.X, rarest(pilot.data.labels.counts)
-    plans = [
-        _plan(subset, rows, rare, uniform, runner.rng)
+    assignments = [
+        _assign(subset, rows, rare, uniform, randomness.rng)
         for subset, rows in zip(subsets, wanted, strict=True)
     ]
-    samples = [plan.sample for plan in plans]
-    fitted = pilot.fit("pilot", samples, runner.seeds(len(plans)), runner)
+    samples = [assignment.sample for assignment in assignments]
+    fitted = _fit(pilot, samples, randomness, workers)
 
     samplers = []
-    for subset, plan, each in zip(subsets, plans, fitted, strict=True):
+    for subset, assignment, each in zip(subsets, assignments, fitted, strict=True):
         member = each.member
-        scores = Scores(partial(_score, member, X, runner), len(subset.counts))
+        scores = Scores(partial(_score, member, X, workers), len(subset.counts))
         sizing = partial(pool_size, int(subset.counts[rare]))
-        mix = _mix(subset, each.sample, uniform)
+        mix = _mix(subset, assignment.sample, uniform)
         samplers.append(
-            GuidedSampler(subset, uniform, scores, plan.pools, sizing, mix, member)
+            GuidedSampler(
+                subset, uniform, scores, assignment.pools, sizing, mix, member
+            )
         )
     return samplers
 
 
 def crossed_pilots(
-    pilot: Learner, uniform: UniformSampler, runner: Runner, has_trials: bool
+    pilot: Learner,
+    uniform: UniformSampler,
+    has_trials: bool,
+    randomness: Randomness,
+    workers: Workers,
 ) -> GuidedSampler:
     """Return one sampler for all folds, whose pilots are dropped after the fit."""
     X, labels = pilot.data.X, pilot.data.labels
     whole, rare = pilot.whole, rarest(labels.counts)
     sizes = np.minimum(labels.counts, labels.counts[rare])
-    (sample,) = pilot.uniform.draw(whole, sizes, 1, runner.rng)
+    (sample,) = pilot.uniform.draw(whole, sizes, 1, randomness.rng)
     per_kept_row, smallest = _POOL_PER_KEPT_ROW, _SMALLEST_POOL
     if has_trials:
         least = np.clip(len(labels.codes) // 10, *_TRIALS_POOL_LEAST)
         per_kept_row = _TRIALS_POOL_PER_KEPT_ROW
         wanted = _TRIALS_POOL_PER_EVENT * labels.counts[rare]
         smallest = int(np.clip(wanted, least, _TRIALS_POOL_MOST))
-    halves = _halves(sample, labels.codes, runner.rng)
-    fitted = pilot.fit("pilot", halves, runner.seeds(2), runner)
+    halves = _halves(sample, labels.codes, randomness.rng)
+    fitted = _fit(pilot, halves, randomness, workers)
 
     def score(rows: Ints) -> Floats:
         # Rows that neither pilot has seen alternate between them.
@@ -94,7 +101,7 @@ def crossed_pilots(
         proba = np.empty((len(rows), len(sizes)))
         for each, chosen in zip(fitted, (~by_second, by_second), strict=True):
             if chosen.any():
-                proba[chosen] = _score(each.member, X, runner, rows[chosen])
+                proba[chosen] = _score(each.member, X, workers, rows[chosen])
         return proba
 
     sampler = GuidedSampler(
@@ -110,17 +117,26 @@ def crossed_pilots(
         pilot=None,
     )
     if has_trials:
-        sampler.score_pools(np.flatnonzero(labels.codes == rare), runner.rng)
+        sampler.score_pools(np.flatnonzero(labels.codes == rare), randomness.rng)
     return sampler
 
 
-def _plan(
+def _fit(
+    pilot: Learner, samples: list[Sample], randomness: Randomness, workers: Workers
+) -> list[FittedSample]:
+    if pilot.data.weights is None:  # a pilot without weights needs no factors for them
+        samples = [replace(sample, weight_factors=None) for sample in samples]
+    fits = map(pilot.new_fit, samples, randomness.seeds(len(samples)))
+    return workers.fit("pilot", fits, len(samples))
+
+
+def _assign(
     subset: Subset,
     wanted: Ints,
     rare: int,
     uniform: UniformSampler,
     rng: np.random.Generator,
-) -> _Plan:
+) -> _Assignment:
     """Draw rows for the pilot to learn from, and others for it to score."""
     n_rare = int(subset.counts[rare])
     sizes = np.minimum(n_rare, np.maximum(subset.counts // 2, 1))
@@ -145,7 +161,9 @@ def _plan(
     rows, factors = join_classes(
         [rest.rows, *seen], [rest.weights(None), *(np.ones(len(each)) for each in seen)]
     )
-    return _Plan(Sample(rows, sizes / subset.counts, weight_factors=factors), pools)
+    return _Assignment(
+        Sample(rows, sizes / subset.counts, weight_factors=factors), pools
+    )
 
 
 def _halves(sample: Sample, codes: Ints, rng: np.random.Generator) -> list[Sample]:
@@ -171,6 +189,6 @@ def _mix(subset: Subset, sample: Sample, uniform: UniformSampler) -> Floats:
     )
 
 
-def _score(pilot: Member, X: Table, runner: Runner, rows: Ints) -> Floats:
-    runner.log(f"scoring {len(rows):,} rows with the pilot")
-    return runner.score(partial(pilot_proba, pilot), X, rows)
+def _score(pilot: Member, X: Table, workers: Workers, rows: Ints) -> Floats:
+    workers.progress.log(f"scoring {len(rows):,} rows with the pilot")
+    return workers.score(partial(pilot_proba, pilot), X, rows)

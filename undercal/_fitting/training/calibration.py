@@ -7,17 +7,17 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
-from .._core.calibrators import Calibrator, calibrate, fit_calibrator
-from .._core.correction import against_rest
-from .._data.data import Data
-from .._data.labels import rarest
-from .._data.rows import chunks
-from .._data.types import Floats, Ints, Mask
-from .._fitted.predict import predictor_logs
-from .._sample.evaluation import EvaluationSet
-from .._sample.sample import Subset
+from ..._core.calibrators import Calibrator, calibrate, fit_calibrator
+from ..._core.correction import against_rest
+from ..._data.data import Data
+from ..._data.labels import rarest
+from ..._data.rows import chunks
+from ..._data.types import Floats, Ints, Mask
+from ..._fitted.predict import predictor_logs
+from ..._sample.evaluation import EvaluationSet
+from ..._sample.sample import Subset
 from .learner import FittedSample
-from .runner import Runner
+from .workers import Workers
 
 # Held-out rows of each other class that a fold scores for each event. More rows make
 # the calibrator steadier and take longer. Those who ask for one model want speed.
@@ -58,7 +58,8 @@ def calibrate_folds(
     on_folds: list[FittedSample],
     held_out: list[EvaluationSet],
     final: FittedSample | None,
-    runner: Runner,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> Calibrator:
     """Fit one calibrator to all folds, since each alone has too few events.
 
@@ -66,10 +67,12 @@ def calibrate_folds(
     """
     data = held_out[0].data
     _check_every_class_is_held_out(held_out)
-    growing = (each.growing(repeat(_GROWTH), runner.rng) for each in held_out)
+    growing = (each.growing(repeat(_GROWTH), rng) for each in held_out)
     for sets in zip(*growing, strict=True):
-        runner.log(f"calibrating on {sum(len(s.rows) for s in sets):,} held-out rows")
-        scores = score_held_out(on_folds, list(sets), runner)
+        workers.progress.log(
+            f"calibrating on {sum(len(s.rows) for s in sets):,} held-out rows"
+        )
+        scores = score_held_out(on_folds, list(sets), workers)
         is_complete = all(each.is_complete for each in sets)
         if is_complete or _covers_the_events(scores, rarest(data.labels.counts)):
             break
@@ -88,12 +91,12 @@ def calibrate_folds(
     )
     is_separable, is_binary = sets[0] is not held_out[0], len(data.labels.classes) == 2
     if final and is_separable and is_binary and final.sample.guided_rates is None:
-        _match_final_model(calibrator, scores, final, data, runner)
+        _match_final_model(calibrator, scores, final, data, workers)
     return calibrator
 
 
 def score_held_out(
-    fitted: list[FittedSample], sets: list[EvaluationSet], runner: Runner
+    fitted: list[FittedSample], sets: list[EvaluationSet], workers: Workers
 ) -> HeldOutScores:
     """Let each model score its own evaluation set, and pool the results."""
     arguments = (
@@ -101,7 +104,7 @@ def score_held_out(
         for model, own in zip(fitted, sets, strict=True)
         for chunk in chunks(own.data.X, own.rows)
     )
-    scored = runner.map(predictor_logs, arguments, len(fitted))
+    scored = workers.map(predictor_logs, arguments, len(fitted))
     return HeldOutScores(
         rows=np.concatenate([each.rows for each in sets]),
         codes=np.concatenate([each.codes for each in sets]),
@@ -141,7 +144,7 @@ def _match_final_model(
     scores: HeldOutScores,
     final: FittedSample,
     data: Data,
-    runner: Runner,
+    workers: Workers,
 ) -> None:
     """Move the intercept, so that the final model predicts the folds' event count.
 
@@ -155,7 +158,7 @@ def _match_final_model(
         return
     by_folds, coef = scores.only(is_unseen), curve["coef"]
     unseen = EvaluationSet(data, by_folds.rows, by_folds.weights)
-    by_final = score_held_out([final], [unseen], runner)
+    by_final = score_held_out([final], [unseen], workers)
 
     def log_total(scored: HeldOutScores, shift: float) -> float:
         curve["coef"] = coef + np.array([shift, 0, 0])

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from .._core.evidence import Scored
-from .._data.types import Estimator, Floats, Ints
-from .._sample.sample import Sample
-from .._warnings import warn
-from .._wrapped.adapters import adapter_for
-from .._wrapped.base import Base
-from .._wrapped.rebalancing import rebalancing_settings
-from .._wrapped.walk import final_step, scoring_parts
-from .learner import Learner
+from ..._core.evidence import Scored
+from ..._data.types import Estimator, Floats, Ints
+from ..._sample.sample import Sample
+from ..._warnings import warn
+from ..._wrapped.adapter import Family
+from ..._wrapped.adapters import adapter_for
+from ..._wrapped.rebalancing import rebalancing_settings
+from ..._wrapped.walk import final_step, scoring_parts
+from ..training.learner import FittedSample, Learner
 
 
 def warn_of_rebalancing(
@@ -31,41 +31,41 @@ def warn_of_rebalancing(
     return bool(found)
 
 
-def warn_of_training(sample: Sample, learner: Learner) -> bool:
-    """Warn if prediction will not match training, and tell whether that is so."""
+def mismatch_with_training(sample: Sample, learner: Learner) -> str | None:
+    """Describe a way in which prediction will not match training, if there is one."""
     base, adapter = learner.base, learner.base.adapter
     name = type(adapter.estimator).__name__
     if base.argument(adapter.offset_argument) is not None:
-        message = (
+        return (
             f"{name} was trained from {adapter.offset_argument}, which predict_proba "
-            "does not have, so its probabilities lack that part. Make it a feature, "
-            "set calibration='sigmoid', or add it yourself to the raw scores of "
-            "estimator_ and set self_check=False."
+            "does not have, so its probabilities lack that part. For the right "
+            "log-odds, add each row's offset to this model's decision_function(X). "
+            "Or make the offset a feature."
         )
-    elif sample.guide and base.earlier_model is not None:
-        message = (
+    if sample.guide and base.earlier_model is not None:
+        return (
             f"{adapter.resume_argument} was not trained under this pilot's keep rates, "
             "so the correction does not fit its trees. Use correct_in='fit' for both."
         )
-    elif adapter.suffers_from_weights() and _is_reweighted(sample, learner):
-        message = (
+    if adapter.family is Family.FOREST and _is_reweighted(sample, learner):
+        return (
             f"{name} is corrected by weights here. Fully grown trees make little use "
             "of sample weights, so probabilities can be far off. Set "
             "calibration='sigmoid', use "
-            "correct_in='predict' if one rate holds for all rows, or use a booster. "
-            "self_check=False turns this warning off."
+            "correct_in='predict' if one rate holds for all rows, or use a booster."
         )
-    else:
-        return False
-    warn(message)
-    return True
+    return None
 
 
-def warn_of_no_splits(in_training: Scored, sample: Sample, learner: Learner) -> bool:
-    """Warn if trees found no split in a sample, and tell whether that is so."""
-    adapter, n_rows = learner.base.adapter, len(sample.rows)
-    if not adapter.is_tree_model() or n_rows == learner.data.n_rows:
-        return False
+def lack_of_splits(
+    in_training: Scored, fitted: FittedSample, learner: Learner
+) -> str | None:
+    """Describe the cause, if trees found no split in a sample."""
+    # The limits are read from the fitted estimator, since they may have been scaled.
+    adapter, sample = adapter_for(final_step(fitted.estimator)), fitted.sample
+    n_rows = len(sample.rows)
+    if not adapter.has_trees or n_rows == learner.data.n_rows:
+        return None
     rates = learner.terms(sample).offset_rates
     is_constant = np.ptp(in_training.proba, axis=0).max() < 1e-12
     limits = {
@@ -75,26 +75,12 @@ def warn_of_no_splits(in_training: Scored, sample: Sample, learner: Learner) -> 
     is_too_small = rates is not None and 2 * max(limits.values(), default=0) > n_rows
     if is_constant or is_too_small:
         named = "".join(f" ({name}={value})" for name, value in limits.items())
-        warn(
+        return (
             f"The estimator found no split in the sample of {n_rows:,} rows, so it "
             f"predicts a constant. Lower its limits on the size of a leaf{named}, keep "
             "more rows, or use AutoUndersampledClassifier, which scales such limits."
         )
-    return is_constant or is_too_small
-
-
-def warn_of_constraints(base: Base, pilot: Estimator) -> None:
-    """Warn if a pilot that prediction uses can break monotone constraints."""
-    constraints = base.adapter.monotone_constraints()
-    if (
-        constraints
-        and adapter_for(final_step(pilot)).monotone_constraints() != constraints
-    ):
-        warn(
-            "The estimator has monotone constraints and the pilot does not share them. "
-            "The pilot is part of each prediction, so they will not hold. Use "
-            "correct_in='fit', or leave pilot=None."
-        )
+    return None
 
 
 def warn_of_warm_start(estimator: Estimator) -> None:

@@ -1,32 +1,47 @@
 """Train the base on samples, and undo the sampling in training where that is asked."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .._core.correction import constant_rates
-from .._data.data import Data, own_rates
-from .._data.rows import take_kernel, take_rows
-from .._data.types import Estimator, Floats, Ints, Table
-from .._fitted.model import Member, Predictor, make_member, mean_rates
-from .._sample.draws import new_seed
-from .._sample.sample import Sample, Subset
-from .._sample.uniform import UniformSampler
-from .._wrapped.arguments import takes_weights
-from .._wrapped.base import Base
-from .._wrapped.scores import protect
-from .._wrapped.training import Job
-from .._wrapped.traits import is_pairwise, seeded_copy
-from .._wrapped.walk import final_step
-from .runner import Runner
+from ..._core.correction import constant_rates
+from ..._data.data import Data, own_rates
+from ..._data.rows import take_kernel, take_rows
+from ..._data.types import Estimator, Floats, Ints, Table
+from ..._fitted.model import Member, Predictor, make_member, mean_rates
+from ..._sample.sample import Sample, Subset
+from ..._sample.uniform import UniformSampler
+from ..._warnings import Finding
+from ..._wrapped.arguments import takes_weights
+from ..._wrapped.base import Base
+from ..._wrapped.scores import protect
+from ..._wrapped.training import Job, train
+from ..._wrapped.traits import is_pairwise, seeded_copy
+from ..._wrapped.walk import final_step
 from .validation import weigh_validation
 
 # Where weights and offsets share the correction at 1:K, weights undo a factor of K / 3,
 # and at least 4. With less, the riskiest rows come out too low; with more, too high.
 _LEAST_WEIGHT, _WEIGHT_PER_RATIO = 4, 1 / 3
+
+
+class Correction(Enum):
+    """Where the sampler's keep rates are undone."""
+
+    IN_PREDICTION = auto()  # by the formula
+    IN_TRAINING = auto()  # by offsets, or by weights if the base takes none
+    SHARED = auto()  # in training too, but weights take a share beside the offsets
+
+
+class Limits(Enum):
+    """What becomes of settings that count rows, such as the least rows in a leaf."""
+
+    AS_GIVEN = auto()
+    SCALED = auto()  # to the sample, so that they mean what they do on all rows
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,7 @@ class FittedSample:
 
     predictor: Predictor
     sample: Sample
+    findings: list[Finding] = field(default_factory=list)  # for the caller to report
 
     @property
     def member(self) -> Member:
@@ -48,6 +64,38 @@ class FittedSample:
     def estimator(self) -> Estimator:
         """That member's fitted estimator."""
         return self.member["estimator"]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One fit that is ready to run. It is sent to a worker, so it has no other rows."""
+
+    job: Job
+    sample: Sample
+    correction: Floats  # the class keep rates that are left for prediction to undo
+    n_rows: int  # of the table
+    findings: list[Finding]
+
+    def run(self) -> FittedSample:
+        """Train the estimator, and pair it with its correction."""
+        job, sample = self.job, self.sample
+        findings = self.findings + train(job)
+        member = make_member(
+            job.estimator, job.classes, sample.shares, sample.rows, self.n_rows
+        )
+        predictor = Predictor(
+            members=[member], correction=self.correction, guide=sample.guide
+        )
+        return FittedSample(predictor, sample, findings)
+
+    def with_own_callbacks(self) -> "Fit":
+        """Copy the callbacks, or fits would share state such as the best round."""
+        own = {
+            key: deepcopy(value)
+            for key, value in self.job.params.items()
+            if key.endswith("callbacks") or _is_list_of_callables(value)
+        }
+        return replace(self, job=replace(self.job, params=self.job.params | own))
 
 
 class TrainingTerms(NamedTuple):
@@ -67,13 +115,8 @@ class Learner:
 
     base: Base
     data: Data
-    corrects_in_fit: bool = False
-    is_pilot: bool = False
-    # The user's own pilot may read columns that the base ignores. See `terms`.
-    has_foreign_pilot: bool = False
-    # With `tolerance`, a fit on a sample should behave like the fit on all rows: limits
-    # that count rows are scaled, and weights take a share of the correction.
-    imitates_all_rows: bool = False
+    correction: Correction = Correction.IN_PREDICTION
+    limits: Limits = Limits.AS_GIVEN
 
     def __post_init__(self) -> None:
         if not self.corrects_in_fit and self.data.upstream is None:
@@ -94,9 +137,9 @@ class Learner:
         return self.base.takes_offsets
 
     @property
-    def adds_rare_kinds(self) -> bool:
-        """Whether samples get the rows of `Samplers.rare_kinds`."""
-        return self.imitates_all_rows and self.uses_offsets
+    def corrects_in_fit(self) -> bool:
+        """Whether the fitted base itself predicts for the population."""
+        return self.correction is not Correction.IN_PREDICTION
 
     @cached_property
     def whole(self) -> Subset:
@@ -144,9 +187,9 @@ class Learner:
     def _own_offset_rates(self, sample: Sample, codes: Ints) -> Floats:
         """Return the part of the sampler's keep rates that offsets undo."""
         rates = sample.rates
-        if self.has_foreign_pilot:
+        if sample.has_hidden_rates:
             rates = np.broadcast_to(constant_rates(rates, codes), rates.shape)
-        if not (self.imitates_all_rows and self.base.adapter.gains_from_weights()):
+        if self.correction is not Correction.SHARED:
             return rates
         # Offsets alone take smaller steps in risky regions than all rows would, a bias
         # that trials share and so cannot see. Weights alone are noisy on small samples.
@@ -158,89 +201,40 @@ class Learner:
             * np.maximum(_LEAST_WEIGHT, _WEIGHT_PER_RATIO * counts / counts.min()),
         )
 
-    def fit(
-        self,
-        role: str,
-        samples: Iterable[Sample],
-        seeds: list[int | None],
-        runner: Runner,
-    ) -> list[FittedSample]:
-        """Fit a clone on each sample. `role` names the fits in progress reports."""
-        drawn: list[Sample] = []
-
-        def jobs() -> Iterator[Job]:
-            # One at a time, since a sampler that makes rows can make more than X has.
-            for sample, seed in zip(samples, seeds, strict=True):
-                drawn.append(replace(sample, synthetic=None))
-                # Transformers that are fitted twice must come out alike.
-                if seed is None and self.base.fits_transformers_twice:
-                    seed = new_seed(runner.rng)
-                share = len(sample.rows) / self.data.n_rows
-                yield self.job(self.new_estimator(share, seed), sample, runner)
-
-        estimators = runner.train(role, jobs(), len(seeds))
-        return [
-            self.record(estimator, sample, sample.rows)
-            for estimator, sample in zip(estimators, drawn, strict=True)
-        ]
-
-    def new_estimator(self, share: float, seed: int | None) -> Estimator:
-        """Return an unfitted clone, for a sample with this share of the rows."""
-        base = self.base.scaled_to(share) if self.imitates_all_rows else self.base
-        return seeded_copy(base.estimator, seed)
-
-    def correction_left(self, sample: Sample) -> Floats:
-        """Return the class keep rates that training leaves for prediction to undo."""
-        return np.ones(len(sample.shares)) if self.corrects_in_fit else sample.shares
-
     def for_trials(self) -> "Learner":
         """Return a learner whose fits the user's callbacks and logs do not notice."""
         return replace(self, base=self.base.as_trial())
 
-    def fit_whole(self, runner: Runner) -> FittedSample:
-        """Fit on X itself, without indexing it and without seeding the estimator."""
-        sample = Sample(np.arange(self.data.n_rows), np.ones(len(self.whole.counts)))
-        seed = 0 if self.base.fits_transformers_twice else None
-        job = self.job(
-            seeded_copy(self.base.estimator, seed), sample, runner, cut=False
-        )
-        (estimator,) = runner.train("member", [job], 1)
-        return self.record(estimator, sample, rows=None)
+    def new_fit(
+        self, sample: Sample, seed: int | None, drawn_from: Subset | None = None
+    ) -> Fit:
+        """Prepare the fit of a clone on a sample.
 
-    def record(
-        self, estimator: Estimator, sample: Sample, rows: Ints | None
-    ) -> FittedSample:
-        """Pair a fitted estimator with the correction that is left for prediction."""
-        classes = self.data.labels.classes
-        member = make_member(estimator, classes, sample.shares, rows, self.data.n_rows)
-        left = self.correction_left(sample)
-        predictor = Predictor(members=[member], correction=left, guide=sample.guide)
-        return FittedSample(predictor, sample)
+        It stands for a fit on all the rows, or on those of `drawn_from`.
+        """
+        base = self.base
+        if self.limits is Limits.SCALED:
+            base = base.scaled_to(len(sample.rows) / (drawn_from or self.whole).n_rows)
+        if seed is None and base.fits_transformers_twice:
+            seed = 0  # they must come out alike both times
+        return self.next_fit(seeded_copy(base.estimator, seed), sample)
 
-    def job(
-        self, estimator: Estimator, sample: Sample, runner: Runner, *, cut: bool = True
-    ) -> Job:
-        """Describe one fit. The rows are cut here, so that a worker gets no others."""
-        base, labels = self.base, self.data.labels
+    def next_fit(self, estimator: Estimator, sample: Sample) -> Fit:
+        """Prepare to train this very estimator on a sample, as `partial_fit` does."""
+        base, labels, rows = self.base, self.data.labels, sample.rows
         per_row = base.per_row + ["sample_beta"] * (self.data.upstream is not None)
         if sample.synthetic is not None and per_row:
             raise ValueError(
                 f"The sampler makes new rows, which have no {per_row[0]}. Leave that "
                 "argument out, or use a sampler that only selects rows."
             )
-        rows, terms = sample.rows if cut else None, self.terms(sample)
-        X, y = sample.synthetic or (self._features(rows), labels.take(sample.rows))
-        validation = base.validation
+        terms, validation = self.terms(sample), base.validation
+        findings: list[Finding] = []
         if validation:
             # A shift that comes after training is missing while the base validates.
             pending = 1.0 if self.uses_offsets else self.constant_upstream
-            validation = weigh_validation(
-                validation,
-                self.data,
-                sample,
-                self.corrects_in_fit,
-                pending,
-                runner.report,
+            validation, findings = weigh_validation(
+                validation, self.data, sample, self.corrects_in_fit, pending
             )
         continues = (
             base.earlier_model is not None
@@ -248,13 +242,14 @@ class Learner:
             and base.adapter.is_logistic()
             and sample.synthetic is None
         )
-        return Job(
+        X, y = sample.synthetic or (self._features(rows), labels.take(rows))
+        job = Job(
             estimator=estimator,
             X=X,
             y=y,
-            codes=labels.codes[sample.rows],
+            codes=labels.codes[rows],
             classes=labels.classes,
-            params=base.params_for(rows),
+            params=base.params_for(None if self._is_all(rows) else rows),
             weights=terms.weights if self._changes_weights(sample, terms) else None,
             rates=terms.offset_rates,
             validation=validation,
@@ -262,24 +257,27 @@ class Learner:
             takes_offsets=self.uses_offsets,
             method=base.method,
         )
+        left = np.ones(len(sample.shares)) if self.corrects_in_fit else sample.shares
+        sample = replace(sample, synthetic=None)  # these rows can be larger than X
+        return Fit(job, sample, left, self.data.n_rows, findings)
 
     def _changes_weights(self, sample: Sample, terms: TrainingTerms) -> bool:
         """Tell whether the base must get other weights than the user gave it."""
         given = self.data.weights
-        if (
-            given is None
-        ):  # a pilot that takes no weights needs no weight factors either
-            return not self.is_pilot and bool((terms.weights != 1).any())
-        return not np.array_equal(terms.weights, given[sample.rows])
+        return bool(
+            (terms.weights != (1 if given is None else given[sample.rows])).any()
+        )
 
-    def _features(self, rows: Ints | None) -> Table:
+    def _is_all(self, rows: Ints) -> bool:
+        # A sampler object may repeat rows, so their number alone would not tell.
+        return len(rows) == self.data.n_rows and bool((np.diff(rows) > 0).all())
+
+    def _features(self, rows: Ints) -> Table:
         X = self.data.X
-        if rows is None:
+        if self._is_all(rows):
             return protect(self.base.estimator, X)
         if not is_pairwise(self.base.estimator):
-            # A sampler object may repeat rows, so their number alone would not tell.
-            is_all = len(rows) == self.data.n_rows and (np.diff(rows) > 0).all()
-            return protect(self.base.estimator, X) if is_all else take_rows(X, rows)
+            return take_rows(X, rows)
         if np.shape(X) != (self.data.n_rows,) * 2:
             raise ValueError(
                 "A precomputed kernel must be a square matrix, with one column per "
@@ -296,4 +294,9 @@ def average_draws(draws: list[FittedSample], corrects_in_fit: bool) -> FittedSam
     )
     guide = first.predictor["guide"]
     predictor = Predictor(members=members, correction=correction, guide=guide)
-    return FittedSample(predictor, first.sample)
+    findings = [finding for draw in draws for finding in draw.findings]
+    return FittedSample(predictor, first.sample, findings)
+
+
+def _is_list_of_callables(value: object) -> bool:
+    return isinstance(value, list | tuple) and len(value) > 0 and callable(value[0])

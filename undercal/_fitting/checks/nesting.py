@@ -1,8 +1,8 @@
 """Follow the corrections that undercal estimators make inside one another."""
 
-from .._data.types import Estimator, Floats
-from .._fitted.model import Model, first_member
-from .._wrapped.walk import is_undercal, output_model, scoring_parts
+from ..._data.types import Estimator, Floats
+from ..._fitted.model import Model, first_member
+from ..._wrapped.walk import is_undercal, output_model, scoring_parts
 
 
 def is_prior_correction(estimator: Estimator) -> bool:

@@ -1,0 +1,1 @@
+"""Warn of a fitted model whose probabilities may be off."""

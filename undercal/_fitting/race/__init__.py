@@ -1,0 +1,1 @@
+"""Race the candidates of a search."""

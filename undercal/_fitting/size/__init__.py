@@ -1,0 +1,1 @@
+"""Find the size of the sample that a tolerance calls for."""

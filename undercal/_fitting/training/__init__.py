@@ -1,0 +1,1 @@
+"""The fit itself: draw at a given size, train, correct and calibrate."""
