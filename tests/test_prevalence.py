@@ -19,7 +19,12 @@ def scores(n_rows, rate, rng, apart=2.0, drift=0.0):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("rate", "n_new", "n_reference", "apart"),
-    [(0.003, 50_000, 20_000, 2), (0.15, 50_000, 2000, 1.5), (0.02, 2000, 20_000, 4)],
+    [
+        (0.5, 50_000, 5000, 1),
+        (0.003, 50_000, 20_000, 2),
+        (0.15, 50_000, 2000, 1.5),
+        (0.02, 2000, 20_000, 4),
+    ],
 )
 def test_the_interval_covers_at_about_its_rate_and_seldom_warns(
     rate, n_new, n_reference, apart

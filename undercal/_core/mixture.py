@@ -22,9 +22,11 @@ def histograms(
     Bins that only the events reach are kept, since they tell most about their share.
     """
     n_bins = int(np.clip(len(events) // _EVENTS_PER_BIN, 2, 12))
-    of_events = np.quantile(events, np.arange(n_bins) / n_bins, method="lower")
+    # An edge lies between two rows. One on a row would always count it as above, and
+    # so make the events look higher than they are.
+    of_events = np.quantile(events, np.arange(1, n_bins) / n_bins, method="midpoint")
     n_bins = int(np.clip(len(others) // (4 * _OTHERS_PER_BIN), 2, 8))
-    of_others = np.quantile(others, np.arange(1, n_bins) / n_bins, method="lower")
+    of_others = np.quantile(others, np.arange(1, n_bins) / n_bins, method="midpoint")
     edges = np.unique(np.r_[of_events, of_others])
     counts = np.array(
         [
@@ -58,20 +60,30 @@ def chi_square_of(
     sizes = [counts.sum(axis=-1, keepdims=True) for counts in (new, others, events)]
     seen, low, high = (
         counts / size for counts, size in zip((new, others, events), sizes, strict=True)
+    )  # Half a row in each bin keeps an empty one from counting as certain.
+    low_noise = (others + 0.5) / sizes[1] ** 2
+    high_noise = (events + 0.5) / sizes[2] ** 2
+
+    def variance(share: Floats, high_noise: Floats) -> Floats:
+        expected = (1 - share) * low + share * high
+        # The new rows say how full a bin is too, which steadies the weights.
+        of_new = (np.maximum(expected, 0) + seen + 1 / sizes[0]) / 2 / sizes[0]
+        return of_new + (1 - share) ** 2 * low_noise + share**2 * high_noise
+
+    # A bin with too few of the reference's events by chance would seem less noisy, and
+    # pull the share its way. So its noise counts its part of a rough fit's misfit too.
+    weights = (high - low) / (seen + low + high + 1 / sizes[0])
+    rough = (weights * (seen - low)).sum(axis=-1) / (
+        (weights * (high - low)).sum(axis=-1) + 1e-12
     )
-    # Half a row in each bin keeps an empty one from counting as certain.
-    low_noise, high_noise = (
-        (others + 0.5) / sizes[1] ** 2,
-        (events + 0.5) / sizes[2] ** 2,
-    )
+    rough = np.clip(rough, 0, 1)[..., None]
+    pull = rough * (seen - low - rough * (high - low)) / variance(rough, high_noise)
+    high_noise = high_noise * np.maximum(1 + pull / sizes[2], 0.5)
 
     def chi_square(share: Floats) -> Floats:
         share = share[..., None]
-        expected = (1 - share) * low + share * high
-        # The new rows say how full a bin is too, which steadies the weights.
-        variance = (np.maximum(expected, 0) + seen + 1 / sizes[0]) / 2 / sizes[0]
-        variance += (1 - share) ** 2 * low_noise + share**2 * high_noise
-        return ((seen - expected) ** 2 / variance).sum(axis=-1)
+        misfit = seen - low - share * (high - low)
+        return (misfit**2 / variance(share, high_noise)).sum(axis=-1)
 
     return chi_square
 
@@ -113,8 +125,11 @@ def plausible_shares(
     signal = np.sum(gap**2 / pooled) / (1 / others.sum() + 1 / events.sum())
     freedom = 1 + (n_free - 1) * min(1, 2 * n_free / max(signal, 1e-9)) ** 2
     # The bootstrap takes any difference for real, so it has one degree of freedom.
+    # With few reference events it runs low, so theory sets a floor.
     widening = chi2.ppf(confidence, freedom) / chi2.ppf(confidence, 1)
-    critical = max(np.quantile(excesses, confidence), 0) * widening
+    critical = widening * max(
+        np.quantile(excesses, confidence), chi2.ppf(confidence, 1)
+    )
     return shares[misfit <= misfit.min() + critical]
 
 
