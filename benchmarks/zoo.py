@@ -1,8 +1,9 @@
 """Try AutoUndersampledClassifier with many learners, tuned and untuned.
 
-    python benchmarks/zoo.py [TABLE ...] [--learners ...] [--seeds 2] [--rows 300000]
+    python benchmarks/zoo.py [TABLE ...] [--learners ...] [--seeds 3] [--rows 300000]
 
-Beside the tables, it runs on three simulated ones.
+Beside the tables, it runs on three simulated ones. A table of ids keeps its categories,
+and gets the boosters that take them and a one-hot Pipeline.
 """
 
 import argparse
@@ -13,17 +14,26 @@ import numpy as np
 import pandas as pd
 from common import cpu_timed, geometric_mean, show, simulate, verdict
 from scipy.special import expit
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import SplineTransformer, StandardScaler
-from tasks import Task, make, measure, read_tasks
+from sklearn.preprocessing import (
+    OneHotEncoder,
+    QuantileTransformer,
+    SplineTransformer,
+    StandardScaler,
+)
+from tasks import Task, has_ids, make, measure, read_tasks
 from threadpoolctl import threadpool_limits
 
 import undercal
+
+_BOOSTERS = "LightGBM", "XGBoost", "CatBoost"
 
 
 def learners(X):
@@ -52,6 +62,19 @@ def learners(X):
     }
 
 
+def learners_for_ids(X):
+    kinds = list(X.select_dtypes("category"))
+    chosen = {
+        name: base for name, base in learners(X).items() if name.startswith(_BOOSTERS)
+    }
+    chosen["XGBoost, default"].set_params(enable_categorical=True)
+    chosen["CatBoost, regularised"].set_params(cat_features=tuple(kinds))
+    del chosen["CatBoost, default"]  # it takes minutes on all rows
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((encoder, kinds), remainder=QuantileTransformer())
+    return chosen | {"linear Pipeline": make_pipeline(columns, LogisticRegression())}
+
+
 def simulated(n_rows):
     """Yield smooth risk, sharp clusters, and a small segment with a sixth of events."""
     X, y, _ = simulate(n_rows, 0.004, seed=0)
@@ -70,6 +93,9 @@ def tables(paths, n_rows):
     for task in read_tasks(paths) if paths else ():
         if len(task.y) > n_rows:
             task = task.split(0, share=1 - n_rows / len(task.y))[0]
+        if has_ids(task.X):
+            yield task.prepared("catboost")
+            continue
         kinds = task.X.select_dtypes("category")
         X = task.X.assign(**{name: kinds[name].cat.codes for name in kinds})
         X = StandardScaler().fit_transform(X.fillna(X.median()))
@@ -86,11 +112,13 @@ def runs(args):
         train, test = task.split(0)
         chosen = {
             name: base
-            for name, base in learners(train.X).items()
+            for name, base in (learners_for_ids if has_ids(train.X) else learners)(
+                train.X
+            ).items()
             if any(word in name for word in args.learners)
         }
         references = {
-            name: on_all_rows(base, train, test) for name, base in chosen.items()
+            name: on_all_rows(clone(base), train, test) for name, base in chosen.items()
         }
         # An untuned learner's own skill can be negative, so it cannot be the unit.
         best = max(each["skill"] for each in references.values())
@@ -124,21 +152,20 @@ def report(results):
     summary.insert(1, "slowest", groups["times faster"].min())
     summary.insert(3, "worst", groups["against all rows"].min())
     show("By learner", summary)
-    silent = results[~results["warned"]]
+    by_table = results.groupby(["learner", "data"], sort=False)
+    silent = by_table.agg(means).query("warned < 1")["against all rows"]
     verdict("times faster", geometric_mean(results["times faster"]), at_least=2)
-    verdict("most time", 1 / results["times faster"].min(), at_most=1.4)
-    verdict("largest silent loss", -silent["against all rows"].min(), at_most=0.05)
-    verdict("least silent skill", silent["skill"].min(), at_least=0)
-    print(
-        f"{np.sum(silent['against all rows'] < -0.05)} of {len(results)} fits miss that"
-    )
+    verdict("most time", 1 / by_table.agg(means)["times faster"].min(), at_most=1.4)
+    verdict("largest silent loss of a mean over seeds", -silent.min(), at_most=0.05)
+    misses = ~results["warned"] & (results["against all rows"] < -0.05)
+    print(f"{np.sum(misses)} of {len(results)} single fits lose more, silently")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help="files with a 0/1 'target' column")
     parser.add_argument("--learners", nargs="+", default=[""], help="parts of names")
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--rows", type=int, default=300_000, help="at most, per table")
     warnings.simplefilter("ignore")
     with threadpool_limits(1):

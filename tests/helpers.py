@@ -43,6 +43,16 @@ def excess_loss(proba, truth):
     return np.sum(truth * np.log(proba)) / np.sum(truth * np.log(truth)) - 1
 
 
+def lost(model, on_all_rows, X, truth):
+    """Return the true share of the all-rows skill that a model lacks."""
+    null = np.tile(model.class_prior_, (len(truth), 1))
+    null, ours, best = (
+        excess_loss(proba, truth)
+        for proba in (null, model.predict_proba(X), on_all_rows.predict_proba(X))
+    )
+    return (ours - best) / (null - best)
+
+
 def wrap(estimator=None, **options):
     return UndersampledCalibratedClassifier(estimator, **{"random_state": 0, **options})
 

@@ -6,6 +6,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.feature_selection import RFECV
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -17,13 +18,13 @@ from undercal._core import skill
 from undercal.export import to_onnx, to_plain
 
 from .fitting.test_gaps import with_rare_levels, with_rare_nan
-from .fitting.test_tolerance import lost
 from .helpers import (
     BOOSTERS,
     event_ratio,
     excess_loss,
     learner,
     logistic_data,
+    lost,
     three_class_data,
     wrap,
 )
@@ -48,7 +49,7 @@ def regularised(name, **settings):
 @pytest.mark.parametrize(
     ("name", "method"),
     [
-        ("logistic", ("uniform", "fit")),
+        ("logistic", ("guided", "fit")),
         ("hist", ("uniform", "predict")),
         *((name, ("guided", "fit")) for name in BOOSTERS),
     ],
@@ -206,6 +207,38 @@ def test_validation_labels_that_come_apart_are_sampled_too(name):
     assert excess_loss(model.predict_proba(X_val)[:, ::-1], truth) < 0.03
 
 
+@pytest.mark.parametrize(
+    ("name", "settings", "params", "is_sampled"),
+    [
+        ("lightgbm", {"metric": "auc"}, {}, True),
+        ("lightgbm", {"metric": "average_precision"}, {}, False),
+        ("lightgbm", {}, {"eval_metric": ["auc", "average_precision"]}, False),
+        ("xgboost", {"eval_metric": "aucpr"}, {"verbose": False}, False),
+        ("catboost", {"eval_metric": "PRAUC"}, {}, False),
+        ("catboost", {"eval_metric": "Logloss"}, {}, True),
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:The calibration slope")  # of a stop in round 3
+def test_a_validation_set_is_sampled_only_for_a_metric_that_allows_it(
+    name, settings, params, is_sampled, capsys
+):
+    model = auto(
+        regularised(name, n_estimators=25, **settings), tolerance=0.2, verbose=1
+    )
+    model.fit(X, y, eval_set=[(X_val, y_val)], **params)
+    assert ("validating on" in capsys.readouterr().out) == is_sampled
+    if name == "xgboost":
+        exact = average_precision_score(y_val, model.predict_proba(X_val)[:, 1])
+        found = model.estimator_.evals_result_["validation_0"]["aucpr"][-1]
+        assert found == pytest.approx(exact, rel=0.1)
+
+
+def test_groups_need_no_request_under_routing(routing):
+    with pytest.raises(ValueError, match="groups must have one value per row"):
+        auto().fit(X, y, groups=[1, 2])
+
+
 def test_lightgbms_callbacks_hear_the_final_fit_only(capsys):
     lightgbm, heard = pytest.importorskip("lightgbm"), []
     callbacks = [
@@ -263,7 +296,7 @@ def test_a_seed_repeats_it_whatever_n_jobs_is():
     assert_array_equal(first.predict_proba(X_val), second.predict_proba(X_val))
 
 
-@pytest.mark.parametrize("tolerance", [None, 0, 1, "0.02"])
+@pytest.mark.parametrize("tolerance", [None, -0.1, 1, np.nan, "0.02"])
 def test_a_bad_tolerance(tolerance, data):
-    with pytest.raises(ValueError, match=r"tolerance must be a number in \(0, 1\)"):
+    with pytest.raises(ValueError, match=r"tolerance must be a number in \[0, 1\)"):
         auto(tolerance=tolerance).fit(*data)

@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from undercal import CalibrationWarning, correct_proba
+from undercal import CalibrationWarning, PriorCorrectedClassifier, correct_proba
 
 from .helpers import COEF, Echo, Spy, excess_loss, logistic_data, three_class_data, wrap
 
@@ -159,7 +159,7 @@ def test_nan_from_the_base_is_an_error(data):
         {"threshold": 1.5},
         {"threshold": np.nan},
         {"n_estimators": 0},
-        {"tolerance": 0},
+        {"tolerance": -1},
         {"tolerance": 1},
         {"tolerance": np.nan},
         {"tolerance": "auto"},
@@ -229,3 +229,25 @@ def test_a_failed_fit_changes_nothing(data):
     with pytest.raises(CalibrationWarning):  # the suite turns warnings into errors
         model.fit(X, y)
     assert_array_equal(model.predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("rare", [0, 1])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"correct_in": "fit"}, {"calibration": "sigmoid", "ensemble": False}],
+    ids=str,
+)
+def test_coef_and_intercept_give_the_corrected_log_odds(options, rare, data):
+    X, y = data
+    model = wrap(**options).fit(X, y == rare)
+    assert_allclose(X @ model.coef_[0] + model.intercept_, model.decision_function(X))
+
+
+def test_coef_and_intercept_of_three_classes_and_of_a_prior_correction(data):
+    X, y, _ = three_class_data()
+    model = wrap().fit(X, y)
+    logs = X @ model.coef_.T + model.intercept_
+    assert_allclose(softmax(logs, axis=1), model.predict_proba(X))
+    model = PriorCorrectedClassifier(LogisticRegression(), beta=0.1).fit(*data)
+    assert_allclose(model.intercept_, model.estimator_.intercept_ + np.log(0.1))
+    assert not hasattr(wrap(Spy()).fit(*data), "intercept_")

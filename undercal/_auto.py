@@ -1,8 +1,9 @@
 """The estimator that chooses how to sample."""
 
-from ._data.numbers import check_fraction
+from typing import ClassVar
+
 from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Threshold
-from ._fitting.training.options import Options
+from ._fitting.training.options import Options, check_tolerance
 from ._fitting.training.plan import Plan
 from ._sampling import SamplingClassifier
 from ._wrapped.base import Base
@@ -88,10 +89,12 @@ class AutoUndersampledClassifier(SamplingClassifier):
     >>> X, y = make_classification(100_000, weights=[0.995], random_state=0)
     >>> model = AutoUndersampledClassifier(random_state=0).fit(X, y)
     >>> model.sampler_, model.correct_in_, len(model.sample_indices_) < len(y) / 5
-    ('uniform', 'fit', True)
+    ('guided', 'fit', True)
     >>> print(f"{y.mean():.2f}, {model.predict_proba(X)[:, 1].mean():.2f}")
     0.01, 0.01
     """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     self_check = True
     _samples_validation = True
@@ -129,12 +132,12 @@ class AutoUndersampledClassifier(SamplingClassifier):
         )
 
     def _check_options(self, classes: Classes, has_rates: bool) -> None:
-        check_fraction(self.tolerance, "tolerance")
+        check_tolerance(self.tolerance)
         super()._check_options(classes, has_rates)
 
     def _describe(self, plan: Plan) -> Arguments:
         chosen = {
-            "sampler_": plan.options.sampler,
+            "sampler_": "guided" if plan.method.steering else plan.options.sampler,
             "correct_in_": plan.options.correct_in,
         }
         return super()._describe(plan) | chosen

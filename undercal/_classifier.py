@@ -20,6 +20,7 @@ from ._data.data import Data, own_rates, read_rows
 from ._data.labels import check_classes
 from ._data.rows import as_indexable, describe_features
 from ._data.types import Arguments, Classes, Estimator, Floats, Table, Threshold
+from ._fitted.linear import linear_terms
 from ._fitted.migrate import migrate, migrate_stream
 from ._fitted.model import (
     Member,
@@ -171,7 +172,7 @@ class CorrectedClassifier(Wrapper):
             Labels from `classes_`.
         """
         proba, prior = self.predict_proba(X), getattr(self, "class_prior_", None)
-        return self.classes_[decide(proba, self.classes_, prior, self.threshold)]
+        return self.classes_[decide(proba, self.classes_, prior, self._threshold())]
 
     @property
     def estimator_(self) -> Estimator:
@@ -202,17 +203,12 @@ class CorrectedClassifier(Wrapper):
     @property
     def coef_(self) -> Floats:
         """The coefficients of a linear base, averaged over the members."""
-        model = self._fitted()
-        if first_predictor(model)["guide"]:
-            raise AttributeError(
-                "coef_ would describe only what the base adds to the pilot. Set "
-                "correct_in='fit' to get the coefficients of the whole model."
-            )
-        coef = np.mean([each["estimator"].coef_ for each in self._members()], axis=0)
-        if model["calibrator"] is None:
-            return coef
-        slopes = [curve["coef"][1] for curve in model["calibrator"]["curves"]]
-        return coef * np.array(slopes)[:, None]
+        return linear_terms(self._fitted())[0]
+
+    @property
+    def intercept_(self) -> Floats:
+        """The intercept that goes with `coef_`, on the population's scale."""
+        return linear_terms(self._fitted())[1]
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that sends the metadata of `fit` to the parts.
@@ -301,6 +297,9 @@ class CorrectedClassifier(Wrapper):
         if not hasattr(self, "_model"):  # check_is_fitted is slow beside one row
             check_is_fitted(self, "_model")
         return self._model
+
+    def _threshold(self) -> Threshold:
+        return self._fitted()["threshold"] if self.threshold is None else self.threshold
 
     def _members(self) -> list[Member]:
         return all_members(self._fitted())

@@ -235,7 +235,7 @@ def _fit_and_score(
         data = model._read(*train, None)
         plan, counts = model._prepare(data, None, {}, Progress()), data.labels.counts
         result = plan.fit_at(with_shares(np.minimum(1, beta * counts.max() / counts)))
-        model._adopt(result.model, data.X, model._describe(plan))
+        model._adopt(plan.finish(result), data.X, model._describe(plan))
         seconds = time.perf_counter() - start
     Progress(verbose).log(f"fitted {title} in {seconds:.2f} s")
     scores: dict[str, float] = {}

@@ -21,7 +21,7 @@ from ._fitting.reading.arguments import (
     refuse_fixed_folds,
     share_groups,
 )
-from ._fitting.size.search import fit_within
+from ._fitting.size.within import fit_within
 from ._fitting.stream import start_stream
 from ._fitting.training.options import Options, check_running
 from ._fitting.training.plan import Plan
@@ -30,6 +30,7 @@ from ._fitting.training.workers import Workers
 from ._sample.draws import Randomness
 from ._wrapped.arguments import route
 from ._wrapped.base import Base
+from ._wrapped.traits import fixed_threshold
 
 Self = TypeVar("Self", bound="SamplingClassifier")
 
@@ -97,7 +98,7 @@ default=None
             hint = TURN_OFF if "self_check" in vars(self) else ""
             inner, rng = inner_rates(result.model), plan.randomness.rng
             check_fit(result, plan.learner, inner, self.self_check, rng, hint)
-            self._adopt(result.model, data.X, self._describe(plan) | attributes)
+            self._adopt(plan.finish(result), data.X, self._describe(plan) | attributes)
         return self
 
     @property
@@ -151,7 +152,7 @@ default=None
     ) -> Plan:
         """Read the arguments of `fit`, and return a plan to fit at any size."""
         routed = route(self, self._base(), sample_weight, params)
-        share_groups(routed, self._base(), self.cv)
+        share_groups(routed, params.get("groups"), self._base(), self.cv)
         data, base = read_arguments(self._base(), data, routed["estimator"], progress)
         options, randomness = self._options(base), Randomness(self.random_state)
         if self._samples_validation:
@@ -163,8 +164,13 @@ default=None
 
     def _describe(self, plan: Plan) -> Arguments:
         """Return what `_adopt` needs to know of a plan. It holds nothing row by row."""
-        data = plan.learner.data
+        data, threshold = plan.data, None
+        if (
+            plan.options.tolerance is not None
+        ):  # at a fixed size, the base is the sample's
+            threshold = fixed_threshold(plan.base.estimator, data.labels.classes)
         return {
+            "threshold": threshold,
             "classes": data.labels.classes,
             "class_prior_": data.prior,
             "upstream": upstream_of(data),
@@ -175,6 +181,7 @@ default=None
         """Become the fitted estimator of a model, which predicts on rows like X."""
         attributes = dict(description)
         model["upstream"] = attributes.pop("upstream")
+        model["threshold"] = attributes.pop("threshold")
         if (inner := inner_rates(model)) is not None:
             attributes["class_prior_"] = correct(
                 attributes["class_prior_"][None], inner

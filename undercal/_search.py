@@ -23,7 +23,6 @@ from ._data.data import Data, read_rows
 from ._data.labels import check_classes
 from ._data.numbers import (
     check_count,
-    check_fraction,
     check_weights,
     is_count,
     is_number,
@@ -35,7 +34,13 @@ from ._fitting.progress import Progress
 from ._fitting.race.race import Candidate, Race, failure
 from ._fitting.reading.arguments import with_upstream
 from ._fitting.reading.folds import make_splits
-from ._fitting.training.options import MOST_MEMBERS, Options, check_flag, check_running
+from ._fitting.training.options import (
+    MOST_MEMBERS,
+    Options,
+    check_flag,
+    check_running,
+    check_tolerance,
+)
 from ._fitting.training.workers import Workers
 from ._sample.draws import make_rng, new_seed
 from ._sampling import SamplingClassifier
@@ -295,7 +300,7 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
                 "and that estimator's own parameter names."
             )
         check_count(self.n_iter, "n_iter", 1)
-        check_fraction(self.tolerance, "tolerance")
+        check_tolerance(self.tolerance)
         check_flag(self.refit, "refit")
         check_running(self.n_jobs, self.verbose)
         Options(cv=self.cv).check_each()

@@ -6,21 +6,27 @@ from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.datasets import make_classification
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
+from undercal import AutoUndersampledClassifier, CalibrationWarning
 from undercal._core import skill
 from undercal._core.evidence import Scored
 from undercal._core.skill import LossCurve
 
 from ..helpers import (
+    BOOSTERS,
+    COEF,
     excess_loss,
     learner,
     logistic_data,
+    lost,
     separable_data,
     three_class_data,
     wrap,
@@ -42,14 +48,11 @@ X, y, _ = wide(150_000, 0)
 X_new, _, truth = wide(30_000, 1)
 
 
-def lost(model, on_all, X=X_new, truth=truth):
-    """Return the true share of the all-rows skill that a model lacks."""
-    null = np.tile(model.class_prior_, (len(X), 1))
-    null, ours, best = (
-        excess_loss(p, truth)
-        for p in (null, model.predict_proba(X), on_all.predict_proba(X))
-    )
-    return (ours - best) / (null - best)
+class ByTrials(LogisticRegression):
+    """A linear model that is not known for one, and so is sized by trials."""
+
+    def predict_proba(self, X):
+        return super().predict_proba(X)
 
 
 @pytest.mark.slow
@@ -61,14 +64,16 @@ def test_the_loss_is_within_the_tolerance_and_near_its_estimate(sampler, correct
         options = {"sampler": sampler, "correct_in": correct_in, "self_check": False}
         # The estimate is of the mean loss, around which single draws scatter.
         models = [
-            wrap(tolerance=tolerance, **options).set_params(random_state=seed).fit(X, y)
+            wrap(ByTrials(), tolerance=tolerance, **options)
+            .set_params(random_state=seed)
+            .fit(X, y)
             for seed in range(4)
         ]
         estimates = [model.sampling_loss_ for model in models]
         assert 0 < min(estimates) <= max(estimates) <= tolerance
-        assert np.mean([lost(model, on_all) for model in models]) == pytest.approx(
-            np.mean(estimates), abs=0.01 + tolerance / 3
-        )
+        assert np.mean(
+            [lost(model, on_all, X_new, truth) for model in models]
+        ) == pytest.approx(np.mean(estimates), abs=0.01 + tolerance / 3)
         sizes.append(np.mean([len(model.sample_indices_) for model in models]))
     assert 2 * sizes[0] < sizes[1] <= len(y)
 
@@ -80,7 +85,7 @@ def test_a_booster_is_tried_by_proxy_and_fitted_in_full(name, capsys):
     base = learner(name, learning_rate=0.05, **{rounds: 120})
     model = wrap(base, **HEADLINE, verbose=1).fit(X[:, :6], y)
     assert model.estimator_.get_params()[rounds] == 120
-    assert lost(model, base.fit(X[:, :6], y), X_new[:, :6]) < 0.04
+    assert lost(model, base.fit(X[:, :6], y), X_new[:, :6], truth) < 0.04
     printed = capsys.readouterr().out
     assert printed.count("fitted trial at 1:") == len(model.trials_["n_rows"]) - 1 >= 2
     assert f"{len(model.sample_indices_):,} rows), which loses" in printed
@@ -109,14 +114,14 @@ def test_with_other_bases_and_options(base, options):
 
 def test_three_classes():
     X, y, truth = three_class_data(100_000)
-    model = wrap(**HEADLINE).fit(X, y)
+    model = wrap(ByTrials(), **HEADLINE).fit(X, y)
     assert model.beta_ < 0.2
     assert lost(model, LogisticRegression().fit(X, y), X, truth) < 0.02
 
 
 def test_a_bias_that_two_small_fits_share_calls_for_more_rows():
     X, y = separable_data(1_000_000, 150, 0)
-    model = wrap(tolerance=0.005, self_check=False).fit(X, y)
+    model = wrap(ByTrials(), tolerance=0.005, self_check=False).fit(X, y)
     assert model.predict_proba(X)[:, 1].sum() > 0.65 * 150
 
 
@@ -153,7 +158,7 @@ def test_a_seed_repeats_it_and_a_refit_without_it_forgets_the_loss():
 def test_callbacks_hear_what_was_tried_and_chosen():
     pytest.importorskip("sklearn.callback")
     recorder = Recorder()
-    wrap(**HEADLINE).set_callbacks(recorder).fit(X, y)
+    wrap(ByTrials(), **HEADLINE).set_callbacks(recorder).fit(X, y)
     assert any(event.startswith("<trial at 1:") for event in recorder.events)
     assert any(event.startswith("<chose 1:") for event in recorder.events)
 
@@ -174,7 +179,7 @@ def test_weights_do_not_stop_a_logistic_fit_early():
 def test_memory_follows_the_sample():
     X, y = very_rare()
     tracemalloc.start()
-    wrap(**HEADLINE, self_check=False).fit(X, y)
+    wrap(ByTrials(), **HEADLINE, self_check=False).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 10
@@ -221,26 +226,28 @@ def test_the_bias_of_a_misspecified_linear_model_is_counted():
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.4, shuffle=False)
     ours, best = (
         log_loss(y_test, model.fit(X, y).predict_proba(X_test))
-        for model in (wrap(tolerance=0.02), LogisticRegression())
+        for model in (wrap(ByTrials(), tolerance=0.02), LogisticRegression())
     )
     null = -np.log(np.bincount(y) / len(y))[y_test].mean()
     assert (ours - best) / (null - best) < 0.04
 
 
 def test_trials_lists_each_size_and_ends_in_the_chosen_one():
-    model = wrap(tolerance=0.012, correct_in="fit").fit(X, y)
+    model = wrap(ByTrials(), tolerance=0.012, correct_in="fit").fit(X, y)
     trials = model.trials_
     assert {len(column) for column in trials.values()} == {len(trials["n_rows"])}
     assert trials["n_rows"][-1] == len(model.sample_indices_)
     assert trials["sampling_loss"][-1] == model.sampling_loss_
     assert (trials["fit_time"] > 0).all()
-    # In theory the loss falls as 1 / rows, so the last trial tells the final fit's.
+    # The loss falls nearly as 1 / rows, so the last trial tells the final fit's.
     assert len(trials["n_rows"]) >= 4
     last, final = (trials["sampling_loss"] * trials["beta"])[-2:]
     assert final == pytest.approx(last, rel=0.2)
     on_all_rows, at_last = LogisticRegression().fit(X, y), {"beta": trials["beta"][-2]}
     draws = [wrap(**at_last, correct_in="fit", random_state=seed) for seed in range(4)]
-    measured = np.mean([lost(each.fit(X, y), on_all_rows) for each in draws])
+    measured = np.mean(
+        [lost(each.fit(X, y), on_all_rows, X_new, truth) for each in draws]
+    )
     assert measured / 3 < trials["sampling_loss"][-2] < 3 * measured
     assert not hasattr(model.set_params(tolerance=None).fit(X, y), "trials_")
 
@@ -252,7 +259,7 @@ def test_a_wrong_total_that_the_trials_share_counts_as_a_loss():
             return proba / proba.sum(axis=1, keepdims=True)
 
     X, y, _ = logistic_data(100_000, intercept=-5.5)
-    assert wrap(tolerance=0.02).fit(X, y).beta_ < 0.2
+    assert wrap(ByTrials(), tolerance=0.02).fit(X, y).beta_ < 0.2
     assert wrap(Inflated(), tolerance=0.02, self_check=False).fit(X, y).beta_ == 1
 
 
@@ -262,3 +269,47 @@ def test_the_loss_from_a_wrong_total_is_the_divergence_of_the_counts():
     exact = prior @ np.log(prior / [0.98, 0.02])
     assert skill.loss_from_total(rows, prior) == pytest.approx(exact)
     assert skill.measured_skill(rows, prior).value == pytest.approx(-exact)
+
+
+@pytest.mark.parametrize("how", ["groups", "copies"])
+def test_trials_hold_out_near_copies_together(how):
+    _, y, _ = logistic_data(12_000, intercept=-5)
+    rng, groups = np.random.default_rng(1), np.repeat(np.arange(len(y)), 20)
+    noise = rng.standard_normal((len(y), 4))[groups]
+    given = {"groups": groups} if how == "groups" else {}
+    noise += rng.normal(0, 0.001 * len(given), noise.shape)
+    base = ExtraTreesClassifier(10, min_samples_leaf=3)
+    with pytest.warns(CalibrationWarning, match="overfits"):
+        model = wrap(base, tolerance=0.02, self_check=False).fit(
+            noise, y[groups], **given
+        )
+    assert np.nanmax(model.trials_["held_out_d2"]) < 0
+
+
+@pytest.mark.parametrize("name", BOOSTERS)
+def test_trials_are_scored_with_the_users_offsets(name):
+    X, y, truth = logistic_data(150_000, intercept=-6)
+    argument = {"lightgbm": "init_score", "xgboost": "base_margin"}.get(
+        name, "baseline"
+    )
+    offsets = COEF[0] * X[:, 0] - 6
+    model = AutoUndersampledClassifier(learner(name, reg_lambda=10), random_state=0)
+    with pytest.warns(CalibrationWarning, match=r"decision_function\(X\)") as caught:
+        model.fit(X[:, 1:], y, **{argument: offsets})
+    assert len(caught) == 1
+    assert "self_check" not in str(caught[0].message)
+    assert model.beta_ < 0.2
+    assert 0.1 < model.trials_["held_out_d2"][-2] < 0.25
+    proba = expit(model.decision_function(X[:, 1:]) + offsets)
+    assert excess_loss(np.column_stack([1 - proba, proba]), truth) < 0.02
+
+
+@pytest.mark.parametrize("name", ["logistic", "hist", *BOOSTERS])
+def test_a_tolerance_of_zero_gives_exactly_the_model_of_all_rows(name):
+    X, y, _ = logistic_data(30_000, intercept=-5.5)
+    base = make_pipeline(StandardScaler(), learner(name, random_state=0))
+    model = AutoUndersampledClassifier(base, tolerance=0).fit(X, y)
+    assert (model.beta_, model.sampling_loss_, len(model.trials_["beta"])) == (1, 0, 1)
+    assert_array_equal(
+        model.estimator_.predict_proba(X), base.fit(X, y).predict_proba(X)
+    )

@@ -68,9 +68,17 @@ def bias_on_training_rows(rows: Scored, majority: int) -> Bias | None:
     """Compare odds with the class shares, on rows that the model was trained on."""
     n_classes = rows.proba.shape[1]
     misses = rows.weights[:, None] * (rows.proba - np.eye(n_classes)[rows.codes])
-    is_certain = np.abs(misses.sum(axis=0)) > _Z_STRICT * np.sqrt(
-        (misses**2).sum(axis=0)
+    total, variance = misses.sum(axis=0), (misses**2).sum(axis=0)
+    # Between nearly separable classes, a few majority rows hold all of that class's
+    # misses, and these rows may have none of them. So allow for one that is like an
+    # event.
+    others = rows.only(rows.codes != majority)
+    typical = rows.weights[rows.codes == majority].mean() * (
+        1 - others.proba[:, majority]
     )
+    may_lack_one = (total < 0) != (np.arange(n_classes) == majority)
+    variance += may_lack_one * np.mean(typical**2)
+    is_certain = np.abs(total) > _Z_STRICT * np.sqrt(variance)
     if not is_certain.any():
         return None
     excess = excess_log_odds(rows, majority)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .labels import Labels, class_totals, is_standard, read_labels
 from .numbers import check_shares
-from .rows import count_rows, refuse_lazy
+from .rows import count_rows, refuse_lazy, take_rows
 from .types import Classes, Floats, Ints, Table
 
 
@@ -42,6 +42,17 @@ class Data:
     def mix(self) -> Floats:
         """The class shares among the rows as given."""
         return self.prior if self.upstream is None else self.labels.shares(self.weights)
+
+    def take(self, rows: Ints) -> "Data":
+        """Return a table that holds only these rows."""
+        labels, codes = self.labels, self.labels.codes[rows]
+        series = None if labels.series is None else labels.series.iloc[rows]
+        return Data(
+            take_rows(self.X, rows),
+            Labels(labels.classes, codes, labels.count(codes), series),
+            None if self.weights is None else self.weights[rows],
+            None if self.upstream is None else self.upstream[rows],
+        )
 
     def totals(self, codes: Ints) -> Floats:
         """Return each class's weight in the population, over the rows of a subset."""

@@ -5,33 +5,55 @@ from collections.abc import Iterator
 import narwhals as nw
 import numpy as np
 
-from .rows import library_of, spread
+from .levels import level_codes
+from .rows import library_of
 from .types import Ints, Mask, Table
 
 # Sampled rows that are looked at first, to spare most columns with NaN a full scan.
 _GLANCE = 200
 
 
-def find_gaps(
-    X: Table, sample: Ints, most_missing: int | None = None
-) -> dict[object, Ints]:
+def find_gaps(X: Table, sample: Ints) -> dict[object, Ints]:
     """Return, for each column, the rows with a kind of value that no sampled row has.
 
-    There are two kinds that trees misread: a missing value, and a level of a Polars
-    Categorical, whose type does not list its levels as those of pandas do. Of each such
-    level, one row is returned, and of each column's missing values up to
-    `most_missing`.
+    There are two kinds that trees misread: a missing value, and an unlisted level. Of
+    each such level, one row is returned.
     """
-    gaps: dict[object, Ints] = {}
-    rows: Ints
-    for name, is_missing in _missing_values(X, sample):
-        if is_missing.any() and not is_missing[sample].any():
-            rows = np.flatnonzero(is_missing)
-            gaps[name] = rows[spread(len(rows), most_missing or len(rows))]
-    for name, rows in _new_levels(X, sample):
-        if len(rows):
+    gaps = missing_values_beyond(X, sample)
+    for name, levels in unlisted_levels(X).items():
+        if len(rows := first_rows_beyond(levels, sample, np.arange(len(levels)))):
             gaps[name] = np.union1d(rows, gaps.get(name, rows))
     return gaps
+
+
+def missing_values_beyond(X: Table, sample: Ints) -> dict[object, Ints]:
+    """Return the rows with missing values, for each column whose sample has none."""
+    return {
+        name: np.flatnonzero(is_missing)
+        for name, is_missing in _missing_values(X, sample)
+        if is_missing.any() and not is_missing[sample].any()
+    }
+
+
+def unlisted_levels(X: Table) -> dict[object, Ints]:
+    """Return each row's level, for the category columns whose type lists no levels.
+
+    That is a Polars Categorical. A sample of it knows only the levels that it holds.
+    """
+    if not nw.dependencies.is_polars_dataframe(X):
+        return {}
+    kinds = enumerate(nw.from_native(X, eager_only=True).schema.items())
+    return {
+        name: level_codes(X, place)
+        for place, (name, kind) in kinds
+        if kind == nw.Categorical
+    }
+
+
+def first_rows_beyond(levels: Ints, sample: Ints, rows: Ints) -> Ints:
+    """Return the first of `rows` for each level that the sample lacks."""
+    rows = rows[~np.isin(levels[rows], levels[sample])]
+    return np.sort(rows[np.unique(levels[rows], return_index=True)[1]])
 
 
 def _missing_values(X: Table, sample: Ints) -> Iterator[tuple[object, Mask]]:
@@ -52,14 +74,3 @@ def _missing_values(X: Table, sample: Ints) -> Iterator[tuple[object, Mask]]:
             if column.dtype.is_float():
                 missing = missing | column.is_nan().fill_null(True)
             yield column.name, missing.to_numpy()
-
-
-def _new_levels(X: Table, sample: Ints) -> Iterator[tuple[object, Ints]]:
-    if not nw.dependencies.is_polars_dataframe(X):
-        return
-    for column in nw.from_native(X, eager_only=True).iter_columns():
-        if column.dtype == nw.Categorical:
-            firsts = column.is_first_distinct().arg_true().to_numpy().astype(np.intp)
-            known = set(column[sample].unique().to_list())
-            is_new = [level not in known for level in column[firsts].to_list()]
-            yield column.name, firsts[is_new]

@@ -105,6 +105,14 @@ def chunks(data: Table, rows: Ints) -> Iterator[Table]:
         yield take_rows(data, rows[start : start + size])
 
 
+def blocks(data: Table) -> Iterator[tuple[slice, Table]]:
+    """Yield every row, in consecutive blocks that most containers need not copy."""
+    size = chunk_size(data)
+    for start in range(0, count_rows(data) or 0, size):
+        rows = slice(start, start + size)
+        yield rows, data.iloc[rows] if library_of(data) == "pandas" else data[rows]
+
+
 def spread(n_rows: int, size: int) -> Ints:
     """Return up to `size` evenly spaced positions."""
     return np.linspace(0, n_rows - 1, min(n_rows, size)).astype(np.intp)

@@ -21,6 +21,7 @@ def migrate(saved: State) -> Model:
         folds=saved["folds"],
         calibrator=saved["calibrator"],
         upstream=saved["upstream"],
+        threshold=saved.get("threshold"),  # before format 4, the base's was ignored
     )
 
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from .._core.calibrators import Calibrator
 from .._core.keep_rule import KeepRule
-from .._data.types import Classes, Estimator, Floats, Ints
+from .._data.types import Classes, Estimator, Floats, Ints, Label
 from .._wrapped.traits import is_pairwise
 
-FORMAT = 3
+FORMAT = 4
 
 
 class Member(TypedDict):
@@ -59,6 +59,8 @@ class Model(TypedDict):
     folds: list[Predictor]  # one, or one for each fold of a calibrated ensemble
     calibrator: Calibrator | None
     upstream: Upstream | None
+    # That of a FixedThresholdClassifier in the base, for use if `threshold` is None.
+    threshold: dict[Label, float] | None
 
 
 class Stream(TypedDict):
@@ -101,7 +103,13 @@ def make_model(
     predictors: list[Predictor], calibrator: Calibrator | None = None
 ) -> Model:
     """Put the parts together, unless margins would be taken for probabilities."""
-    model = Model(format=FORMAT, folds=predictors, calibrator=calibrator, upstream=None)
+    model = Model(
+        format=FORMAT,
+        folds=predictors,
+        calibrator=calibrator,
+        upstream=None,
+        threshold=None,
+    )
     kinds = {member["margins"] for member in all_members(model)}
     if True in kinds and (calibrator is None or False in kinds):
         raise ValueError(

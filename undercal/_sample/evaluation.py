@@ -17,6 +17,17 @@ from .uniform import UniformSampler
 # no weight is huge where the model that guides the draw is wrong.
 _UNIFORM_PART = 0.5
 _SOFTENING = 0.05  # keeps the odds of a probability of 1 finite
+# The metrics that a uniform, weighted sample estimates without bias, by their names in
+# scikit-learn and in the boosters, and how many times the usual rows each needs.
+# Squared errors come mostly from a few risky rows. Any other metric may hinge on the
+# few majority rows above the top events, as precision does.
+_ROWS_NEEDED = {
+    1: "log_loss d2_log_loss_score neg_log_loss loss logloss mlogloss binary "
+    "binary_logloss multi_logloss multiclass cross_entropy crossentropy "
+    "roc_auc_score roc_auc auc recall_score recall "
+    "balanced_accuracy_score balanced_accuracy balancedaccuracy",
+    4: "brier_score_loss d2_brier_score neg_brier_score brierscore l2 mse rmse",
+}
 
 
 @dataclass(frozen=True)
@@ -111,6 +122,12 @@ class EvaluationSet:
         proba = [predict_proba(chunk) for chunk in chunks(self.data.X, self.rows)]
         empty = np.empty((0, len(self.data.labels.classes)))
         return Scored(np.concatenate([empty, *proba]), self.codes, self.weights)
+
+
+def rows_needed(metric: object) -> int | None:
+    """Return how many times the usual sample a metric needs, or None for every row."""
+    name = metric.lower() if isinstance(metric, str) else None
+    return next((n for n, names in _ROWS_NEEDED.items() if name in names.split()), None)
 
 
 def class_limits(counts: Ints | Floats, majority: int, others: int) -> Ints:

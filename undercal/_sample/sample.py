@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.data import own_rates
 from .._data.labels import Labels
-from .._data.types import Floats, Ints, Mask, Table
+from .._data.types import Estimator, Floats, Ints, Mask, Table
 from .._fitted.model import Guide
 
 
@@ -75,6 +75,8 @@ class Sample:
     synthetic: tuple[Table, Table] | None = None  # X and y, if the sampler made rows
     # The keep rates come from a model that may read columns which the base ignores.
     has_hidden_rates: bool = False
+    # The fitted model that steered the draw. A solver can start from it.
+    start: Estimator | None = None
 
     @property
     def rates(self) -> Floats:

@@ -20,7 +20,7 @@ _MOST_CELLS = 2**21  # of made-up rows
 class Family(Enum):
     """The kinds of classifier that react differently to sampling."""
 
-    LINEAR = auto()  # a linear score that is fitted by a weighted loss
+    LINEAR = auto()  # logistic regression, solved to its optimum
     PARAMETRIC = auto()  # any other model of few parameters
     BOOSTER = auto()
     FOREST = auto()  # trees that are grown without shrinkage, or one such tree
@@ -51,6 +51,8 @@ class ValidationSet:
     codes: Ints
     weights: Floats | None = None
     offsets: Floats | None = None
+    # Some of its rows, and weights with which they stand in for the whole set.
+    sample: tuple[Ints, Floats] | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Adapter:
     resume_argument: ClassVar[str | None] = None  # an earlier model to continue
     # Arguments of fit, beside validation sets, that a short pilot must not get.
     stopping_arguments: ClassVar[tuple[str, ...]] = ()
+    refuses_unseen_levels: ClassVar[bool] = False  # of a category, when predicting
     scales_penalty_by_weight: ClassVar[bool] = False  # by the rows' mean weight
 
     def __init__(self, estimator: Any) -> None:
@@ -184,10 +187,11 @@ class Adapter:
         """List the main settings that regularise it more as they fall."""
         return []
 
-    def overhead_rows(self) -> int:
+    def overhead_rows(self, levels: list[Ints]) -> int:
         """Return the time of a fit on very few rows, as a number of further rows.
 
-        It is a rough figure. Measured times would make a seeded fit unrepeatable.
+        `levels` count the rows of each level, for category columns that have many. It
+        is a rough figure. Measured times would make a seeded fit unrepeatable.
         """
         return 1000
 
@@ -223,6 +227,20 @@ class Adapter:
         """Return the settings that count rows, such as the least rows in a leaf."""
         return {}
 
+    def in_sample_units(self, share: float) -> Arguments:
+        """Return the settings that go with weights which are multiplied by `share`.
+
+        There are none unless the library reads one setting both in rows and in weight.
+        """
+        return {}
+
+    def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
+        """Return the positions of the columns that it treats as categories."""
+        return []
+
+    def start_from(self, fitted: Estimator) -> None:
+        """Make the next fit begin at the solution of a fitted clone, if it can."""
+
     def automatic_settings(self, n_rows: int, is_needed: bool) -> Arguments:
         """Return settings that a fit on `n_rows` would choose, and a sample would not.
 
@@ -256,18 +274,15 @@ class Adapter:
             weights = dict(enumerate(listed))
         return [(X, y, weights.get(index)) for index, (X, y) in enumerate(pairs)]
 
-    def can_sample_validation(self, arguments: Arguments) -> bool:
-        """Tell whether a weighted sample of a validation set can stand in for it.
-
-        A metric of the user's own may ignore the weights.
-        """
-        metrics = (
+    def validation_metrics(self, arguments: Arguments) -> list[object]:
+        """List the metrics that are set for validation. The default is the log loss."""
+        return [
             metric
             for source in (self.params, arguments)
-            for name in ("eval_metric", "scoring")
+            for name in ("eval_metric", "metric", "metrics", "metric_types", "scoring")
             for metric in np.ravel(np.array(source.get(name), dtype=object))
-        )
-        return all(metric is None or isinstance(metric, str) for metric in metrics)
+            if metric is not None
+        ]
 
     def take_validation_rows(self, X: Table, rows: Ints) -> Table:
         """Return some rows of a validation set's features."""

@@ -22,9 +22,11 @@ from .arguments import (
 )
 from .continuation import unwrap_earlier_model
 from .policy import FORMULA, Method
+from .scores import as_logs
 from .traits import fit_arguments, fresh_copy
+from .transformers import apply_transformers, inner_arguments, shell_of
 from .validation import Validation, final_arguments, find_validation
-from .walk import all_parts, argument_path, final_step
+from .walk import all_parts, argument_path, final_step, transformers_of
 
 # Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
 # single events, and so fit noise.
@@ -79,6 +81,12 @@ class Base:
         return self.argument(self.adapter.resume_argument)
 
     @property
+    def offsets(self) -> Floats | None:
+        """The (n, k) log-odds that the user has given each row to start from."""
+        given = self.argument(self.adapter.offset_argument)
+        return None if given is None else as_logs(given)
+
+    @property
     def fits_transformers_twice(self) -> bool:
         """Whether training needs their output before the Pipeline has fitted them."""
         return self.earlier_model is not None or (
@@ -100,6 +108,39 @@ class Base:
         if rows is None:
             return dict(self.params)
         return self.params | {k: take_rows(self.params[k], rows) for k in self.per_row}
+
+    def take(self, rows: Ints) -> "Base":
+        """Return the base for a table that holds only these rows."""
+        return replace(self, params=self.params_for(rows))
+
+    def behind(self, steps: list[Estimator]) -> "Base":
+        """Return the classifier inside the Pipelines, whose transformers are fitted."""
+        path, validation, params = (
+            shell_of(self.estimator),
+            self.validation,
+            self.params,
+        )
+        names = validation.convention.arguments if validation else []
+        listed = {
+            key
+            for link in path
+            for key in getattr(link.part, "transform_input", None) or ()
+        } - {key_for(self.estimator, name) for name in names}
+        params = params | {
+            key: apply_transformers(steps, params[key])
+            for key in listed & params.keys()
+        }
+        if validation and not validation.is_transformed:
+            sets = [
+                replace(each, X=as_indexable(apply_transformers(steps, each.X)))
+                for each in validation.sets
+            ]
+            needs_more = bool(transformers_of(path[-1].part))
+            validation = replace(validation, sets=sets, needs_transform=needs_more)
+        per_row = inner_arguments(path, {key: params[key] for key in self.per_row})
+        return Base(
+            path[-1].part, inner_arguments(path, params), list(per_row), validation
+        )
 
     def with_settings(self, settings: Arguments) -> "Base":
         """Return a copy whose final step has these parameters."""

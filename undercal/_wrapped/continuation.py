@@ -14,7 +14,7 @@ from .arguments import key_for
 from .errors import Attempt, call
 from .scores import as_logs
 from .transformers import apply_transformers, fit_transformers
-from .walk import final_step, is_undercal, output_link
+from .walk import argument_path, final_step, is_undercal, output_link
 
 # The new trees soon make up a gap in log-odds below this (a factor of 1.5), so such a
 # model is continued as it is. A larger gap would use up many of their rounds.
@@ -95,7 +95,10 @@ def check_transformers(
     with Attempt():  # if other rows even give other columns, that is the same finding
         first, second = (
             call(adapter.earlier_scores, earlier, apply_transformers(steps, X)).ravel()
-            for steps in (fitted, fit_transformers(estimator, X, y, {}))
+            for steps in (
+                fitted,
+                fit_transformers(argument_path(estimator), X, y, {})[0],
+            )
         )
         if np.var(first - second) <= 2 * (1 - _SAME_FEATURES) * np.var(first):
             return []

@@ -22,20 +22,18 @@ class Method(NamedTuple):
 
 
 GUIDED = Method("guided", "fit")
-WEIGHTED = Method("uniform", "fit")
 FORMULA = Method("uniform", "predict")  # it asks nothing of the estimator
 
 
 def best_method(adapter: Adapter) -> Method:
     """Return the method that keeps most of a classifier's skill in the least time.
 
-    The formula alone is biased where a linear model is misspecified. Forests make
-    little use of weights, and scikit-learn's boosters are slowed by them.
+    The formula alone is biased where a linear model is misspecified. But forests make
+    little use of weights, scikit-learn's boosters are slowed by them, and large ones
+    derail stochastic gradient descent.
     """
-    if adapter.family is Family.LINEAR:
-        return WEIGHTED
-    is_guided = adapter.family is Family.BOOSTER and adapter.offset_argument
-    return GUIDED if is_guided else FORMULA
+    takes_offsets = adapter.offset_argument and adapter.family is not Family.FOREST
+    return GUIDED if takes_offsets or adapter.family is Family.LINEAR else FORMULA
 
 
 def can_overfit(adapter: Adapter) -> bool:

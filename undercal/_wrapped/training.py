@@ -1,5 +1,7 @@
 """Train the estimator once, with any weights, offsets and validation sets."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +18,7 @@ from .scores import as_logs
 from .traits import fit_arguments
 from .transformers import apply_transformers, fit_transformers
 from .validation import Validation, final_arguments
-from .walk import final_step
+from .walk import argument_path, final_step
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Job:
     # the library continues an earlier model in its own way.
     takes_offsets: bool = False
     method: str = "fit"
+    start: Estimator | None = None  # a fitted clone, at whose solution a solver begins
 
     @property
     def adapter(self) -> Adapter:
@@ -70,9 +73,11 @@ def train(job: Job) -> list[Finding]:
 
     sets = job.validation.sets if job.validation else []
     needs_transform = job.validation is not None and job.validation.needs_transform
-    transformers = []
+    transformers: list[Estimator] = []
     if needs_transform or job.earlier is not None:
-        transformers = fit_transformers(estimator, job.X, job.y, params)
+        transformers, _ = fit_transformers(
+            argument_path(estimator), job.X, job.y, params
+        )
     if needs_transform:
         sets = [replace(s, X=apply_transformers(transformers, s.X)) for s in sets]
 
@@ -94,15 +99,33 @@ def train(job: Job) -> list[Finding]:
         for name, value in changed.items():
             set_argument(estimator, params, name, value)
 
-    call(getattr(estimator, job.method), job.X, job.y, **params)
+    with _starting_from(job):
+        call(getattr(estimator, job.method), job.X, job.y, **params)
 
     if start is not None and start.intercepts is not None:
         adapter.add_to_scores(np.atleast_1d(adapter.to_scores(start.intercepts)))
+    elif job.takes_offsets and _users_offsets(job) is not None:
+        # They replace the intercept in training, so prediction must not add it either.
+        adapter.add_to_scores(
+            np.atleast_1d(adapter.to_scores(np.zeros(len(job.classes))))
+        )
     if job.rates is not None and not job.takes_offsets:
         adapter.add_to_scores(np.atleast_1d(adapter.to_scores(-np.log(job.rates[0]))))
     if start is not None and start.earlier is not None:
         join_trees(adapter, start.earlier, job.X, transformers)
     return findings
+
+
+@contextmanager
+def _starting_from(job: Job) -> Iterator[None]:
+    """Begin at the solution of `job.start`, and leave the settings as they were."""
+    if job.start is None:
+        yield
+        return
+    settings = job.adapter.params
+    job.adapter.start_from(job.start)
+    yield
+    job.estimator.set_params(**settings)
 
 
 def _find_start(
@@ -112,7 +135,7 @@ def _find_start(
     if job.earlier is None and (job.rates is None or not job.takes_offsets):
         return None, []
     adapter, shape = job.adapter, (len(job.codes), len(job.classes))
-    users_offsets = get_argument(job.estimator, params, adapter.offset_argument or "")
+    users_offsets = _users_offsets(job)
     if users_offsets is not None:
         return None if job.rates is None else _Start(as_logs(users_offsets), None), []
 
@@ -132,6 +155,10 @@ def _find_start(
     if job.rates is None and not shift.any():
         return None, findings
     return _Start(logs + shift, shift, job.earlier), findings
+
+
+def _users_offsets(job: Job) -> object:
+    return get_argument(job.estimator, job.params, job.adapter.offset_argument or "")
 
 
 def _shift_earlier_model(job: Job, params: Arguments, start: _Start) -> None:

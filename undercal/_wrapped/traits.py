@@ -3,14 +3,16 @@
 import inspect
 from typing import Any
 
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils import Tags, get_tags
 
 from .._data.compat import copy_settings
-from .._data.types import Estimator
-from .walk import final_step, is_estimator
+from .._data.types import Classes, Estimator, Label
+from .walk import argument_path, final_step, is_estimator
 
 
 def tags_of(estimator: object) -> Tags | None:
@@ -50,6 +52,20 @@ def fit_arguments(estimator: Estimator, method: str = "fit") -> set[str]:
             if not any(each.kind is each.VAR_KEYWORD for each in parameters):
                 return names
     return names | {"**"}
+
+
+def fixed_threshold(
+    estimator: Estimator, classes: Classes
+) -> dict[Label, float] | None:
+    """Return the probability from which a FixedThresholdClassifier picks its label."""
+    for part in (link.part for link in argument_path(estimator)):
+        if isinstance(part, FixedThresholdClassifier) and part.threshold != "auto":
+            label = classes.tolist()[1] if part.pos_label is None else part.pos_label
+            is_log_odds = part.response_method == "decision_function"
+            return {
+                label: float(expit(part.threshold) if is_log_odds else part.threshold)
+            }
+    return None
 
 
 def check_is_classifier(estimator: object) -> None:

@@ -1,23 +1,40 @@
-"""Run a Pipeline's transformers by themselves, on rows that it would not transform."""
+"""Run a Pipeline's transformers apart from its classifier, and join the two again."""
 
+from collections.abc import Iterator
+from copy import copy
 from itertools import pairwise
 
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._data.rows import private_copy
+from .._data.rows import as_indexable, private_copy
 from .._data.types import Arguments, Estimator, Table
 from .arguments import routing_enabled
 from .errors import call
 from .traits import fresh_copy
-from .walk import argument_path
+from .walk import Link, argument_path, links
+
+
+def shell_of(estimator: Estimator) -> list[Link]:
+    """Follow the wrappers that can be taken off: Pipelines, and fixed thresholds.
+
+    The last link holds the classifier inside them, which may be `estimator` itself.
+    """
+    path = argument_path(estimator)
+    is_shell = [_can_take_off(link.part) for link in path[:-1]]
+    return path[: [*is_shell, False].index(False) + 1]
 
 
 def fit_transformers(
-    estimator: Estimator, X: Table, y: Table, params: Arguments
-) -> list[Estimator]:
-    """Fit copies of the transformers, as ``estimator.fit(X, y, **params)`` would."""
+    path: list[Link], X: Table, y: Table, params: Arguments
+) -> tuple[list[Estimator], Table]:
+    """Fit copies of the transformers along a path, as its first `fit` would.
+
+    Return them with their output, which for a target encoder only fitting gives.
+    """
     fitted, X = [], private_copy(X)
-    for outer, link in pairwise(argument_path(estimator)):
+    for outer, link in pairwise(path):
         for name, step in link.transformers:
             own, step = _arguments_for(outer.part, name, params), fresh_copy(step)
             if hasattr(step, "fit_transform"):
@@ -25,9 +42,8 @@ def fit_transformers(
             else:
                 X = call(call(step.fit, X, y, **own).transform, X)
             fitted.append(step)
-        if hasattr(outer.part, "steps"):
-            params = _arguments_for(outer.part, link.name, params)
-    return fitted
+        params = _arguments_for(outer.part, link.name, params)
+    return fitted, as_indexable(X)
 
 
 def apply_transformers(steps: list[Estimator], X: Table) -> Table:
@@ -38,10 +54,50 @@ def apply_transformers(steps: list[Estimator], X: Table) -> Table:
     return X
 
 
-def _arguments_for(pipeline: Estimator, step: str, params: Arguments) -> Arguments:
-    """Return the arguments of a Pipeline's `fit` that reach one of its steps."""
+def inner_arguments(path: list[Link], params: Arguments) -> Arguments:
+    """Return the arguments of the first `fit` on a path that reach the last."""
+    for outer, link in pairwise(path):
+        params = _arguments_for(outer.part, link.name, params)
+    return params
+
+
+def assemble(
+    estimator: Estimator, steps: Iterator[Estimator], classifier: Estimator
+) -> Estimator:
+    """Return a fitted copy of `estimator`, made of fitted parts; see `shell_of`."""
+    if len(path := shell_of(estimator)) == 1:
+        return classifier
+    link, shell = path[1], copy(estimator)
+    parts = {name: next(steps) for name, _ in link.transformers}
+    parts[link.name] = inner = assemble(link.part, steps, classifier)
+    if isinstance(shell, Pipeline):
+        shell.steps = [(name, parts.get(name, step)) for name, step in shell.steps]
+        return shell
+    names = [
+        each for each in ("n_features_in_", "feature_names_in_") if hasattr(inner, each)
+    ]
+    vars(shell).update({name: getattr(inner, name) for name in names}, estimator_=inner)
+    return shell
+
+
+def _can_take_off(wrapper: Estimator) -> bool:
+    # A subclass may fit in any way, and a sampler step changes the rows.
+    kind = type(wrapper)
+    is_pipeline = kind.__name__ == "Pipeline" and kind.__module__ in (
+        "sklearn.pipeline",
+        "imblearn.pipeline",
+    )
+    return kind is FixedThresholdClassifier or (
+        is_pipeline and len(links(wrapper)) == 1
+    )
+
+
+def _arguments_for(wrapper: Estimator, part: str, params: Arguments) -> Arguments:
+    """Return the arguments of a wrapper's `fit` that reach one of its parts."""
+    if not isinstance(wrapper, Pipeline):
+        return params
     if not routing_enabled():
-        own = (key for key in params if key.startswith(f"{step}__"))
+        own = (key for key in params if key.startswith(f"{part}__"))
         return {key.partition("__")[2]: params[key] for key in own}
-    routed = get_routing_for_object(pipeline).route_params(caller="fit", params=params)
-    return routed[step].get("fit_transform") or routed[step].get("fit", {})
+    routed = get_routing_for_object(wrapper).route_params(caller="fit", params=params)
+    return routed[part].get("fit_transform") or routed[part].get("fit", {})

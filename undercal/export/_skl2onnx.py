@@ -100,9 +100,9 @@ def convert(scope: Handle, operator: Handle, container: Handle) -> None:
         proba = g.normalise(g("Div", lifted, lift), len(classes))
 
     prior = getattr(model, "class_prior_", None)
-    cut = named_cut(model.threshold, classes, prior)
+    cut = named_cut(model._threshold(), classes, prior)
     column = decisions(
-        g, proba, None if model.threshold is None else prior, cut, len(classes)
+        g, proba, None if model._threshold() is None else prior, cut, len(classes)
     )
     values = classes.astype(object if isinstance(classes[0], str) else np.int64)
     kind = (

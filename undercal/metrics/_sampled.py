@@ -14,6 +14,7 @@ from .._data.data import Data, read_rows
 from .._data.numbers import check_weights, is_count
 from .._data.rows import as_indexable, take_rows
 from .._data.types import Estimator, Seed, Strategy, Table
+from .._sample import evaluation
 from .._sample.draws import make_rng, new_seed
 from .._sample.evaluation import EvaluationSet
 from .._sample.sample import Subset
@@ -21,18 +22,6 @@ from .._sample.sample import Subset
 Scorer: TypeAlias = Callable[..., Any]
 Scoring: TypeAlias = str | Scorer | Sequence[str] | Mapping[str, str | Scorer]
 
-# The metrics that a uniform, weighted sample estimates without bias, and how many times
-# the usual rows each needs. Squared errors come mostly from a few risky rows. Any other
-# metric may hinge on the few majority rows above the top events, as precision does.
-_ROWS_NEEDED = {
-    "log_loss": 1,
-    "d2_log_loss_score": 1,
-    "roc_auc_score": 1,
-    "balanced_accuracy_score": 1,
-    "recall_score": 1,
-    "brier_score_loss": 4,
-    "d2_brier_score": 4,
-}
 _LEAST_ROWS = 2000  # of a class; fewer would save no time worth their noise
 
 
@@ -113,7 +102,7 @@ def rows_needed(scorer: Scorer) -> int | None:
     """Return how many times the usual sample a scorer needs, or None for every row."""
     name, options = metric_of(scorer)
     # One-against-one AUC takes no weights.
-    return None if options.get("multi_class") == "ovo" else _ROWS_NEEDED.get(name)
+    return None if options.get("multi_class") == "ovo" else evaluation.rows_needed(name)
 
 
 def call_scorer(

@@ -350,7 +350,7 @@ class SelfCheck:
 
     @property
     def _keep_more_rows(self) -> str:
-        if self.learner.limits is Limits.SCALED:
+        if self.learner.limits is not Limits.AS_GIVEN:
             return "lower the tolerance"
         return "keep more rows (sampling_strategy=0.1, or n_estimators=5 draws)"
 

@@ -7,7 +7,7 @@ from sklearn.frozen import FrozenEstimator
 
 from ..._data.data import Data, read_row_rates
 from ..._data.numbers import is_number
-from ..._data.types import Arguments, Estimator, Folds
+from ..._data.types import Arguments, Estimator, Folds, Table
 from ..._sample.draws import Randomness
 from ..._warnings import warn
 from ..._wrapped.adapters import adapter_for
@@ -18,15 +18,13 @@ from ..._wrapped.arguments import (
     takes_weights,
 )
 from ..._wrapped.base import Base, given_weights, inspect_base
-from ..._wrapped.policy import PILOT_DEPTH
 from ..._wrapped.traits import fit_arguments, fresh_copy
-from ..._wrapped.walk import argument_path, final_step, scoring_parts
+from ..._wrapped.walk import argument_path, final_step, scoring_parts, transformers_of
 from ..progress import Progress
 from ..training.calibration import draw_held_out
 from ..training.learner import Learner
 from ..training.options import Options
 from ..training.plan import Plan
-from ..training.samplers import Samplers
 from ..training.workers import Workers
 from .folds import make_splits
 from .transformed import read_transformed
@@ -41,7 +39,7 @@ def make_plan(
     workers: Workers,
 ) -> Plan:
     """Prepare a fit. Nothing is trained yet."""
-    learner, rng = options.learner(base, data), randomness.rng
+    rng = randomness.rng
     # Split before sampling, so that no row calibrates a model that has seen it.
     splits, split_params = [], routed.get("splitter", {})
     per_row_keys(split_params, data.n_rows)  # checks the length of groups
@@ -52,10 +50,12 @@ def make_plan(
         for split in splits
     ]
     pilot = None
-    if options.sampler == "guided":
-        pilot = _read_pilot(options, learner, routed.get("pilot"))
-    samplers = Samplers(options, learner, pilot, randomness, workers)
-    return Plan(options, learner, samplers, folds, randomness, workers)
+    if options.sampler == "guided" and options.pilot is not None:
+        pilot = _read_pilot(options.pilot, data, routed.get("pilot"))
+        if options.correct_in == "predict":
+            _warn_of_kept_pilot(base, options.pilot, options.tolerance is not None)
+    groups = split_params.get("groups")
+    return Plan(options, base, data, groups, pilot, folds, randomness, workers)
 
 
 def with_upstream(
@@ -85,9 +85,10 @@ def read_arguments(
     return data, read_transformed(inspect_base(estimator, params, data), data, progress)
 
 
-def share_groups(routed: dict[str, Arguments], base: Estimator, cv: Folds) -> None:
+def share_groups(
+    routed: dict[str, Arguments], groups: Table, base: Estimator, cv: Folds
+) -> None:
     """Give `groups` to the splitter, and leave them with a base that splits too."""
-    groups = routed["estimator"].get("groups")
     has_splitter = cv is not None and not is_number(cv)
     if groups is None or (routing_enabled() and has_splitter):
         return
@@ -112,22 +113,9 @@ def refuse_fixed_folds(base: Estimator) -> None:
             )
 
 
-def _read_pilot(
-    options: Options, learner: Learner, params: Arguments | None
-) -> Learner:
-    """Return the pilot's learner, which does not undo upstream downsampling."""
-    data = replace(learner.data, upstream=None)
-    if options.pilot is None and not learner.corrects_in_fit:
-        return Learner(learner.base.as_pilot(shrink=False), data)
-    if options.pilot is None:  # it is dropped after the draw, and so is like a trial
-        base = learner.base.as_trial().as_pilot(shrink=True)
-        if options.tolerance is not None:
-            base = base.with_settings(base.adapter.depth_settings(PILOT_DEPTH))
-        return Learner(base, data)
-
-    if not learner.corrects_in_fit:
-        _warn_of_constraints(learner.base, options.pilot)
-    pilot = fresh_copy(options.pilot)
+def _read_pilot(pilot: Estimator, data: Data, params: Arguments | None) -> Learner:
+    """Return a learner for the user's pilot. It undoes no upstream downsampling."""
+    pilot, data = fresh_copy(pilot), replace(data, upstream=None)
     if params is None:
         params = {}
         if data.weights is not None and takes_weights(pilot) and not routing_enabled():
@@ -136,8 +124,14 @@ def _read_pilot(
     return Learner(base, data)
 
 
-def _warn_of_constraints(base: Base, pilot: Estimator) -> None:
-    """Warn if a pilot that prediction uses can break monotone constraints."""
+def _warn_of_kept_pilot(base: Base, pilot: Estimator, has_tolerance: bool) -> None:
+    """Warn of what a pilot that is part of each prediction rules out."""
+    if has_tolerance and transformers_of(base.estimator):
+        warn(
+            "With a pilot of your own and correct_in='predict', the Pipeline's "
+            "transformers learn from the sample alone, and tolerance cannot see what "
+            "that costs. Put them in front of this estimator, or use correct_in='fit'."
+        )
     constraints = base.adapter.monotone_constraints()
     if (
         constraints

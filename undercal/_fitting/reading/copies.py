@@ -8,7 +8,6 @@ from ..._data.labels import rarest
 from ..._data.types import Ints
 from ..._sample.draws import draw_where
 from ..._warnings import Finding, warn
-from ..progress import Progress
 
 # Events that are compared with each other. More would notice rarer copies, and would
 # take longer to hash.
@@ -21,7 +20,7 @@ _LEAST_SHARE, _LEAST_SETS = 0.05, 10
 _CLEARLY_COPIES, _CLEARLY_COARSE = 0.25, 0.5
 
 
-def has_copies(data: Data, progress: Progress) -> bool:
+def has_copies(data: Data) -> tuple[bool, list[Finding]]:
     """Tell repeated records from rows that only share their few, coarse features.
 
     The copies of an event are events too. Rows that equal it by chance are mostly of
@@ -36,7 +35,7 @@ def has_copies(data: Data, progress: Progress) -> bool:
     repeated = events[set_sizes[set_of] > 1]
     share = len(repeated) / len(events)
     if share < _LEAST_SHARE or np.sum(set_sizes > 1) < _LEAST_SETS:
-        return False
+        return False, []
 
     others = draw_where(~is_event, max(_EVENTS_COMPARED, 10 * len(events)), rng)
     by_chance = _is_among(data, repeated, others).mean()
@@ -45,17 +44,15 @@ def has_copies(data: Data, progress: Progress) -> bool:
         f"{by_chance:.0%} of those the same as a majority row"
     )
     if by_chance < _CLEARLY_COPIES:
-        progress.report([Finding(f"{seen}, so the table is taken to repeat its rows.")])
-    elif by_chance < _CLEARLY_COARSE:
-        message = (
-            f"{seen}. They may be copies, which would make held-out rows look too "
-            "easy. They are treated as separate rows. If they are copies, drop the "
-            "duplicates or pass groups."
-        )
-        progress.report([Finding(message, is_unclear=True)])
-    else:
-        progress.report([Finding(f"{seen}, so they are not taken for copies.")])
-    return bool(by_chance < _CLEARLY_COPIES)
+        return True, [Finding(f"{seen}, so the table is taken to repeat its rows.")]
+    if by_chance >= _CLEARLY_COARSE:
+        return False, [Finding(f"{seen}, so they are not taken for copies.")]
+    message = (
+        f"{seen}. They may be copies, which would make held-out rows look too easy. "
+        "They are treated as separate rows. If they are copies, drop the duplicates or "
+        "pass groups."
+    )
+    return False, [Finding(message, is_unclear=True)]
 
 
 def warn_of_leaked_copies(data: Data, trained_on: Ints, held_out: Ints) -> None:

@@ -36,9 +36,15 @@ def make_splits(
             f"fewer than the {n_folds} folds of cv. Lower cv."
         )
     is_plain_count = cv is None or is_count(cv, 2)
+    groups, is_repeated = params.get("groups"), False
+    if groups is None or not is_plain_count:
+        is_repeated, findings = has_copies(data)
+        progress.report(findings)
     masks: Iterator[tuple[Mask, Mask]]
     if is_plain_count:
-        fold_of = assign_folds(n_folds, data, params.get("groups"), rng, progress)
+        if is_repeated:
+            groups = fingerprints(data.X, np.arange(data.n_rows))
+        fold_of = _assign_folds(n_folds, labels, groups, rng)
         masks = ((fold_of != fold, fold_of == fold) for fold in range(n_folds))
     else:
         masks = _masks(splitter.split(data.X, labels.codes, **params), data.n_rows)
@@ -48,19 +54,15 @@ def make_splits(
             "cv gave no folds. A generator of splits runs out after one fit; pass a "
             "list or a splitter."
         )
-    if not is_plain_count and has_copies(data, progress):
+    if is_repeated and not is_plain_count:
         train, test = splits[0].train, splits[0].test
         events = (np.flatnonzero(subset.codes == rare) for subset in (train, test))
         warn_of_leaked_copies(data, *events)
     return splits
 
 
-def assign_folds(
-    n_folds: int,
-    data: Data,
-    groups: Table,
-    rng: np.random.Generator,
-    progress: Progress,
+def _assign_folds(
+    n_folds: int, labels: Labels, groups: Table, rng: np.random.Generator
 ) -> Ints:
     """Give each row a random fold, stratified by class, and keep groups together.
 
@@ -69,29 +71,28 @@ def assign_folds(
     stratified splitters do the same job, but take many times as long; see
     docs/development.md.
     """
-    codes, counts = data.labels.codes, data.labels.counts
-    if groups is None and has_copies(data, progress):
-        groups = fingerprints(data.X, np.arange(data.n_rows))
+    codes, counts, n_rows = labels.codes, labels.counts, len(labels.codes)
     if groups is not None:
-        return _assign_groups(n_folds, np.asarray(groups), codes == rarest(counts), rng)
+        fold_of = assign_groups(n_folds, groups, codes == rarest(counts), rng)
+        if fold_of.max() + 1 < n_folds:
+            raise ValueError(
+                f"There are {fold_of.max() + 1} groups, fewer than the {n_folds} folds "
+                "of cv. Lower cv."
+            )
+        return fold_of
     kind = np.min_scalar_type(n_folds)
-    fold_of = rng.integers(n_folds, size=data.n_rows, dtype=kind)
-    for code in np.flatnonzero(counts < max(_SMALL_SHARE * data.n_rows, _SMALL_CLASS)):
+    fold_of = rng.integers(n_folds, size=n_rows, dtype=kind)
+    for code in np.flatnonzero(counts < max(_SMALL_SHARE * n_rows, _SMALL_CLASS)):
         fold_of[codes == code] = rng.permutation(counts[code]) % n_folds
     return fold_of
 
 
-def _assign_groups(
+def assign_groups(
     n_folds: int, groups: Table, is_rare: Mask, rng: np.random.Generator
 ) -> Ints:
     """Spread whole groups over the folds, those with the most events first."""
-    group_of = np.unique(groups, return_inverse=True)[1].ravel()
+    group_of = np.unique(np.asarray(groups), return_inverse=True)[1].ravel()
     events, sizes = np.bincount(group_of, is_rare), np.bincount(group_of)
-    if len(sizes) < n_folds:
-        raise ValueError(
-            f"There are {len(sizes)} groups, fewer than the {n_folds} folds of cv. "
-            "Lower cv."
-        )
     order = np.lexsort((rng.random(len(sizes)), -sizes, -events))
     # Back and forth, so that no fold always gets the largest of a round.
     turn = np.arange(len(order)) % (2 * n_folds)

@@ -9,14 +9,15 @@ from ..._core.skill import LossCurve
 from ..._wrapped.policy import can_overfit
 from .trials import Trials
 
-# How fast the loss from noise falls with the size. In theory the power is 1, and a
-# linear model with weights follows that. Otherwise rare regions of the features fill up
-# late, above all for a flexible base under uniform sampling.
+# How fast the loss from noise falls with the size. In theory the power is 1, but rare
+# regions of the features fill up late, above all under uniform sampling.
 _POWER, _SLOW_POWER = 0.85, 0.7
+_POWER_BY_LEVEL = 1.2  # levels without a majority row cost most, and soon run out
 _BIAS_POWER = 0.5  # a bias that the trials share falls more slowly still
 # At least this share of two trials' disagreement counts as a loss, however noisy the
 # base seems by itself.
 _LEAST_REAL_SHARE = 0.2
+_LEAST_SHOWN = 0.25  # of the claimed skill, however the few held-out events fall
 
 
 def estimate_curve(trials: Trials) -> LossCurve:
@@ -27,7 +28,7 @@ def estimate_curve(trials: Trials) -> LossCurve:
     from_noise = _loss_from_noise(trials, noise_curve)
     from_bias = _loss_from_bias(trials, bias_curve)
 
-    unit = _skill_of_last(trials)
+    unit = _skill_on_all_rows(trials, max(from_noise, from_bias))
     has_learnt = unit > 1e-9 * trials.prior.min()  # if not, it may with more rows
     loss = min(max(from_noise, from_bias) / unit, 1) if has_learnt else 1
     curve = noise_curve if from_noise >= from_bias else bias_curve
@@ -40,11 +41,10 @@ def is_bias(curve: LossCurve) -> bool:
 
 
 def _noise_power(trials: Trials) -> float:
-    if trials.plan.samplers.pilot:
-        return _POWER
-    if can_overfit(trials.adapter):
-        return _SLOW_POWER
-    return 1 if trials.learner.corrects_in_fit else _POWER
+    if trials.plan.method.levels:
+        return _POWER_BY_LEVEL
+    is_guided = trials.plan.samplers.pilot is not None
+    return _POWER if is_guided or not can_overfit(trials.adapter) else _SLOW_POWER
 
 
 def _loss_from_noise(trials: Trials, curve: LossCurve) -> float:
@@ -77,14 +77,12 @@ def _loss_from_bias(trials: Trials, curve: LossCurve) -> float:
     return max(from_total, curve.after_gaining(gained, before.size, last.size))
 
 
-def _skill_of_last(trials: Trials) -> float:
+def _skill_on_all_rows(trials: Trials, loss: float) -> float:
+    """Return the skill that the last trial would have without this loss."""
     scored = trials.done[-1].scored
     claimed = skill.claimed_skill(scored, trials.prior)
     if not trials.holds_out:  # any model overfits so few events, and claims too much
         return claimed / 2
-    if can_overfit(trials.adapter):
-        return claimed
-    # The noise of a small sample inflates the claim. A linear model's held-out skill is
-    # steady enough to tell by how much.
-    shown = skill.measured_skill(scored, trials.prior).bound(1)
-    return float(np.clip(shown, claimed / 2, claimed))
+    # Where the signal is weak, noise inflates what a trial's probabilities claim.
+    shown = skill.measured_skill(scored, trials.prior).value + loss
+    return float(np.clip(shown, _LEAST_SHOWN * claimed, claimed))

@@ -26,10 +26,6 @@ class OverfitCheck:
         """Whether the base can overfit, and the trials can show it."""
         return self.trials.holds_out and can_overfit(self.trials.adapter)
 
-    def held_out_skill(self, trial: Trial) -> float:
-        """Return a trial's gain in log loss over the class shares."""
-        return skill.measured_skill(trial.scored, self.trials.prior).value
-
     def overfits(self, trial: Trial) -> bool:
         """Tell whether held-out rows show far less skill than a trial claims."""
         shown = skill.measured_skill(trial.scored, self.trials.prior).bound(2)
@@ -44,8 +40,8 @@ class OverfitCheck:
 
     def warn_of(self, trial: Trial, always: bool = False) -> None:
         """Warn if a trial does worse than the class shares, or else if `always`."""
-        is_worse = self.overfits(trial) and self.held_out_skill(trial) < 0
-        if self.trials.calibrated or not (is_worse or always):
+        is_worse = self.overfits(trial) and self.trials.held_out_skill(trial) < 0
+        if self.trials.plan.folds or not (is_worse or always):
             return
         symptom = "show far less skill than its probabilities claim"
         if is_worse:

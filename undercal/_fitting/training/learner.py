@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._core.correction import constant_rates
 from ..._data.data import Data, own_rates
+from ..._data.gaps import first_rows_beyond, unlisted_levels
 from ..._data.rows import take_kernel, take_rows
 from ..._data.types import Estimator, Floats, Ints, Table
 from ..._fitted.model import Member, Predictor, make_member, mean_rates
@@ -22,7 +23,7 @@ from ..._wrapped.scores import protect
 from ..._wrapped.training import Job, train
 from ..._wrapped.traits import is_pairwise, seeded_copy
 from ..._wrapped.walk import final_step
-from .validation import weigh_validation
+from .validation import weigh_validation, with_sampled_sets
 
 # Where weights and offsets share the correction at 1:K, weights undo a factor of K / 3,
 # and at least 4. With less, the riskiest rows come out too low; with more, too high.
@@ -35,6 +36,9 @@ class Correction(Enum):
     IN_PREDICTION = auto()  # by the formula
     IN_TRAINING = auto()  # by offsets, or by weights if the base takes none
     SHARED = auto()  # in training too, but weights take a share beside the offsets
+    BY_WEIGHTS = auto()  # in training, by weights alone
+    # Trained by weights, and then moved to the sample's scale for the formula to undo.
+    BY_WEIGHTS_AND_BACK = auto()
 
 
 class Limits(Enum):
@@ -42,6 +46,7 @@ class Limits(Enum):
 
     AS_GIVEN = auto()
     SCALED = auto()  # to the sample, so that they mean what they do on all rows
+    IN_SAMPLE_UNITS = auto()  # likewise, and weights too where the library needs that
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,10 @@ class Learner:
     @property
     def corrects_in_fit(self) -> bool:
         """Whether the fitted base itself predicts for the population."""
-        return self.correction is not Correction.IN_PREDICTION
+        return self.correction not in (
+            Correction.IN_PREDICTION,
+            Correction.BY_WEIGHTS_AND_BACK,
+        )
 
     @cached_property
     def whole(self) -> Subset:
@@ -161,6 +169,20 @@ class Learner:
             return np.ones(len(labels.classes))
         return constant_rates(upstream, labels.codes)
 
+    @cached_property
+    def levels_to_cover(self) -> list[Ints]:
+        """Each row's level, in the columns where the base refuses an unseen one."""
+        if not self.base.adapter.refuses_unseen_levels:
+            return []
+        return list(unlisted_levels(self.data.X).values())
+
+    def with_every_level(self, sample: Sample, subset: Subset) -> Sample:
+        """Add a row for each such level that the subset has and the sample lacks."""
+        for levels in self.levels_to_cover:
+            rows = first_rows_beyond(levels, sample.rows, subset.rows())
+            sample = sample.including(rows, subset.codes)
+        return sample
+
     def terms(self, sample: Sample) -> TrainingTerms:
         """Return the weights and offsets with which the base learns from a sample.
 
@@ -170,18 +192,23 @@ class Learner:
         """
         data, codes = self.data, self.data.labels.codes[sample.rows]
         weights = sample.weights(data.weights)
-        if data.upstream is None and not self.corrects_in_fit:
+        if data.upstream is None and self.correction is Correction.IN_PREDICTION:
             return TrainingTerms(weights, None)
 
         to_undo = np.ones(sample.rates.shape)
         by_offsets = to_undo * self.constant_upstream
         if data.upstream is not None:
             to_undo *= data.upstream[sample.rows]
-        if self.corrects_in_fit:
+        if self.correction is not Correction.IN_PREDICTION:
             to_undo *= sample.rates
-        if self.corrects_in_fit and self.uses_offsets:
+        if self.uses_offsets and self.correction in (
+            Correction.IN_TRAINING,
+            Correction.SHARED,
+        ):
             by_offsets *= self._own_offset_rates(sample, codes)
         weights = weights * (own_rates(by_offsets, codes) / own_rates(to_undo, codes))
+        if self.correction is Correction.BY_WEIGHTS_AND_BACK:
+            by_offsets /= sample.shares
         return TrainingTerms(weights, None if (by_offsets == 1).all() else by_offsets)
 
     def _own_offset_rates(self, sample: Sample, codes: Ints) -> Floats:
@@ -212,12 +239,22 @@ class Learner:
 
         It stands for a fit on all the rows, or on those of `drawn_from`.
         """
-        base = self.base
-        if self.limits is Limits.SCALED:
-            base = base.scaled_to(len(sample.rows) / (drawn_from or self.whole).n_rows)
+        base, unit = self.base, 1.0
+        share = len(sample.rows) / (drawn_from or self.whole).n_rows
+        if share < 1 and self.limits is not Limits.AS_GIVEN:
+            in_units = self.limits is Limits.IN_SAMPLE_UNITS
+            if settings := in_units and base.adapter.in_sample_units(share):
+                base, unit = base.with_settings(settings), share
+            else:
+                base = base.scaled_to(share)
         if seed is None and base.fits_transformers_twice:
             seed = 0  # they must come out alike both times
-        return self.next_fit(seeded_copy(base.estimator, seed), sample)
+        fit = self.next_fit(seeded_copy(base.estimator, seed), sample)
+        if unit == 1:
+            return fit
+        return replace(
+            fit, job=replace(fit.job, weights=unit * self.terms(sample).weights)
+        )
 
     def next_fit(self, estimator: Estimator, sample: Sample) -> Fit:
         """Prepare to train this very estimator on a sample, as `partial_fit` does."""
@@ -231,6 +268,8 @@ class Learner:
         terms, validation = self.terms(sample), base.validation
         findings: list[Finding] = []
         if validation:
+            if (sample.shares < 1).any():
+                validation = with_sampled_sets(validation, base.adapter, labels.classes)
             # A shift that comes after training is missing while the base validates.
             pending = 1.0 if self.uses_offsets else self.constant_upstream
             validation, findings = weigh_validation(
@@ -256,9 +295,12 @@ class Learner:
             earlier=base.earlier_model if continues else None,
             takes_offsets=self.uses_offsets,
             method=base.method,
+            start=sample.start,
         )
         left = np.ones(len(sample.shares)) if self.corrects_in_fit else sample.shares
-        sample = replace(sample, synthetic=None)  # these rows can be larger than X
+        sample = replace(
+            sample, synthetic=None, start=None
+        )  # they can be larger than X
         return Fit(job, sample, left, self.data.n_rows, findings)
 
     def _changes_weights(self, sample: Sample, terms: TrainingTerms) -> bool:

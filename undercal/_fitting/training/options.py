@@ -8,23 +8,18 @@ from sklearn.frozen import FrozenEstimator
 
 from ..._core.calibrators import METHODS
 from ..._core.sizes import check_strategy, is_default, sample_sizes
-from ..._data.data import Data
-from ..._data.numbers import check_count, check_fraction, is_count
+from ..._data.numbers import check_count, is_count, is_number
 from ..._data.types import Classes, Estimator, Folds, Ints, Shares, Strategy
 from ..._sample.external import check_external
 from ..._sample.sample import Subset
-from ..._wrapped.base import Base
 from ..._wrapped.errors import blamed
-from ..._wrapped.policy import gains_from_weights
 from ..._wrapped.traits import will_have
 from ..._wrapped.walk import final_step, is_estimator, scoring_parts
-from .learner import Correction, Learner, Limits
 
 # Time and memory grow with both numbers, and far beyond real use they are a mistake,
 # such as an ID column for y. Pilots, calibrators and trials cost more for each class.
 MOST_MEMBERS = 10_000
 MOST_CLASSES, MOST_CLASSES_BEYOND_DEFAULTS = 10_000, 1_000
-_EVENTS_TO_STOP = 40  # with fewer, a tenth of them is too few to stop early on
 
 
 @dataclass(frozen=True)
@@ -66,21 +61,6 @@ class Options:
                 "sampling_strategy, beta and tolerance alone."
             )
 
-    def learner(self, base: Base, data: Data) -> Learner:
-        """Return the learner that trains `base` as these options say."""
-        correction = Correction.IN_PREDICTION
-        if self.correct_in == "fit":
-            correction = Correction.IN_TRAINING
-        if self.tolerance is None:
-            return Learner(base, data, correction)
-        if self.correct_in == "fit" and gains_from_weights(base.adapter):
-            correction = Correction.SHARED
-        if data.labels.counts.min() >= _EVENTS_TO_STOP:
-            base = base.with_settings(
-                base.adapter.automatic_settings(data.n_rows, True)
-            )
-        return Learner(base, data, correction, Limits.SCALED)
-
     def sizes(self, classes: Classes, subset: Subset) -> Ints:
         """Return the rows to keep of each class."""
         strategy = self.sampling_strategy
@@ -95,7 +75,10 @@ class Options:
                 f"{self.n_estimators:,}. It is the number of samples to fit and "
                 "average. For a booster's rounds, set estimator__n_estimators."
             )
-        is_plain = not (self.sampler == "guided" or self.calibration or self.tolerance)
+        is_plain = (
+            not (self.sampler == "guided" or self.calibration)
+            and self.tolerance is None
+        )
         if n_classes > (MOST_CLASSES if is_plain else MOST_CLASSES_BEYOND_DEFAULTS):
             raise ValueError(
                 f"y has {n_classes:,} classes. The limit is {MOST_CLASSES:,}, and "
@@ -109,7 +92,7 @@ class Options:
         check_count(self.n_estimators, "n_estimators", 1)
         check_flag(self.ensemble, "ensemble")
         if self.tolerance is not None:
-            check_fraction(self.tolerance, "tolerance")
+            check_tolerance(self.tolerance)
         cv, pilot = self.cv, self.pilot
         has_folds = isinstance(cv, Iterable) or hasattr(cv, "split")
         rules = {
@@ -135,6 +118,12 @@ class Options:
         for name, (valid, rule) in rules.items():
             if not valid:
                 raise ValueError(f"{name} must be {rule}; got {getattr(self, name)!r}.")
+
+
+def check_tolerance(value: object) -> None:
+    """Refuse anything but a share of the skill. 0 asks for all rows."""
+    if not (is_number(value) and 0 <= value < 1):
+        raise ValueError(f"tolerance must be a number in [0, 1); got {value!r}.")
 
 
 def check_flag(value: object, name: str) -> None:

@@ -30,7 +30,7 @@ _POOL_PER_KEPT_ROW, _SMALLEST_POOL = 6, 1000
 # noise not to matter: this many rows for each event, up to a limit.
 _TRIALS_POOL_PER_EVENT, _TRIALS_POOL_MOST = 20, 120_000
 _TRIALS_POOL_LEAST = (20_000, 40_000)  # a tenth of the table, within these limits
-_TRIALS_POOL_PER_KEPT_ROW = 4  # so that it seldom has to grow for the final fit
+_TRIALS_POOL_PER_KEPT_ROW = 3  # so that it seldom has to grow for the final fit
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,7 @@ def crossed_pilots(
 def _fit(
     pilot: Learner, samples: list[Sample], randomness: Randomness, workers: Workers
 ) -> list[FittedSample]:
+    samples = [pilot.with_every_level(sample, pilot.whole) for sample in samples]
     if pilot.data.weights is None:  # a pilot without weights needs no factors for them
         samples = [replace(sample, weight_factors=None) for sample in samples]
     fits = map(pilot.new_fit, samples, randomness.seeds(len(samples)))

@@ -1,23 +1,34 @@
 """A prepared fit, and the way to run it at a given size.
 
 `fit`, the trials of the size search, the race and the sampling curve all train through
-a `Plan`. `reading.arguments.make_plan` is the only way to make one.
+a `Plan`. Under a tolerance, a Pipeline's transformers learn from all of the plan's
+rows, and everything else sees only the classifier and their output. `Plan.finish` puts
+the Pipeline together again.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.data import Data
 from ..._data.rows import spread, take_rows
-from ..._data.types import Floats, Ints, Table
-from ..._fitted.model import Model, make_model
+from ..._data.types import Estimator, Floats, Ints, Table
+from ..._fitted.model import Model, Predictor, make_model
 from ..._fitted.predict import LOG_ODDS_ROWS, gives_log_odds
 from ..._sample.draws import Randomness
 from ..._sample.evaluation import EvaluationSet
 from ..._sample.sample import Sample, Subset
+from ..._wrapped.base import Base
+from ..._wrapped.policy import PILOT_DEPTH
+from ..._wrapped.traits import is_pairwise, seeded_copy
+from ..._wrapped.transformers import assemble, fit_transformers, shell_of
 from .calibration import calibrate_folds
 from .learner import FittedSample, Learner, average_draws
+from .method import Method, choose_method
 from .options import Options
 from .samplers import Samplers
 from .workers import Workers
@@ -40,35 +51,106 @@ class FitResult:
         return cls(make_model([fitted.predictor]), fitted)
 
 
+class Transformed(NamedTuple):
+    """A Pipeline's fitted transformers, and the table with their output as X."""
+
+    steps: list[Estimator]
+    data: Data
+
+
 @dataclass(frozen=True)
 class Plan:
-    """All that a fit needs, except the size of its sample."""
+    """All that a fit needs but the size of its sample. Making one trains nothing."""
 
     options: Options
-    learner: Learner
-    samplers: Samplers
+    base: Base
+    data: Data
+    groups: Table  # of rows that must not be split, or None
+    own_pilot: Learner | None  # the user's, which reads X as it was given
     # With calibration: each fold's training rows, and rows that are held out from them.
     folds: list[tuple[Subset, EvaluationSet]]
     randomness: Randomness
     workers: Workers
+    shared: Transformed | None = None  # by another plan with the same transformers
+
+    @cached_property
+    def transforms_all_rows(self) -> bool:
+        """Whether the classifier is taken out of its Pipeline."""
+        # A pilot that is part of each prediction must read the same X as the base.
+        keeps_own_pilot = self.own_pilot and self.options.correct_in == "predict"
+        return (
+            self.options.tolerance is not None
+            and len(shell_of(self.base.estimator)) > 1
+            and not (keeps_own_pilot or is_pairwise(self.base.estimator))
+        )
+
+    @cached_property
+    def transformed(self) -> Transformed:
+        """The table as the classifier gets it."""
+        if self.shared or not self.transforms_all_rows:
+            return self.shared or Transformed([], self.data)
+        # A copy, so that the draws are the same with the transformers outside.
+        data, (seed,) = self.data, deepcopy(self.randomness).seeds(1)
+        path = shell_of(seeded_copy(self.base.estimator, seed))
+        y = data.labels.take(np.arange(data.n_rows))
+        steps, X = fit_transformers(path, data.X, y, self.base.params)
+        return Transformed(steps, replace(data, X=X))
+
+    @cached_property
+    def method(self) -> Method:
+        """How the classifier is trained."""
+        steps, data = self.transformed
+        base = self.base.behind(steps) if self.transforms_all_rows else self.base
+        return choose_method(self.options, base, data)
+
+    @property
+    def learner(self) -> Learner:
+        """The classifier with its table."""
+        return self.method.learner
+
+    @cached_property
+    def samplers(self) -> Samplers:
+        """The samplers, which remember their pilots."""
+        pilot = None
+        if self.options.sampler == "guided" and not self.method.steering:
+            pilot = self.own_pilot or self._default_pilot()
+        return Samplers(self.options, self.method, pilot, self.randomness, self.workers)
+
+    def within(self, subset: Subset) -> "Plan":
+        """Return an uncalibrated plan for a table that holds only these rows."""
+        rows, pilot = subset.rows(), self.own_pilot
+        return replace(
+            self,
+            options=replace(self.options, calibration=None),
+            base=self.base.take(rows),
+            data=self.data.take(rows),
+            groups=None if self.groups is None else take_rows(self.groups, rows),
+            own_pilot=pilot and Learner(pilot.base.take(rows), pilot.data.take(rows)),
+            folds=[],
+        )
 
     def given_size(self, subset: Subset) -> Ints:
         """Return the size that `sampling_strategy` or `beta` sets."""
-        return self.options.sizes(self.learner.data.labels.classes, subset)
+        return self.options.sizes(self.data.labels.classes, subset)
 
     def fit_at(self, size: Size) -> FitResult:
         """Draw the samples, fit the members, and calibrate them if that is wanted."""
-        options, X = self.options, self.learner.data.X
-        # Unless the folds' models are kept, the final one learns from all the rows.
-        keeps_folds = bool(self.folds) and options.ensemble
-        subsets = [train for train, _ in self.folds]
-        trained = self._train(subsets + [self.learner.whole] * (not keeps_folds), size)
+        options, whole = self.options, self.learner.whole
         if options.calibration is None:
-            return FitResult.of(trained[0], X)
+            return FitResult.of(self._train([whole], size)[0], self.learner.data.X)
 
-        on_folds, final = trained[: len(subsets)], None if keeps_folds else trained[-1]
+        # Unless the folds' models are kept, the final one learns from all the rows.
+        subsets = [train for train, _ in self.folds] + [whole] * (not options.ensemble)
+        if self.transforms_all_rows:
+            trained = [self._train_apart(subset, size) for subset in subsets]
+        else:
+            trained = self._train(subsets, size)
+        on_folds, final = (
+            trained[: len(self.folds)],
+            None if options.ensemble else trained[-1],
+        )
         if final:
-            _record_log_odds(trained, X)
+            _record_log_odds(trained, self.data.X)
         held_out, rng = [rows for _, rows in self.folds], self.randomness.rng
         calibrator = calibrate_folds(
             options.calibration, on_folds, held_out, final, rng, self.workers
@@ -77,21 +159,60 @@ class Plan:
         model = make_model([each.predictor for each in kept], calibrator)
         return FitResult(model, kept[0])
 
+    def finish(self, result: FitResult) -> Model:
+        """Return a model that predicts on rows like those that the plan was given."""
+        if result.model["calibrator"] is None:  # calibration has needed that already
+            self._put_together(result.first.predictor)
+        return result.model
+
     def _train(self, subsets: list[Subset], size: Size) -> list[FittedSample]:
         """Fit `n_estimators` members on each subset, and return their averages."""
         learner, n_draws = self.learner, self.options.n_estimators
         samples = self.samplers.draw(subsets, [size(each) for each in subsets], n_draws)
         seeds = self.randomness.seeds(len(subsets) * n_draws)
         # One at a time, since a sampler that makes rows can make more than X has.
-        draws = self.workers.fit(
-            "member", map(learner.new_fit, samples, seeds), len(seeds)
-        )
+        fits = map(learner.new_fit, samples, seeds)
+        draws = self.workers.fit("member", fits, len(seeds))
         for draw in draws:
             self.workers.progress.report(draw.findings)
         return [
             average_draws(draws[start : start + n_draws], learner.corrects_in_fit)
             for start in range(0, len(draws), n_draws)
         ]
+
+    def _train_apart(self, subset: Subset, size: Size) -> FittedSample:
+        """Train with transformers that have seen no row outside the subset."""
+        plan = self if subset is self.learner.whole else self.within(subset)
+        (fitted,), rows = plan._train([plan.learner.whole], size), subset.rows()
+        plan._put_together(fitted.predictor)
+        for member in fitted.predictor["members"]:
+            member["rows"] = rows[member["rows"]]
+        return replace(
+            fitted, sample=replace(fitted.sample, rows=rows[fitted.sample.rows])
+        )
+
+    def _put_together(self, predictor: Predictor) -> None:
+        if self.transforms_all_rows:
+            put_together(predictor, self.base.estimator, self.transformed.steps)
+
+    def _default_pilot(self) -> Learner:
+        """Return a pilot like the base, which does not undo upstream downsampling."""
+        base, data = self.learner.base, replace(self.learner.data, upstream=None)
+        if not self.learner.corrects_in_fit:
+            return Learner(base.as_pilot(shrink=False), data)
+        base = base.as_trial().as_pilot(shrink=True)  # it is dropped after the draw
+        if self.options.tolerance is not None:
+            base = base.with_settings(base.adapter.depth_settings(PILOT_DEPTH))
+        return Learner(base, data)
+
+
+def put_together(
+    predictor: Predictor, pipeline: Estimator, steps: list[Estimator]
+) -> None:
+    """Put each fitted classifier back into a copy of its Pipeline, in place."""
+    guide = predictor["guide"]
+    for member in predictor["members"] + ([guide["pilot"]] if guide else []):
+        member["estimator"] = assemble(pipeline, iter(steps), member["estimator"])
 
 
 def with_shares(shares: Floats) -> Size:

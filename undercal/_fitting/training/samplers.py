@@ -6,16 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._data.gaps import find_gaps
+from ..._data.gaps import missing_values_beyond
 from ..._data.labels import rarest
+from ..._data.rows import spread
 from ..._data.types import Ints
 from ..._sample.draws import Randomness, sorted_unique
 from ..._sample.external import ExternalSampler
 from ..._sample.guided import GuidedSampler
 from ..._sample.sample import Sample, Sampler, Subset
+from ..._sample.steered import SteeredSampler, by_level
 from .learner import Learner
+from .method import Method, Steering
 from .options import Options
 from .pilots import crossed_pilots, kept_pilots
+from .risks import first_fit, row_losses, steered_by
 from .workers import Workers
 
 # Rows that are added for each column whose missing values no event has. A tree learns
@@ -29,17 +33,25 @@ class Samplers:
     def __init__(
         self,
         options: Options,
-        learner: Learner,
+        method: Method,
         pilot: Learner | None,
         randomness: Randomness,
         workers: Workers,
     ) -> None:
-        self.options, self.learner, self.pilot = options, learner, pilot
+        learner = method.learner
+        self.options, self.method, self.learner, self.pilot = (
+            options,
+            method,
+            learner,
+            pilot,
+        )
         self.randomness, self.workers = randomness, workers
         self.default: Sampler = learner.uniform
         if not isinstance(options.sampler, str):
             self.default = ExternalSampler(options.sampler, learner.data)
         self.with_own_pilot: dict[Subset, GuidedSampler] = {}
+        # Only the latest is kept, since it holds numbers for every row.
+        self._steered: tuple[Subset, SteeredSampler] | None = None
 
     def draw(
         self, subsets: list[Subset], sizes: list[Ints], n_draws: int
@@ -52,7 +64,7 @@ class Samplers:
         ]
         is_hidden = self.pilot is not None and self.options.pilot is not None
         return (
-            replace(self._with_rare_kinds(sample, subset), has_hidden_rates=is_hidden)
+            replace(self.with_rare_kinds(sample, subset), has_hidden_rates=is_hidden)
             for subset, samples in draws
             for sample in samples
         )
@@ -66,6 +78,18 @@ class Samplers:
             self.pilot, uniform, has_trials, self.randomness, self.workers
         )
 
+    def steered(self, subset: Subset) -> SteeredSampler:
+        """Return the steered sampler of a subset, which learns from no other row."""
+        if self._steered is None or self._steered[0] is not subset:
+            learner, data = self.learner, self.learner.data
+            if self.method.steering is Steering.LEVELS:
+                sampler = by_level(self.method.levels, subset, data.population_weights)
+            else:
+                first = first_fit(learner, subset, self.randomness.rng, self.workers)
+                sampler = steered_by(first, row_losses(first, data), data)
+            self._steered = subset, sampler
+        return self._steered[1]
+
     def _samplers_for(
         self, subsets: list[Subset], sizes: list[Ints], n_draws: int
     ) -> list[Sampler]:
@@ -75,6 +99,11 @@ class Samplers:
             for subset, size in zip(subsets, sizes, strict=True)
             if (size < subset.counts).any()
         }
+        if self.method.steering:
+            return [
+                self.steered(each) if each in wanted else self.default
+                for each in subsets
+            ]
         if self.pilot is None:
             return [self.default] * len(subsets)
         if self.learner.corrects_in_fit:
@@ -88,23 +117,25 @@ class Samplers:
             self.with_own_pilot.update(zip(new, fitted, strict=True))
         return [self.with_own_pilot.get(subset, self.default) for subset in subsets]
 
-    def _with_rare_kinds(self, sample: Sample, subset: Subset) -> Sample:
-        """Add those of the `rare_kinds` that the subset has, if any row was dropped."""
-        if (sample.shares == 1).all() or not len(self.rare_kinds):
+    def with_rare_kinds(self, sample: Sample, subset: Subset) -> Sample:
+        """Add rows with the missing values and levels that a booster must have seen.
+
+        They are added only where the size of the sample is not the user's own choice.
+        """
+        is_chosen = self.options.tolerance is not None and self.learner.uses_offsets
+        if not is_chosen or (sample.shares == 1).all():
             return sample
-        rows = self.rare_kinds[subset.codes[self.rare_kinds] < len(subset.counts)]
-        return sample.including(rows, subset.codes)
+        added = [rows[subset.codes[rows] < len(subset.counts)] for rows in self._gaps]
+        if any(map(len, added)):
+            sample = sample.including(
+                sorted_unique(np.concatenate(added)), subset.codes
+            )
+        return self.learner.with_every_level(sample, subset)
 
     @cached_property
-    def rare_kinds(self) -> Ints:
-        """Majority rows with missing values or categories that no event has.
-
-        A booster misreads such rows unless it has seen some. They are added only where
-        the size of the sample is not the user's own choice.
-        """
-        learner, labels = self.learner, self.learner.data.labels
-        if self.options.tolerance is None or not learner.uses_offsets:
-            return np.empty(0, dtype=np.intp)
-        events = np.flatnonzero(labels.codes == rarest(labels.counts))
-        gaps = find_gaps(learner.data.X, events, most_missing=_ROWS_PER_GAP)
-        return sorted_unique(np.concatenate([events[:0], *gaps.values()]))
+    def _gaps(self) -> list[Ints]:
+        """Some rows of each column with missing values that no event has."""
+        data = self.learner.data
+        events = np.flatnonzero(data.labels.codes == rarest(data.labels.counts))
+        gaps = missing_values_beyond(data.X, events).values()
+        return [rows[spread(len(rows), _ROWS_PER_GAP)] for rows in gaps]

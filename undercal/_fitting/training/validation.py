@@ -11,13 +11,13 @@ import numpy as np
 
 from ..._data.data import Data, own_rates
 from ..._data.labels import Labels, rarest
-from ..._data.types import Floats
+from ..._data.types import Classes, Floats
 from ..._fitted.model import Guide
 from ..._fitted.predict import guided_rates
-from ..._sample.evaluation import EvaluationSet
+from ..._sample.evaluation import EvaluationSet, rows_needed
 from ..._sample.sample import Sample, Subset
 from ..._warnings import Finding
-from ..._wrapped.adapter import ValidationSet
+from ..._wrapped.adapter import Adapter, ValidationSet
 from ..._wrapped.base import Base
 from ..._wrapped.validation import Validation, final_arguments
 from ..._wrapped.walk import final_step, transformers_of
@@ -36,35 +36,45 @@ _ROWS_PER_EVENT, _LEAST_ROWS = 10, 5000
 def sample_validation(
     base: Base, data: Data, rng: np.random.Generator, progress: Progress
 ) -> Base:
-    """Return the base with a weighted sample in place of each large validation set.
+    """Draw a weighted sample of each large validation set, for fits on samples to use.
 
     A booster scores the whole set in every round, which can take longer than the round.
     """
-    validation, adapter = base.validation, base.adapter
-    if (
-        validation is None
-        or not validation.takes_weights
-        or base.argument(adapter.offset_argument)
-        is not None  # each set has its own too
-        or not adapter.can_sample_validation(
-            final_arguments(base.estimator, base.params)
-        )
-    ):
+    validation = base.validation
+    # Offsets of the user's own come with further ones for each set, which stay whole.
+    if validation is None or not validation.takes_weights or base.offsets is not None:
         return base
+    metrics = base.adapter.validation_metrics(
+        final_arguments(base.estimator, base.params)
+    )
+    factor = max((rows_needed(each) or np.inf for each in metrics), default=1)
     sets = []
     for rows in validation.sets:
         labels = Labels(data.labels.classes, rows.codes, data.labels.count(rows.codes))
         n_events = labels.counts[rarest(data.labels.counts)]
-        limit = max(_ROWS_PER_EVENT * n_events, _LEAST_ROWS)
+        limit = factor * max(_ROWS_PER_EVENT * n_events, _LEAST_ROWS)
         if labels.counts.max() > 2 * limit:
             own = Data(rows.X, labels, rows.weights)
             limits = np.full(len(labels.counts), limit)
             some = EvaluationSet.draw(own, Subset.whole(labels), limits, rng)
             progress.log(f"validating on {len(some.rows):,} of {own.n_rows:,} rows")
-            X = adapter.take_validation_rows(rows.X, some.rows)
-            rows = ValidationSet(X, labels.take(some.rows), some.codes, some.weights)
+            rows = replace(rows, sample=(some.rows, some.weights))
         sets.append(rows)
     return replace(base, validation=replace(validation, sets=sets))
+
+
+def with_sampled_sets(
+    validation: Validation, adapter: Adapter, classes: Classes
+) -> Validation:
+    """Put each set's sample in its place, where it has one."""
+    sets = []
+    for each in validation.sets:
+        if each.sample is not None:
+            rows, weights = each.sample
+            X, codes = adapter.take_validation_rows(each.X, rows), each.codes[rows]
+            each = ValidationSet(X, classes[codes], codes, weights)
+        sets.append(each)
+    return replace(validation, sets=sets)
 
 
 def weigh_validation(

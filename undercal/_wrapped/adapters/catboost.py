@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.levels import positions_of
 from ..._data.rows import take_rows
 from ..._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from ..adapter import (
@@ -118,7 +119,7 @@ class CatBoost(Adapter):
         name = self._name_of("depth", "max_depth")
         return [Regulariser(name, self.params.get(name, 6), 4)]
 
-    def overhead_rows(self) -> int:
+    def overhead_rows(self, levels: list[Ints]) -> int:
         return 15_000
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
@@ -135,6 +136,9 @@ class CatBoost(Adapter):
 
     def keep_first_rounds(self, n_rounds: int) -> None:
         self.estimator.shrink(n_rounds)
+
+    def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
+        return positions_of(X, self._column_kinds(arguments).get("cat_features", ()))
 
     def row_limits(self) -> dict[str, int]:
         names = ("min_data_in_leaf", "min_child_samples")

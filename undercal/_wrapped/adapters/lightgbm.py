@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.types import Arguments, Classes, Estimator, Floats, Table
+from ..._data.levels import positions_of, typed_categories
+from ..._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from ..adapter import (
     Adapter,
     Balance,
@@ -41,6 +42,10 @@ _ALIASES = {
     "penalty": "lambda_l2 lambda l2_regularization reg_lambda",
     "leaf_weight": "min_sum_hessian_in_leaf min_hessian min_sum_hessian "
     "min_sum_hessian_per_leaf min_child_weight",
+    "sparsity": "lambda_l1 l1_regularization reg_alpha",
+    "gain": "min_gain_to_split min_split_gain",
+    "categories": "categorical_feature cat_column cat_feature categorical_column "
+    "categorical_features",
     "step": "max_delta_step max_leaf_output max_tree_output",
     "leaf_rows": "min_data_in_leaf min_data min_data_per_leaf min_samples_leaf "
     "min_child_samples",
@@ -110,8 +115,9 @@ class LightGBM(Adapter):
     def capacities(self) -> list[Regulariser]:
         return [Regulariser("num_leaves", self._count_leaves(), 8)]
 
-    def overhead_rows(self) -> int:
-        return 1000 + 120 * self._count_leaves()
+    def overhead_rows(self, levels: list[Ints]) -> int:
+        n_common = sum(int(np.sum(rows >= 10)) for rows in levels)  # it skips the rest
+        return 1000 + 120 * self._count_leaves() + 8 * n_common
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         given = arguments.get("callbacks") or ()
@@ -152,6 +158,37 @@ class LightGBM(Adapter):
         leaf = self._setting("leaf_rows")
         limits = dict([leaf]) if leaf[0] else {}
         return limits | {"min_data_per_group": params.get("min_data_per_group") or 100}
+
+    def in_sample_units(self, share: float) -> Arguments:
+        # A level with fewer rows than cat_smooth is ignored, and cat_smooth is also
+        # added to sums of weights. No one value serves both, unless they count alike.
+        params = self.params
+        given = (
+            self._setting(key) for key in ("penalty", "sparsity", "gain", "leaf_weight")
+        )
+        weights = {name: params.get(name, 10) for name in ("cat_smooth", "cat_l2")}
+        weights |= {name: value for name, value in given if name}
+        return (
+            {name: float(value) * share for name, value in weights.items()}
+            | {name: max(round(n * share), 1) for name, n in self.row_limits().items()}
+            | {
+                "min_data_in_bin": max(
+                    round(params.get("min_data_in_bin", 3) * share), 1
+                )
+            }
+        )
+
+    def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
+        named = arguments.get("categorical_feature", "auto")
+        if not isinstance(named, str):
+            return positions_of(X, named)
+        if typed := typed_categories(X):  # these override the constructor's list
+            return typed
+        named = self._setting("categories")[1]
+        if isinstance(named, str):  # such as "0,2" or "name:shop,item"
+            parts = named.removeprefix("name:").split(",")
+            named = [int(part) if part.isdigit() else part for part in parts]
+        return [] if named is None else positions_of(X, np.ravel(named).tolist())
 
     def validation_arguments(
         self,

@@ -17,8 +17,9 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from ..._data.compat import rescale_hist_boosting
+from ..._data.levels import positions_of, typed_categories
 from ..._data.numbers import is_count
-from ..._data.types import Arguments, Estimator, Floats, Table
+from ..._data.types import Arguments, Estimator, Floats, Ints, Table
 from ..adapter import (
     Adapter,
     Convention,
@@ -32,8 +33,13 @@ from ..adapter import (
 _FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 _BOOSTERS = (HistGradientBoostingClassifier, GradientBoostingClassifier)
 _FAMILIES = {
-    Family.LINEAR: (LogisticRegression, SGDClassifier),
-    Family.PARAMETRIC: (LinearSVC, LinearDiscriminantAnalysis, GaussianNB),
+    Family.LINEAR: (LogisticRegression,),
+    Family.PARAMETRIC: (
+        SGDClassifier,
+        LinearSVC,
+        LinearDiscriminantAnalysis,
+        GaussianNB,
+    ),
     Family.BOOSTER: _BOOSTERS,
     Family.FOREST: (*_FORESTS, DecisionTreeClassifier),
 }
@@ -61,7 +67,7 @@ class ScikitLearn(Adapter):
             one_against_rest = (
                 params.get("multi_class") == "ovr" or params["solver"] == "liblinear"
             )
-            if len(model.classes_) > 2:
+            if len(getattr(model, "classes_", ())) > 2:
                 return not one_against_rest
             return params.get("multi_class") != "multinomial"  # this doubles the score
         if isinstance(model, SGDClassifier):
@@ -94,7 +100,7 @@ class ScikitLearn(Adapter):
             intercept = slope * model.intercept_ + shift
             model.intercept_ = intercept.astype(model.coef_.dtype)
 
-    def overhead_rows(self) -> int:
+    def overhead_rows(self, levels: list[Ints]) -> int:
         if isinstance(self.estimator, MLPClassifier):
             return 150_000  # on fewer rows, a network takes more epochs to converge
         if isinstance(self.estimator, HistGradientBoostingClassifier):
@@ -102,7 +108,7 @@ class ScikitLearn(Adapter):
             return 4000 + 1000 * count_leaves(
                 params["max_leaf_nodes"], params["max_depth"]
             )
-        return super().overhead_rows()
+        return super().overhead_rows(levels)
 
     def has_leaf_penalty(self) -> bool:
         return self.params.get("l2_regularization", 0) > 0
@@ -141,6 +147,24 @@ class ScikitLearn(Adapter):
         params = self.params
         return {name: params[name] for name in names if is_count(params.get(name), 1)}
 
+    def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
+        named = self.params.get("categorical_features")
+        if named is None or self.family is not Family.BOOSTER:
+            return []
+        if isinstance(named, str):
+            return typed_categories(X)
+        is_mask = np.asarray(named).dtype == bool
+        return positions_of(X, np.flatnonzero(named) if is_mask else named)
+
+    def start_from(self, fitted: Estimator) -> None:
+        model = self.estimator
+        if "warm_start" in self.params:
+            model.set_params(warm_start=True)
+            model.coef_, model.intercept_ = (
+                fitted.coef_.copy(),
+                fitted.intercept_.copy(),
+            )
+
     def automatic_settings(self, n_rows: int, is_needed: bool) -> Arguments:
         model = self.estimator
         if (
@@ -157,7 +181,9 @@ class ScikitLearn(Adapter):
         # The gradient of the mean loss is of the order of that share from the start, so
         # the default would end the fit before it has learnt much.
         model = self.estimator
-        if isinstance(model, LogisticRegression) and model.tol == _DEFAULT_TOL:
+        if self.family is not Family.LINEAR or model.solver in ("sag", "saga"):
+            return  # these two stop by the relative change in the coefficients
+        if model.tol == _DEFAULT_TOL:
             model.set_params(tol=min(model.tol, float(rare_share) / 50))
 
     def balances_by_weight(self) -> bool:

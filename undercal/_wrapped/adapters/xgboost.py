@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from ..._data.types import Arguments, Estimator, Floats, Table
+from ..._data.levels import typed_categories
+from ..._data.types import Arguments, Estimator, Floats, Ints, Table
 from ..adapter import (
     Adapter,
     Convention,
@@ -28,6 +29,7 @@ class XGBoost(Adapter):
     conventions = (
         Convention("eval_set", None, "sample_weight_eval_set", "base_margin_eval_set"),
     )
+    refuses_unseen_levels = True
     offset_argument = "base_margin"
     resume_argument = "xgb_model"
 
@@ -37,7 +39,7 @@ class XGBoost(Adapter):
         if "XGBRFClassifier" in kinds:
             return Family.FOREST
         is_linear = self.params.get("booster") == "gblinear"
-        return Family.LINEAR if is_linear else Family.BOOSTER
+        return Family.PARAMETRIC if is_linear else Family.BOOSTER
 
     def is_logistic(self) -> bool:
         logistic = (
@@ -131,12 +133,12 @@ class XGBoost(Adapter):
         depth = self.params.get("max_depth") or 6
         return [Regulariser("max_depth", depth, 3)] if self.has_trees else []
 
-    def overhead_rows(self) -> int:
+    def overhead_rows(self, levels: list[Ints]) -> int:
         depth = self.params.get("max_depth")
         leaves = count_leaves(
             self.params.get("max_leaves"), 6 if depth is None else depth
         )
-        return 3000 + 270 * leaves
+        return 3000 + 270 * leaves + 12 * sum(map(len, levels))
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         from xgboost.callback import EarlyStopping
@@ -169,6 +171,12 @@ class XGBoost(Adapter):
 
     def keep_first_rounds(self, n_rounds: int) -> None:
         self.estimator.get_booster().set_attr(best_iteration=str(n_rounds - 1))
+
+    def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
+        kinds = self.params.get("feature_types")
+        if kinds is None:
+            return typed_categories(X)
+        return [place for place, kind in enumerate(kinds) if kind == "c"]
 
     def prepare_for_export(self) -> None:
         # Booster.predict uses every tree, also those after the best round.

@@ -1,0 +1,90 @@
+"""Work out from the options how a base is trained on a table."""
+
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from ..._data.data import Data
+from ..._data.levels import count_levels, level_codes
+from ..._data.types import Ints
+from ..._wrapped import policy
+from ..._wrapped.adapter import Family
+from ..._wrapped.arguments import can_set_argument, takes_weights
+from ..._wrapped.base import Base
+from ..._wrapped.rebalancing import rebalancing_settings
+from ..._wrapped.validation import final_arguments
+from ..._wrapped.walk import transformers_of
+from .learner import Correction, Learner, Limits
+from .options import Options
+
+_EVENTS_TO_STOP = 40  # with fewer, a tenth of them is too few to stop early on
+# A column has many levels if there are at least so many, with fewer events than this
+# for each. A sample of a few rows for each event then leaves many levels nearly empty.
+_MANY_LEVELS, _EVENTS_PER_LEVEL = 100, 10
+
+
+class Steering(Enum):
+    """What steers the draw under a tolerance, in place of the `sampler` option."""
+
+    LEVELS = auto()  # the counts of the levels of category columns
+    RISKS = auto()  # a linear model's probabilities for every row
+
+
+@dataclass(frozen=True)
+class Method:
+    """A learner, and what steers its draws, if anything does."""
+
+    learner: Learner
+    steering: Steering | None = None
+    levels: list[Ints] = field(default_factory=list)  # of each category column
+
+
+def choose_method(options: Options, base: Base, data: Data) -> Method:
+    """Return the method. Under a tolerance, it is one that imitates all rows."""
+    in_fit = options.correct_in == "fit"
+    correction = Correction.IN_TRAINING if in_fit else Correction.IN_PREDICTION
+    if options.tolerance is None:
+        return Method(Learner(base, data, correction))
+
+    if data.labels.counts.min() >= _EVENTS_TO_STOP:
+        base = base.with_settings(base.adapter.automatic_settings(data.n_rows, True))
+    learner = Learner(base, data, correction, Limits.SCALED)
+    can_steer = (
+        options.pilot is None
+        and takes_weights(base.estimator)
+        and can_set_argument(base.estimator)
+    )
+    if can_steer and _is_plain_glm(base, data):
+        weights = Correction.BY_WEIGHTS if in_fit else Correction.BY_WEIGHTS_AND_BACK
+        return Method(replace(learner, correction=weights), Steering.RISKS)
+    if can_steer and (levels := _many_levels(base, data)):
+        if in_fit and not policy.overshoots_on_rare_events(base.adapter):
+            learner = replace(learner, correction=Correction.BY_WEIGHTS)
+        learner = replace(learner, limits=Limits.IN_SAMPLE_UNITS)
+        return Method(learner, Steering.LEVELS, levels)
+    if in_fit and policy.gains_from_weights(base.adapter):
+        learner = replace(learner, correction=Correction.SHARED)
+    return Method(learner)
+
+
+def _is_plain_glm(base: Base, data: Data) -> bool:
+    """Tell whether the base minimises the log loss of the rows as they are weighted."""
+    adapter = base.adapter
+    return (
+        adapter.family is Family.LINEAR
+        and adapter.estimator is base.estimator
+        and adapter.is_logistic()
+        and not rebalancing_settings(base.estimator, data.labels.counts, data.mix)
+    )
+
+
+def _many_levels(base: Base, data: Data) -> list[Ints]:
+    """Return the levels of the base's category columns, if one of them has many."""
+    if transformers_of(base.estimator):  # the columns of X are not the classifier's
+        return []
+    arguments = final_arguments(base.estimator, base.params)
+    columns = base.adapter.category_columns(data.X, arguments)
+    n_events = data.n_rows - data.labels.counts.max()
+    many = max(_MANY_LEVELS, n_events / _EVENTS_PER_LEVEL)
+    if not any(count_levels(data.X, position) >= many for position in columns):
+        return []
+    return [level_codes(data.X, position) for position in columns]
