@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 
 from undercal import AutoUndersampledClassifier, SamplingCurveDisplay, sampling_curve
 
-from .helpers import excess_loss, logistic_data, wrap
+from .helpers import excess_loss, learner, logistic_data, wrap
 
 X, y, _ = logistic_data(40_000, intercept=-5.8)
 
 
-@pytest.mark.slow
 def test_the_scores_are_those_of_cross_validation():
     metrics, folds = ["neg_log_loss", "roc_auc"], KFold(3)
     curve = sampling_curve(wrap(), X, y, betas=[0.1], scoring=metrics, cv=folds)
@@ -28,6 +29,78 @@ def test_the_scores_are_those_of_cross_validation():
     )
     assert curve["n_rows"][-1] == round(len(y) * 2 / 3)
     assert (curve["low"][:2] < curve["high"][:2]).all()
+    null = [
+        cross_val_score(DummyClassifier(), X, y, scoring=m, cv=folds).mean()
+        for m in metrics
+    ]
+    gains = np.reshape(expected, (2, 2)) - null
+    assert_allclose(curve["kept"], (gains / gains[1]).ravel())
+    assert (curve["kept_low"][:2] < curve["kept"][:2]).all()
+    assert curve["kept_low"][2:].tolist() == curve["kept_high"][2:].tolist() == [1, 1]
+
+
+def test_folds_that_are_repeated_do_not_narrow_the_interval():
+    folds = list(KFold(4).split(X))
+    once, thrice = (
+        sampling_curve(wrap(), X, y, betas=[0.02], cv=folds * n) for n in (1, 3)
+    )
+    # The same four differences: only the degrees of freedom differ.
+    ratio = stats.t.ppf(0.975, 11) / stats.t.ppf(0.975, 3) * np.sqrt(9 / 11)
+    widths = [each["high"][0] - each["low"][0] for each in (once, thrice)]
+    assert widths[1] == pytest.approx(ratio * widths[0])
+
+
+@pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
+def test_params_reach_every_fit():
+    base = learner("lightgbm", n_estimators=300, early_stopping_rounds=3, reg_lambda=10)
+    validation = logistic_data(30_000, intercept=-5.8, seed=1)[:2]
+    params = {"sample_weight": 1 + (X[:, 0] > 0), "eval_set": [validation]}
+    options = {"params": params, "cv": KFold(2), "scoring": "neg_log_loss"}
+    curve = sampling_curve(
+        AutoUndersampledClassifier(base), X, y, betas=[0.2], **options
+    )
+    assert curve["score"][1] == pytest.approx(
+        cross_val_score(base, X, y, **options).mean()
+    )
+    assert curve["kept"][0] > 0.85
+
+
+def test_the_estimators_own_folds_get_the_groups():
+    model = wrap(calibration="sigmoid", cv=GroupKFold(2))
+    curve = sampling_curve(
+        model, X, y, betas=[0.1], groups=np.arange(len(y)) // 50, cv=2
+    )
+    assert curve["kept"][0] > 0.9
+
+
+def test_every_entry_is_trained_at_the_size_that_it_names():
+    curve = sampling_curve(AutoUndersampledClassifier(random_state=0), X, y, cv=2)
+    expected = (y.sum() + curve["beta"] * np.sum(y == 0)) / 2
+    assert_allclose(curve["n_rows"], expected, atol=2)
+
+
+def test_too_many_classes_are_refused_before_the_folds():
+    with pytest.raises(ValueError, match="20,000 classes"):
+        sampling_curve(wrap(), X, np.arange(len(y)) % 20_000, betas=[0.5])
+
+
+def test_the_plot_shows_the_tolerance_and_no_labels_overlap():
+    ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
+    n_rows = np.array([1000, 1050, 1100, 1150, 9000])
+    difference = np.array([-4, -3.9, -3.8, -3.7, 0]) / 1000
+    curve = {
+        "n_rows": n_rows,
+        "beta": n_rows / 9000,
+        "fit_time": n_rows,
+        "metric": ["neg_log_loss"] * 5,
+    }
+    curve |= dict.fromkeys(["score", "difference", "low", "high"], difference)
+    curve |= dict.fromkeys(["kept", "kept_low", "kept_high"], 1 + difference / 0.05)
+    SamplingCurveDisplay(curve, tolerance=0.02).plot(ax)
+    (line,) = (each for each in ax.lines if each.get_label() == "Tolerance of 2%")
+    assert_allclose(line.get_ydata(), -0.02 * 0.05)
+    boxes = [each.get_window_extent() for each in ax.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 4
 
 
 @pytest.mark.slow

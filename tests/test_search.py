@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import loguniform
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import (
@@ -22,7 +23,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from undercal import AutoUndersampledClassifier, UndersampledSearchCV
-from undercal._fitting.race import race
+from undercal._fitting.race import lanes, track
 from undercal.export import to_onnx, to_plain
 
 from .helpers import (
@@ -56,7 +57,7 @@ def test_it_finds_the_best_candidate_and_says_how_far_each_got(capsys):
     assert isinstance(model.best_estimator_, AutoUndersampledClassifier)
     assert excess_loss(model.predict_proba(X), truth) < 0.01
     assert model.score(X, y) == get_scorer("neg_log_loss")(model, X, y)
-    assert "stage 3 of 3: 3 candidates on 3 folds" in capsys.readouterr().out
+    assert "stage 2: 3 candidates on 3 folds" in capsys.readouterr().out
 
 
 @pytest.mark.slow
@@ -78,12 +79,12 @@ def test_scores_estimate_those_on_all_rows(name, scoring):
 def test_candidates_that_differ_in_rounds_share_a_fit_and_score_the_same(
     name, monkeypatch
 ):
-    fits, train = [], race._run_heat
-    monkeypatch.setattr(race, "_run_heat", lambda *heat: fits.append(1) or train(*heat))
-    base, space = learner(name), {"n_estimators": [3, 10, 30]}
+    fits, train = [], track.run_heat
+    monkeypatch.setattr(track, "run_heat", lambda *heat: fits.append(1) or train(*heat))
+    base, space = learner(name), {"n_estimators": [30, 40, 60]}
     shared = search(base, space, cv=2, refit=False).fit(X, y).cv_results_
     assert len(fits) == 2
-    monkeypatch.setattr(race, "_identify", lambda settings: object())
+    monkeypatch.setattr(lanes, "identify", lambda settings: object())
     apart = search(base, space, cv=2, refit=False).fit(X, y).cv_results_
     assert_allclose(shared["mean_test_score"], apart["mean_test_score"], rtol=1e-5)
 
@@ -159,6 +160,7 @@ def test_early_stopping_and_three_classes():
     assert excess_loss(model.predict_proba(X), truth) < 0.02
 
 
+@pytest.mark.filterwarnings("ignore:One or more of the test scores are non-finite")
 def test_failures_are_handled_as_scikit_learn_does():
     space = {"C": [-1, 1]}
     with pytest.warns(FitFailedWarning, match="'C' parameter"):
@@ -198,13 +200,13 @@ def test_on_a_dask_cluster(dask_client):
 
 
 def test_workers_get_only_sampled_rows(monkeypatch):
-    sizes, run = [], race._run_heat
+    sizes, run = [], track.run_heat
 
     def measuring(*arguments):
         sizes.append(len(pickle.dumps(arguments)))
         return run(*arguments)
 
-    monkeypatch.setattr(race, "_run_heat", measuring)
+    monkeypatch.setattr(track, "run_heat", measuring)
     X, y = np.zeros((1_000_000, 5)), np.arange(1_000_000) % 5000 == 0
     search(Spy(), {}, refit=False).fit(X, y, np.ones(len(y)))
     assert max(sizes) < X.nbytes / 20
@@ -222,10 +224,12 @@ def test_it_nests_in_cross_validate():
     [
         ({"n_iter": 0}, "n_iter must be"),
         ({"n_iter": 10**9}, "at most 10,000"),
-        ({"scoring": ["roc_auc", "f1"]}, "one metric"),
+        ({"scoring": ["roc_auc", "f1"]}, "refit must be set"),
         ({"error_score": "skip"}, "error_score must be"),
         ({"cv": 1}, "cv must be"),
         ({"tolerance": 2}, "tolerance must be"),
+        ({"estimator": FrozenEstimator(LogisticRegression()), "space": {}}, "Frozen"),
+        ({"refit": 3}, "refit must be"),
         ({"space": {"depth": [1]}}, "Invalid parameter 'depth'"),
         ({"estimator": AutoUndersampledClassifier(), "space": {}}, "bare estimator"),
     ],

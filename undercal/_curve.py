@@ -2,29 +2,41 @@
 
 import time
 import warnings
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+from sklearn.dummy import DummyClassifier
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
-from ._data.data import Data, read_rows
-from ._data.labels import check_classes
-from ._data.numbers import check_fraction, check_shares
+from ._data.data import Data
+from ._data.numbers import check_fraction, check_shares, is_number
 from ._data.rows import as_indexable, take_kernel, take_rows
-from ._data.types import Estimator, Floats, Folds, Ints, Seed, Table
+from ._data.types import Arguments, Estimator, Floats, Folds, Ints, Seed, Table
 from ._fitting.progress import Progress
 from ._fitting.reading.folds import make_splits
+from ._fitting.scoring import Judge, TestRows, with_offsets
 from ._fitting.training.options import Options, check_running
 from ._fitting.training.plan import with_shares
 from ._fitting.training.workers import Workers
 from ._sample.draws import make_rng, new_seed
 from ._sampling import SamplingClassifier
 from ._warnings import CalibrationWarning
-from ._wrapped.arguments import per_row_keys
+from ._wrapped.adapters import adapter_for
+from ._wrapped.arguments import get_argument, per_row_keys, routing_enabled
+from ._wrapped.errors import Attempt, call
+from ._wrapped.scores import as_logs
 from ._wrapped.traits import is_pairwise, seeded_copy, will_have
-from .metrics._sampled import Scorer, Scoring, call_scorer, read_scoring
+from ._wrapped.walk import final_step
+from .metrics._sampled import Scorer, Scoring, as_one_scorer, read_scoring
 
 Curve = dict[str, np.ndarray]
 
@@ -42,6 +54,7 @@ def sampling_curve(
     scoring: Scoring = "neg_log_loss",
     cv: Folds = 5,
     groups: ArrayLike | None = None,
+    params: Mapping[str, Any] | None = None,
     confidence: float = 0.95,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -64,14 +77,18 @@ def sampling_curve(
         Shares of the largest class to keep, in (0, 1]; at most 100 of them. No other
         class keeps more rows than that one. None means from a quarter to eight times
         the estimator's own `beta_`, for which it is fitted on X unless it is fitted
-        already. That entry runs the estimator as it is, with any search for the size.
+        already.
     scoring : str, callable, list or dict, default="neg_log_loss"
         What scikit-learn's `scoring` takes.
     cv : int, splitter or iterable of (train, test), default=5
         At least two folds. An integer means shuffled, stratified folds, which keep
         together the rows of a group in `groups`, or else copies of a row.
     groups : array-like of shape (n_samples,), default=None
-        For `cv`.
+        For `cv`, and for the estimator's own folds and trials.
+    params : dict, default=None
+        Arguments for the estimator's `fit`, such as weights or a validation set, as in
+        ``cross_validate``. Those with one value per row are cut with the rows. With
+        metadata routing, the scorer and the splitter get those that they request.
     confidence : float, default=0.95
         Of each interval.
     n_jobs : int, default=None
@@ -86,9 +103,14 @@ def sampling_curve(
         always the last size, as `beta` 1.
 
         - ``beta``, ``metric``: what the entry is for.
-        - ``n_rows``, ``fit_time``, ``score``: means over the folds.
+        - ``n_rows``, ``fit_time``, ``score``: means over the folds. The time leaves out
+          any search for the size.
         - ``difference``: the score less that on all rows. Below 0 is a loss.
         - ``low``, ``high``: the confidence interval of the difference.
+        - ``kept``: the share of the all-rows gain over predicting the class shares that
+          the size keeps. For log loss, ``1 - kept`` is what `tolerance` limits. It is
+          NaN where all rows gain nothing.
+        - ``kept_low``, ``kept_high``: its confidence interval.
 
     See Also
     --------
@@ -110,7 +132,7 @@ def sampling_curve(
     >>> curve["beta"].tolist(), bool(curve["difference"][0] < 0)
     ([0.02, 0.2, 1.0], True)
     """
-    options = betas, scoring, cv, groups, confidence, n_jobs, random_state
+    options = betas, scoring, cv, groups, params, confidence, n_jobs, random_state
     return measure_curve(estimator, X, y, *options)[0]
 
 
@@ -118,57 +140,55 @@ def measure_curve(
     estimator: Estimator,
     X: Table,
     y: Table,
-    betas: ArrayLike | None = None,
-    scoring: Scoring = "neg_log_loss",
-    cv: Folds = 5,
-    groups: ArrayLike | None = None,
-    confidence: float = 0.95,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
+    betas: ArrayLike | None,
+    scoring: Scoring,
+    cv: Folds,
+    groups: ArrayLike | None,
+    params: Mapping[str, Any] | None,
+    confidence: float,
+    n_jobs: int | None,
+    random_state: Seed,
 ) -> tuple[Curve, float | None]:
     """Return the curve, and the estimator's own beta if `betas` is None."""
     _check_estimator(estimator)
     check_fraction(confidence, "confidence")
     check_running(n_jobs, 0)
     Options(cv=cv).check_each()
-    scorers = read_scoring(scoring)
-    if not isinstance(scorers, dict):
-        scorers = {scoring if isinstance(scoring, str) else "score": scorers}
-    X = as_indexable(X)
-    data = Data(X, read_rows(X, y))
-    check_classes(data.labels.classes)
-    grouped = {} if groups is None else {"groups": groups}
-    per_row_keys(grouped, data.n_rows)
+    scorer = as_one_scorer(read_scoring(scoring))
+    params = dict(params or {}) | ({} if groups is None else {"groups": groups})
+    data = estimator._read(X, y, params.get("sample_beta"))
+    for_fit, for_split, for_score = _route(params, estimator, cv, scorer)
+    per_row_keys(params, data.n_rows)  # checks their lengths
+    judge = Judge(scorer, for_score, data, "raise")
 
     rng, progress = make_rng(random_state), Progress(estimator.verbose)
-    splits = make_splits(cv, data, grouped, rng, progress)
-    folds = [(split.train.rows(), split.test.rows()) for split in splits]
-    if len(folds) < 2:
+    splits = make_splits(cv, data, for_split, rng, progress)
+    if len(splits) < 2:
         raise ValueError("An interval needs at least 2 folds, and cv gave 1.")
     own_beta = None
     if betas is None:
         fitted = estimator
         if not hasattr(fitted, "beta_"):
             fitted = seeded_copy(estimator, new_seed(rng))
-            fitted.fit(X, y)
+            fitted.fit(X, y, **for_fit)
         own_beta = float(fitted.beta_)
         betas = _spread(own_beta, data.labels.counts)
     sizes = _read_betas(betas)
 
-    seeds = [new_seed(rng) for _ in folds]
+    results = []
+    for number, split in enumerate(splits):
+        train, test, seed = split.train.rows(), split.test.rows(), new_seed(rng)
+        fold = _make_fold(estimator, data, train, test, for_fit, judge)
+        jobs = [(_at_size(estimator, beta, seed), beta, fold) for beta in sizes]
+        results.append(Workers(n_jobs).map(_fit_and_score, jobs, len(jobs)))
+        for beta, result in zip(sizes, results[-1], strict=True):
+            title = f"beta {beta:.3g}, fold {number + 1} of {len(splits)}"
+            progress.log(f"fitted {title} in {result.seconds:.2f} s")
 
-    def jobs() -> Iterator[tuple[object, ...]]:
-        for beta, number in product(sizes, range(len(folds))):
-            model = _at_size(estimator, beta, seeds[number])
-            title = f"beta {beta:.3g}, fold {number + 1} of {len(folds)}"
-            train, test = folds[number]
-            rows = (_take(data, each, train, model) for each in (train, test))
-            yield model, beta, *rows, scorers, title, estimator.verbose
-
-    results = Workers(n_jobs).map(_fit_and_score, jobs(), len(sizes) * len(folds))
-    tested = np.concatenate([test for _, test in folds])
-    overlap = len(tested) / np.count_nonzero(np.bincount(tested))
-    return _tabulate(sizes, results, confidence, overlap), own_beta
+    times_tested = sum(split.test.codes < len(data.prior) for split in splits)
+    overlap = np.sum(times_tested) / np.count_nonzero(times_tested)
+    name = scoring if isinstance(scoring, str) else "score"
+    return _tabulate(sizes, results, name, confidence, overlap), own_beta
 
 
 def _check_estimator(estimator: Estimator) -> None:
@@ -202,8 +222,8 @@ def _read_betas(betas: ArrayLike) -> list[float]:
     return np.union1d(shares, [1.0]).tolist()
 
 
-def _at_size(estimator: Estimator, beta: float | None, seed: int) -> Estimator:
-    """Return a clone that keeps this share of rows; None leaves it its own choice."""
+def _at_size(estimator: Estimator, beta: float, seed: int) -> Estimator:
+    """Return a silent clone for the fit that keeps this share of the rows."""
     model = seeded_copy(estimator, seed).set_params(verbose=0)
     if beta == 1:  # the reference is the base alone, with the same threshold
         plain: dict[str, object] = {"n_estimators": 1}
@@ -213,59 +233,151 @@ def _at_size(estimator: Estimator, beta: float | None, seed: int) -> Estimator:
     return model
 
 
-def _take(data: Data, rows: Ints, train: Ints, model: Estimator) -> tuple[Table, Table]:
-    is_kernel = is_pairwise(model)
-    X = take_kernel(data.X, train, rows) if is_kernel else take_rows(data.X, rows)
-    return X, data.labels.take(rows)
+def _route(
+    params: Arguments, estimator: Estimator, cv: Folds, scorer: Scorer
+) -> tuple[Arguments, Arguments, Arguments]:
+    """Return the arguments for the estimator's `fit`, the splitter and the scorer."""
+    grouped = {key: params[key] for key in params.keys() & {"groups"}}
+    if not (routing_enabled() and params):
+        return params, grouped, {}
+    router = MetadataRouter(owner="sampling_curve")
+    for name, part, method in [
+        ("estimator", estimator, "fit"),
+        ("splitter", cv, "split"),
+        ("scorer", scorer, "score"),
+    ]:
+        router.add(
+            **{name: part},
+            method_mapping=MethodMapping().add(caller="fit", callee=method),
+        )
+    # An integer cv takes groups without a request.
+    others = {k: v for k, v in params.items() if not (k == "groups" and is_number(cv))}
+    routed = process_routing(router, "fit", **others)
+    wanted = get_routing_for_object(estimator).consumes("fit", list(params))
+    return (
+        {key: params[key] for key in wanted},
+        grouped if is_number(cv) else dict(routed.splitter.split),
+        dict(routed.scorer.score),
+    )
 
 
-def _fit_and_score(
-    model: Estimator,
-    beta: float,
-    train: tuple[Table, Table],
-    test: tuple[Table, Table],
-    scorers: dict[str, Scorer],
-    title: str,
-    verbose: int,
-) -> tuple[int, float, dict[str, float]]:
-    """Return the rows that one fit used, its time, and its held-out scores."""
+@dataclass(frozen=True)
+class _Fold:
+    """One fold's training rows with the arguments of `fit`, and its held-out rows."""
+
+    X: Table
+    y: Table
+    params: Arguments
+    test: TestRows
+    offsets: Floats | None  # the user's, for the held-out rows
+
+
+class _Result(NamedTuple):
+    n_rows: int
+    seconds: float
+    scores: Any  # a number, or a dict of them
+    null_scores: Any  # of predicting the class shares; None unless it had all rows
+
+
+def _make_fold(
+    estimator: Estimator,
+    data: Data,
+    train: Ints,
+    test: Ints,
+    params: Arguments,
+    judge: Judge,
+) -> _Fold:
+    X, rows, base = (
+        take_rows(data.X, train),
+        judge.on_every_row(test),
+        estimator._base(),
+    )
+    if is_pairwise(estimator):
+        X, rows = take_kernel(X, train), replace(rows, X=take_kernel(rows.X, train))
+    offsets = get_argument(
+        base, params, adapter_for(final_step(base)).offset_argument or ""
+    )
+    per_row = per_row_keys(params, data.n_rows)
+    cut = {key: take_rows(as_indexable(params[key]), train) for key in per_row}
+    held_out = None if offsets is None else as_logs(offsets)[test]
+    return _Fold(X, data.labels.take(train), params | cut, rows, held_out)
+
+
+def _fit_and_score(model: Estimator, beta: float, fold: _Fold) -> _Result:
+    params = dict(fold.params)
     with warnings.catch_warnings():  # the scores will show what these would warn of
         warnings.simplefilter("ignore", CalibrationWarning)
         start = time.perf_counter()
-        data = model._read(*train, None)
-        plan, counts = model._prepare(data, None, {}, Progress()), data.labels.counts
-        result = plan.fit_at(with_shares(np.minimum(1, beta * counts.max() / counts)))
-        model._adopt(plan.finish(result), data.X, model._describe(plan))
+        data = model._read(fold.X, fold.y, params.pop("sample_beta", None))
+        plan = model._prepare(
+            data, params.pop("sample_weight", None), params, Progress()
+        )
+        shares = np.minimum(1, beta * data.labels.counts.max() / data.labels.counts)
+        fitted = plan.finish(plan.fit_at(with_shares(shares)))
         seconds = time.perf_counter() - start
-    Progress(verbose).log(f"fitted {title} in {seconds:.2f} s")
-    scores: dict[str, float] = {}
-    for name, value in call_scorer(scorers, model, *test, None).items():
-        scores |= value if isinstance(value, dict) else {name: value}
-    return len(model.estimators_samples_[0]), seconds, scores
+    model._adopt(with_offsets(fitted, fold.offsets), data.X, model._describe(plan))
+    null_scores = None
+    if beta == 1:
+        null = DummyClassifier().fit(
+            data.labels.codes, fold.y, plan.data.population_weights
+        )
+        with Attempt():  # a scorer of the user's own may need the real estimator
+            null_scores = call(fold.test.score, null)
+    return _Result(
+        len(model.estimators_samples_[0]), seconds, fold.test.score(model), null_scores
+    )
 
 
 def _tabulate(
     betas: list[float],
-    results: list[tuple[int, float, dict[str, float]]],
+    results: list[list[_Result]],
+    name: str,
     confidence: float,
     overlap: float,
 ) -> Curve:
     """Average over the folds. `overlap` is how often a row is held out, on average."""
-    metrics, shape = list(results[0][2]), (len(betas), len(results) // len(betas))
-    n_rows, seconds = np.array([each[:2] for each in results]).T.reshape(2, *shape)
-    scores = np.reshape([list(each[2].values()) for each in results], (*shape, -1))
-    differences = scores - scores[-1]
-    # Folds that hold out the same rows are not independent, so they count as fewer.
-    error = differences.std(axis=1, ddof=1) * np.sqrt(overlap / shape[1])
-    margin = stats.t.ppf((1 + confidence) / 2, shape[1] - 1) * error
-    difference = differences.mean(axis=1)
-    return {
-        "beta": np.repeat(betas, len(metrics)),
-        "n_rows": np.repeat(np.rint(n_rows.mean(axis=1)).astype(int), len(metrics)),
-        "fit_time": np.repeat(seconds.mean(axis=1), len(metrics)),
+    first = results[0][0].scores
+    metrics = list(first) if isinstance(first, dict) else [name]
+
+    def as_row(scores: Any) -> list[float]:
+        if isinstance(scores, dict):
+            return list(scores.values())
+        return [np.nan if scores is None else scores] * len(metrics)
+
+    def margin(values: Floats) -> Floats:
+        # Folds that hold out the same rows are not independent, so they count as fewer.
+        error = values.std(axis=0, ddof=1) * np.sqrt(overlap / len(values))
+        return stats.t.ppf((1 + confidence) / 2, len(values) - 1) * error
+
+    # The axes are the folds, the sizes and the metrics.
+    scores = np.array([[as_row(each.scores) for each in fold] for fold in results])
+    differences = scores - scores[:, -1:]
+    gains = scores[:, -1:] - np.array(
+        [[as_row(fold[-1].null_scores)] for fold in results]
+    )
+    difference, gain = differences.mean(axis=0), gains.mean(axis=0)
+    gain[~(gain > 0)] = np.nan
+    change = difference / gain
+    # To first order, the error of a ratio of means is that of these residuals.
+    kept_margin = margin(differences - change * gains) / gain
+    n_rows, seconds = np.mean(
+        [[each[:2] for each in fold] for fold in results], axis=0
+    ).T
+    by_size = {
+        "beta": np.array(betas),
+        "n_rows": np.rint(n_rows).astype(int),
+        "fit_time": seconds,
+    }
+    by_metric = {
         "metric": np.tile(metrics, len(betas)),
-        "score": scores.mean(axis=1).ravel(),
-        "difference": difference.ravel(),
-        "low": (difference - margin).ravel(),
-        "high": (difference + margin).ravel(),
+        "score": scores.mean(axis=0),
+        "difference": difference,
+        "low": difference - margin(differences),
+        "high": difference + margin(differences),
+        "kept": 1 + change,
+        "kept_low": 1 + change - kept_margin,
+        "kept_high": 1 + change + kept_margin,
+    }
+    return {key: np.repeat(values, len(metrics)) for key, values in by_size.items()} | {
+        key: values.ravel() for key, values in by_metric.items()
     }

@@ -1,25 +1,29 @@
 """Draw what samples of several sizes cost and save."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._curve import measure_curve
-from ._data.types import Estimator, Table
+from ._curve import measure_curve, sampling_curve
+from ._data.types import Estimator, Floats, Table
 from .metrics._plotting import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LABEL_HEIGHTS = 12, -20, 34, -42  # in points, from the point that is labelled
+
 
 class SamplingCurveDisplay:
     """The held-out score at each size of sample, relative to that on all rows.
 
-    Each point has its confidence interval, and is labelled with how many times faster
-    than all rows it was to fit. Build one with :meth:`from_estimator`, or from the
-    result of :func:`sampling_curve`. It needs matplotlib, from the ``plot`` extra.
+    A second axis shows the share of the all-rows gain that is kept, beside the
+    tolerance. Each point has its confidence interval, and is labelled with how many
+    times faster than all rows it was to fit. Build one with :meth:`from_estimator`, or
+    from the result of :func:`sampling_curve`. It needs matplotlib, from the ``plot``
+    extra.
 
     Parameters
     ----------
@@ -27,6 +31,8 @@ class SamplingCurveDisplay:
         The result of :func:`sampling_curve`.
     chosen_beta : float, default=None
         The size to mark as the estimator's own.
+    tolerance : float, default=None
+        The share of the skill that the estimator may lose, to draw as a line.
 
     Attributes
     ----------
@@ -50,11 +56,18 @@ class SamplingCurveDisplay:
     0.1
     """
 
+    tolerance: float | None = None  # for displays that were saved without one
+
     def __init__(
-        self, curve: Mapping[str, ArrayLike], *, chosen_beta: float | None = None
+        self,
+        curve: Mapping[str, ArrayLike],
+        *,
+        chosen_beta: float | None = None,
+        tolerance: float | None = None,
     ) -> None:
         self.curve = curve
         self.chosen_beta = chosen_beta
+        self.tolerance = tolerance
 
     @classmethod
     def from_estimator(
@@ -84,8 +97,10 @@ class SamplingCurveDisplay:
             The plotted display. Its `curve` holds the figures.
         """
         ax = new_axes() if ax is None else ax  # a missing matplotlib should fail first
-        curve, chosen_beta = measure_curve(estimator, X, y, **kwargs)
-        return cls(curve, chosen_beta=chosen_beta).plot(ax, metric=metric)
+        options = (sampling_curve.__kwdefaults__ or {}) | kwargs
+        curve, chosen_beta = measure_curve(estimator, X, y, **options)
+        display = cls(curve, chosen_beta=chosen_beta, tolerance=estimator.tolerance)
+        return display.plot(ax, metric=metric)
 
     def plot(
         self, ax: "Axes | None" = None, *, metric: str | None = None, **kwargs: Any
@@ -129,36 +144,61 @@ class SamplingCurveDisplay:
             alpha=0.2,
             linewidth=0,
         )
-        for *point, speedup in zip(
-            rows[:-1], difference[:-1], speedups[:-1], strict=True
-        ):
-            offset: dict[str, Any] = {"xytext": (0, 12), "textcoords": "offset points"}
-            ax.annotate(_times(speedup), tuple(point), ha="center", **offset)
+        ax.set(xscale="log", xlabel="Training rows", ylabel=f"Change in {metric}")
+        gain = _gain(shown)
+        if gain:
+            conversions: Any = (lambda y: 1 + y / gain), (lambda y: (y - 1) * gain)
+            axis = ax.secondary_yaxis("right", functions=conversions)
+            axis.set_ylabel("Share of the all-rows gain that is kept")
+            axis.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
+        # The tolerance is a share of the gain in log loss, and of no other metric's.
+        if gain and self.tolerance and "log_loss" in metric:
+            label = f"Tolerance of {100 * self.tolerance:g}%"
+            ax.axhline(-self.tolerance * gain, color="C3", linestyle="--", label=label)
 
         for index in np.flatnonzero(shown["beta"] == self.chosen_beta):
-            ring: dict[str, Any] = {
-                "markersize": 13,
-                "fillstyle": "none",
-                "markeredgewidth": 2,
-            }
+            ring: dict[str, Any] = {"markersize": 13, "fillstyle": "none", "mew": 2}
             ax.plot(rows[index], difference[index], "oC3", label="Chosen size", **ring)
-            ax.set_title(
+            title = (
                 f"Chosen: {rows[index] / rows[-1]:.1%} of the rows, "
-                f"{_times(speedups[index])} as fast\n{metric}: "
-                f"{shown['score'][-1]:.3g} on all rows, change "
-                f"{_signed(difference[index])}",
-                fontsize="medium",
+                f"{_times(speedups[index])} as fast"
             )
-        ax.set(xscale="log", xlabel="Training rows", ylabel=f"Change in {metric}")
-        ax.margins(x=0.08, y=0.12)
+            if gain:
+                kept, low, high = (
+                    shown[f"kept{end}"][index] for end in ("", "_low", "_high")
+                )
+                title += f"\nIt keeps {kept:.1%} of the gain ({low:.1%} to {high:.1%})"
+            ax.set_title(title, fontsize="medium")
+        ax.margins(x=0.08, y=0.2)
         ax.legend(loc="lower right")
+        ax.autoscale_view()
+        _label_points(ax, rows[:-1], difference[:-1], map(_times, speedups[:-1]))
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
 
-def _signed(value: float) -> str:
-    """Write two digits of a small number without an exponent."""
-    return np.format_float_positional(value, 2, fractional=False, sign=True, trim="-")
+def _gain(shown: dict[str, np.ndarray]) -> float | None:
+    """Return what all rows gain over the class shares, if the curve tells that."""
+    index = np.abs(shown["difference"]).argmax()
+    change = shown["kept"][index] - 1 if "kept" in shown else np.nan
+    return float(shown["difference"][index] / change) if abs(change) > 0 else None
+
+
+def _label_points(ax: "Axes", xs: Floats, ys: Floats, texts: Iterable[str]) -> None:
+    """Put each label in the nearest place above or below that no other has taken."""
+    taken: list[Any] = []
+    for x, y, text in zip(xs, ys, texts, strict=True):
+        label = ax.annotate(
+            text, (x, y), (0, 0), textcoords="offset points", ha="center"
+        )
+        for height in _LABEL_HEIGHTS:
+            label.set_position((0, height))
+            box = label.get_window_extent().padded(3)
+            if not box.count_overlaps(taken):
+                taken.append(box)
+                break
+        else:
+            label.remove()
 
 
 def _times(speedup: float) -> str:

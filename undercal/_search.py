@@ -1,39 +1,43 @@
 """A hyperparameter search that races its candidates on samples."""
 
 import time
-import warnings
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import ParameterGrid, ParameterSampler
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from ._auto import AutoUndersampledClassifier
 from ._classifier import Wrapper
-from ._data.compat import CallbackSupportMixin, callback_context, with_callbacks
+from ._data.compat import (
+    BaseSearchCV,
+    callback_context,
+    parts_of,
+    scorer_takes_weights,
+    with_callbacks,
+)
 from ._data.data import Data, read_rows
 from ._data.labels import check_classes
-from ._data.numbers import (
-    check_count,
-    check_weights,
-    is_count,
-    is_number,
-)
+from ._data.numbers import check_count, check_weights, is_count, is_number
 from ._data.rows import as_indexable, describe_features
-from ._data.types import Arguments, Classes, Estimator, Floats, Folds, Seed, Table
+from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Table
 from ._fitted.model import Model
 from ._fitting.progress import Progress
-from ._fitting.race.race import Candidate, Race, failure
+from ._fitting.race.candidates import Candidate
+from ._fitting.race.race import Race
+from ._fitting.race.results import tabulate
+from ._fitting.race.track import Track
+from ._fitting.race.verdicts import check_refit, warn_of_weak_evidence
 from ._fitting.reading.arguments import with_upstream
 from ._fitting.reading.folds import make_splits
+from ._fitting.scoring import Adopt, Judge
 from ._fitting.training.options import (
     MOST_MEMBERS,
     Options,
@@ -41,32 +45,50 @@ from ._fitting.training.options import (
     check_running,
     check_tolerance,
 )
+from ._fitting.training.plan import Plan
 from ._fitting.training.workers import Workers
 from ._sample.draws import make_rng, new_seed
 from ._sampling import SamplingClassifier
-from ._wrapped.arguments import per_row_keys
+from ._wrapped.arguments import get_argument, per_row_keys, routing_enabled
 from ._wrapped.errors import Attempt
 from ._wrapped.traits import check_is_classifier, fresh_copy
 from ._wrapped.walk import argument_path
-from .metrics._sampled import Scorer, _SampledScorer, call_scorer, read_scoring
+from .metrics._sampled import (
+    Scorer,
+    Scoring,
+    as_one_scorer,
+    read_scoring,
+    requesting_weights,
+)
 
 Space = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
-def _refits(self: "UndersampledSearchCV") -> bool:
-    if not self.refit:
-        raise AttributeError("A search can predict only with refit=True.")
-    return True
+class _Stored:
+    """A fitted attribute that is set in the usual way, over a parent's property."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, search: object, owner: type) -> Any:
+        if search is None:
+            return self
+        raise AttributeError(f"This {owner.__name__} has no {self.name}. Is it fitted?")
 
 
-class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
+class UndersampledSearchCV(Wrapper, BaseSearchCV):
     """Tune a classifier of rare events on samples, in place of all rows.
 
     It is used like ``RandomizedSearchCV``, with the bare estimator and its own
-    parameter names. The rows are split first, and sampled within each fold. All
-    candidates run on one fold at about 1:2, the best quarter on every fold, and the
-    best few on every fold at about 1:5. Every sample has all the events of its fold,
-    and the scores are corrected to estimate those on the population.
+    parameter names. Each fold is sampled apart from its held-out rows. All candidates
+    run on one fold at about 1:2, the best quarter on every fold, and the best few on
+    every fold at about 1:5. Every sample has all the events of its fold, and the scores
+    are corrected to estimate those on the population.
+
+    A candidate is dropped only on evidence. The first stage takes more folds if they
+    hold few events or the metric is a noisy one, and a tie is broken by log loss or by
+    more rows. A candidate whose settings would mean something else on a sample, such as
+    `class_weight`, is trained on all rows.
 
     Parameters
     ----------
@@ -77,15 +99,20 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
     n_iter : int, default=20
         The number of candidates, up to 10,000. A grid of at most so many is tried
         whole.
-    scoring : str or callable, default="neg_log_loss"
-        One scorer. A function of your own is given every held-out row.
+    scoring : str, callable, list or dict, default="neg_log_loss"
+        As in ``RandomizedSearchCV``. With several metrics, the race goes by the one
+        that `refit` names, or else by the first. A function of your own is given every
+        held-out row, and a fitted :class:`AutoUndersampledClassifier`.
     cv : int, splitter or iterable of (train, test), default=5
         An integer means shuffled, stratified folds, which keep together the rows of a
         group in `groups`, or else copies of a row.
     tolerance : float, default=0.01
-        The share of the winner's skill that its final sample may cost.
-    refit : bool, default=True
-        Fit the winner on a sample of all the rows, so that the search can predict.
+        The share of the winner's skill that its final sample may cost. With 0, the
+        winner is refitted on all rows.
+    refit : bool, str or callable, default=True
+        Fit the winner on a sample of all the rows, so that the search can predict. With
+        several metrics, the name of the one that picks the winner. A callable gets
+        `cv_results_`, and returns the winner's position.
     n_jobs : int, default=None
         Fits to run at once, through joblib. It does not change the result.
     random_state : int, RandomState or Generator, default=None
@@ -103,14 +130,18 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
     best_params_ : dict
         Its parameters.
     best_score_ : float
-        Its mean score over the folds, in the last stage.
+        Its mean score over the folds, in the last stage. Not with a callable `refit`.
     best_index_ : int
         Its position in `cv_results_`.
     cv_results_ : dict of ndarray
         One entry for each candidate, with the keys of ``RandomizedSearchCV`` and three
-        more: the last ``stage`` that it ran in (0 to 2), and its ``n_folds`` and mean
+        more: the last ``stage`` that it ran in (from 0), and its ``n_folds`` and mean
         training ``n_rows`` there. Scores are from that stage, and are NaN for folds
         that it did not run on. Ranks go by stage first, and then by score.
+    scorer_ : callable or dict
+        The scorer, or one for each metric.
+    multimetric_ : bool
+        Whether there are several metrics.
     n_splits_ : int
         The number of folds.
     refit_time_ : float
@@ -144,16 +175,18 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
         "groups": True,
     }
 
+    return_train_score = False  # the parent class asks for it
+
     def __init__(
         self,
         estimator: Estimator,
         param_distributions: Space,
         *,
         n_iter: int = 20,
-        scoring: str | Scorer = "neg_log_loss",
+        scoring: Scoring | None = "neg_log_loss",
         cv: Folds = 5,
         tolerance: float = 0.01,
-        refit: bool = True,
+        refit: bool | str | Callable[[Arguments], int] = True,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -193,133 +226,186 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for training and for scoring.
         groups : array-like of shape (n_samples,), default=None
-            For `cv`.
+            For `cv`, and for the trials of the refit.
         sample_beta : array-like, default=None
             The rates of an earlier downsampling; see
             :meth:`UndersampledCalibratedClassifier.fit`.
         **fit_params : dict
             Arguments for the estimator's `fit`, such as a validation set. Callbacks
-            other than for early stopping are called in the refit only.
+            other than for early stopping are called in the refit only. With metadata
+            routing, also any that the scorer or the splitter requests.
 
         Returns
         -------
         self : UndersampledSearchCV
             The fitted search.
         """
-        scorer, X = self._check_options(), as_indexable(X)
+        X = as_indexable(X)
         data = Data(X, read_rows(X, y))
-        check_classes(data.labels.classes)
-        # Bad input is no candidate's fault, so it is refused before any of them runs.
-        if sample_weight is not None:
-            check_weights(sample_weight, data.n_rows)
+        self._check_options(data.labels.classes)
         data = with_upstream(data, self.estimator, sample_beta)
-        grouped = {} if groups is None else {"groups": groups}
-        per_row_keys(grouped, data.n_rows)
+        given = {"sample_weight": sample_weight, "groups": groups}
+        params = fit_params | {k: v for k, v in given.items() if v is not None}
+        for_fit, for_split, for_score = self._route(params, data.n_rows)
+        weights = for_fit.get(
+            "sample_weight", get_argument(self.estimator, for_fit, "sample_weight")
+        )
+        if weights is not None:
+            data = replace(data, weights=check_weights(weights, data.n_rows))
 
         progress = Progress(self.verbose, callback_context(self, None), self)
-        rng, workers = make_rng(self.random_state), Workers(self.n_jobs, progress)
+        rng, scorer = make_rng(self.random_state), self._get_scorers()[0]
         with progress.running(fitted=True, X=X, y=y):
             seed, settings = new_seed(rng), self._draw_settings(rng)
             models = [self._model_for(each, seed) for each in settings]
-            splits = make_splits(self.cv, data, grouped, rng, progress)
+            splits = make_splits(self.cv, data, for_split, rng, progress)
+            judge = Judge(as_one_scorer(scorer), for_score, data, self.error_score)
+            track = Track(splits, judge, rng, Workers(self.n_jobs, progress))
+            race = Race(track, self.refit if isinstance(self.refit, str) else None)
             candidates = [
-                self._enter(model, each, data, sample_weight, sample_beta, fit_params)
+                Candidate(
+                    each,
+                    partial(_prepare, model, data, for_fit),
+                    partial(_adopter, model),
+                )
                 for model, each in zip(models, settings, strict=True)
             ]
-            Race(splits, scorer, self.error_score, rng, workers).run(candidates)
-            _report_failures(candidates)
+            race.run(candidates)
 
-            results = _tabulate(settings, candidates, len(splits))
-            best = int(results["rank_test_score"].argmin())
-            fitted = describe_features(X, None)
+            fitted = self._summarise(race, candidates)
+            fitted |= describe_features(X, None)
+            warn_of_weak_evidence(race, candidates)
             if self.refit:
+                best = fitted["best_index_"]
                 progress.announce(f"refitting {settings[best]}")
                 start, winner = time.perf_counter(), models[best]
-                winner.fit(X, y, sample_weight, sample_beta=sample_beta, **fit_params)
-                fitted = describe_features(X, winner) | {
-                    "best_estimator_": winner,
-                    "refit_time_": time.perf_counter() - start,
-                }
+                if candidates[best].needs_all_rows:
+                    winner.set_params(tolerance=0)
+                winner.fit(X, y, sample_beta=sample_beta, **for_fit)
+                fitted["refit_time_"] = time.perf_counter() - start
+                check_refit(race, candidates[best], winner)
+                fitted |= describe_features(X, winner) | {"best_estimator_": winner}
 
             for name in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, name)
-            self.__dict__.update(fitted)
-            self.cv_results_, self.n_splits_ = results, len(splits)
-            self.best_index_, self.best_params_ = best, settings[best]
-            self.best_score_, self.classes_ = (
-                candidates[best].score,
-                data.labels.classes,
-            )
+                del self.__dict__[name]
+            self.__dict__.update(fitted, classes_=data.labels.classes)
         return self
 
-    @available_if(_refits)
-    def predict_proba(self, X: Table) -> Floats:
-        """Return the corrected probabilities of `best_estimator_`."""
-        return self._best().predict_proba(X)
-
-    @available_if(_refits)
-    def predict_log_proba(self, X: Table) -> Floats:
-        """Return the logarithm of `predict_proba`."""
-        return self._best().predict_log_proba(X)
-
-    @available_if(_refits)
-    def decision_function(self, X: Table) -> Floats:
-        """Return the corrected log-odds of `best_estimator_`."""
-        return self._best().decision_function(X)
-
-    @available_if(_refits)
-    def predict(self, X: Table) -> Classes:
-        """Return the classes that `best_estimator_` picks, by its `threshold`."""
-        return self._best().predict(X)
-
     def score(
-        self, X: Table, y: Table, sample_weight: ArrayLike | None = None
+        self, X: Table, y: Table, sample_weight: ArrayLike | None = None, **params: Any
     ) -> float:
-        """Return the score of `best_estimator_` on all these rows, by `scoring`."""
-        return call_scorer(self._check_options(), self._best(), X, y, sample_weight)
+        """Return the score of `best_estimator_` on all these rows, by `scoring`.
+
+        Parameters
+        ----------
+        X : any container that the estimator takes
+            The rows to score.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+        **params : dict
+            With metadata routing, any further arguments that the scorer requests.
+
+        Returns
+        -------
+        score : float
+            With several metrics, by the one that `refit` names.
+        """
+        if sample_weight is None:
+            return BaseSearchCV.score(self, X, y, **params)
+        if routing_enabled() or params or not self.refit:
+            return BaseSearchCV.score(self, X, y, sample_weight=sample_weight, **params)
+        check_is_fitted(self)
+        scorer = self._get_scorers()[0]
+        score = scorer(self.best_estimator_, X, y, sample_weight=sample_weight)
+        return score[self.refit] if isinstance(score, dict) else score
+
+    @property
+    def scorer_(self) -> Scorer | dict[str, Scorer]:
+        """The scorer, or one for each metric. It is no part of a saved search."""
+        check_is_fitted(self)
+        scorer = self._get_scorers()[0]
+        is_listed = self.multimetric_ and not callable(self.scoring)
+        return parts_of(scorer) if is_listed else scorer
+
+    # The parent class reads these two from best_estimator_, which needs a refit.
+    classes_ = _Stored()
+    n_features_in_ = _Stored()
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return the router that sends the metadata of `fit` to the estimator."""
-        to_fit = MethodMapping().add(caller="fit", callee="fit")
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        return router.add(estimator=self.estimator, method_mapping=to_fit)
+        """Return the router that sends metadata to the estimator, scorer and splitter.
 
-    def _best(self) -> AutoUndersampledClassifier:
-        check_is_fitted(self, "best_estimator_")
-        return vars(self)["best_estimator_"]
+        Returns
+        -------
+        routing : MetadataRouter
+            See scikit-learn's guide to metadata routing.
+        """
+        return super().get_metadata_routing().add_self_request(self)
 
-    def _check_options(self) -> Scorer:
-        """Refuse bad options, and return the scorer."""
+    def __sklearn_tags__(self) -> Tags:
+        return AutoUndersampledClassifier(self.estimator).__sklearn_tags__()
+
+    def __setstate__(self, state: Arguments) -> None:
+        if "cv_results_" in state and "multimetric_" not in state:  # saved in format 3
+            state["multimetric_"] = False
+        super().__setstate__(state)
+
+    def _get_scorers(self) -> tuple[Scorer, str]:
+        scorer, metric = super()._get_scorers()
+        return requesting_weights(scorer), metric
+
+    def _check_options(self, classes: Classes) -> None:
+        """Refuse what is no candidate's fault, before any of them runs."""
         check_is_classifier(self.estimator)
-        if any(
-            isinstance(k.part, SamplingClassifier)
-            for k in argument_path(self.estimator)
-        ):
+        path = argument_path(self.estimator)
+        if any(isinstance(link.part, SamplingClassifier) for link in path):
             raise ValueError(
                 "The search does the sampling itself, so give it the bare estimator, "
                 "and that estimator's own parameter names."
             )
-        check_count(self.n_iter, "n_iter", 1)
+        check_classes(classes)
         check_tolerance(self.tolerance)
-        check_flag(self.refit, "refit")
+        with (
+            Attempt()
+        ):  # a candidate may yet give the estimator the methods that it lacks
+            Options(cv=self.cv, tolerance=self.tolerance).check(
+                self.estimator, len(classes)
+            )
         check_running(self.n_jobs, self.verbose)
-        Options(cv=self.cv).check_each()
+        check_count(self.n_iter, "n_iter", 1)
         if self.n_iter > MOST_MEMBERS:
             raise ValueError(
                 f"n_iter must be at most {MOST_MEMBERS:,}; got {self.n_iter:,}."
             )
+        if not (isinstance(self.refit, str) or callable(self.refit)):
+            check_flag(self.refit, "refit")
         if not (is_number(self.error_score) or self.error_score == "raise"):
             raise ValueError(
                 f"error_score must be a number or 'raise'; got {self.error_score!r}."
             )
-        scorer = read_scoring(self.scoring)
-        scorer = scorer.scorer if isinstance(scorer, _SampledScorer) else scorer
-        if isinstance(scorer, dict):
-            raise ValueError(
-                "A race needs one metric to drop candidates by, so scoring must be one "
-                f"scorer; got {list(scorer)}. Measure the others on best_estimator_."
+        if self.scoring is not None:
+            read_scoring(self.scoring)
+
+    def _route(self, params: Arguments, n_rows: int) -> tuple[Arguments, ...]:
+        """Return the arguments for a candidate's `fit`, the splitter and the scorer."""
+        per_row_keys(params, n_rows)  # it checks their lengths
+        routed = self._get_routed_params_for_fit(params)
+        for_split, for_score = dict(routed.splitter.split), dict(routed.scorer.score)
+        if "groups" in params and (self.cv is None or is_number(self.cv)):
+            for_split["groups"] = params["groups"]
+        if routing_enabled():  # the candidate routes them again, by their first names
+            wanted = get_routing_for_object(self.estimator).consumes(
+                "fit", list(params)
             )
-        return scorer
+            params = {k: v for k, v in params.items() if k in {*wanted, "groups"}}
+        elif (
+            "sample_weight" in params
+        ):  # scikit-learn does this itself from version 1.7
+            scorers = parts_of(as_one_scorer(self._get_scorers()[0])).values()
+            if all(map(scorer_takes_weights, scorers)):
+                for_score["sample_weight"] = params["sample_weight"]
+        return params, for_split, for_score
 
     def _draw_settings(self, rng: np.random.Generator) -> list[Arguments]:
         space = self.param_distributions
@@ -338,82 +424,41 @@ class UndersampledSearchCV(CallbackSupportMixin, Wrapper):
     def _model_for(self, settings: Arguments, seed: int) -> AutoUndersampledClassifier:
         estimator = fresh_copy(self.estimator).set_params(**fresh_copy(settings))
         return AutoUndersampledClassifier(
-            estimator, tolerance=self.tolerance, random_state=seed, verbose=self.verbose
+            estimator, tolerance=self.tolerance, random_state=seed
         )
 
-    def _enter(
-        self,
-        model: AutoUndersampledClassifier,
-        settings: Arguments,
-        data: Data,
-        sample_weight: ArrayLike | None,
-        sample_beta: ArrayLike | None,
-        fit_params: Arguments,
-    ) -> Candidate:
-        """Prepare a candidate to be trained as its own refit would train it."""
-        # Each gets the same seed, and so the same sample of any validation set.
-        with Attempt() as attempt:
-            model._check_options(data.labels.classes, sample_beta is not None)
-            plan = model._prepare(data, sample_weight, fit_params, Progress())
-            adopt = partial(_adopt, model, model._describe(plan))
-            return Candidate.of(plan, adopt, settings)
-        assert attempt.error
-        return Candidate(None, results={0: failure(attempt.error, self.error_score)})
+    def _summarise(self, race: Race, candidates: list[Candidate]) -> Arguments:
+        """Return the fitted attributes that do not depend on the refit."""
+        results, metrics = tabulate(race, candidates, self._format_results)
+        is_multimetric = metrics is not None
+        if is_multimetric:  # only now are a callable's metrics known
+            self._check_refit_for_multimetric(metrics)
+        metric = self.refit if is_multimetric else "score"
+        fitted = {
+            "cv_results_": results,
+            "n_splits_": len(race.splits),
+            "multimetric_": is_multimetric,
+        }
+        if self.refit or not is_multimetric:
+            best = self._select_best_index(self.refit, metric, results)
+            fitted |= {"best_index_": best, "best_params_": results["params"][best]}
+            if not callable(self.refit):
+                fitted["best_score_"] = results[f"mean_test_{metric}"][best]
+        return fitted
+
+
+def _prepare(model: AutoUndersampledClassifier, data: Data, params: Arguments) -> Plan:
+    """Prepare a candidate to be trained as its own refit would train it."""
+    model._check_options(data.labels.classes, data.upstream is not None)
+    params = dict(params)
+    return model._prepare(data, params.pop("sample_weight", None), params, Progress())
+
+
+def _adopter(model: AutoUndersampledClassifier, plan: Plan) -> Adopt:
+    return partial(_adopt, model, model._describe(plan))
 
 
 def _adopt(
     template: AutoUndersampledClassifier, description: Arguments, model: Model, X: Table
 ) -> Estimator:
-    return fresh_copy(template)._adopt(model, X, description)
-
-
-def _report_failures(candidates: list[Candidate]) -> None:
-    results = [result for each in candidates for result in each.results.values()]
-    errors = Counter(result.error for result in results if result.error)
-    details = "\n".join(
-        f"{n} failed with:\n{error}" for error, n in errors.most_common(3)
-    )
-    if errors.total() == len(results):
-        raise ValueError(f"All the {len(results)} fits failed. {details}")
-    if all(np.isnan(each.score) for each in candidates):
-        raise ValueError(
-            "No candidate has a score on every fold that it ran on. Check that each "
-            f"test fold has rows of every class. {details}"
-        )
-    if errors:
-        warnings.warn(
-            f"{errors.total()} fits failed, and were given error_score. Set "
-            f"error_score='raise' to debug them. {details}",
-            FitFailedWarning,
-            stacklevel=4,
-        )
-
-
-def _tabulate(
-    settings: list[Arguments], candidates: list[Candidate], n_splits: int
-) -> dict[str, Any]:
-    """Return `cv_results_`."""
-    table: dict[str, Any] = {"params": settings}
-    for name in sorted({name for each in settings for name in each}):
-        column = table[f"param_{name}"] = np.ma.masked_all(len(settings), dtype=object)
-        for index, each in enumerate(settings):
-            if name in each:
-                column[index] = each[name]
-
-    results = [each.results for each in candidates]
-    for fold in range(n_splits):
-        scores = [each[fold].score if fold in each else np.nan for each in results]
-        table[f"split{fold}_test_score"] = np.array(scores)
-    for key, name in [("test_score", "score"), ("fit_time",) * 2, ("score_time",) * 2]:
-        values = [[getattr(fold, name) for fold in each.values()] for each in results]
-        table[f"mean_{key}"] = np.array([np.mean(each) for each in values])
-        table[f"std_{key}"] = np.array([np.std(each) for each in values])
-    standings = sorted(each.standing for each in candidates)
-    ranks = [bisect_left(standings, each.standing) + 1 for each in candidates]
-    n_rows = [np.mean([fold.n_rows for fold in each.values()]) for each in results]
-    return table | {
-        "rank_test_score": np.array(ranks),
-        "stage": np.array([each.stage for each in candidates]),
-        "n_folds": np.array([len(each) for each in results]),
-        "n_rows": np.rint(n_rows).astype(int),
-    }
+    return copy(template)._adopt(model, X, description)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.dummy import DummyClassifier
 from sklearn.inspection import permutation_importance
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import (
     GridSearchCV,
@@ -15,7 +15,7 @@ from sklearn.model_selection import (
 
 from undercal.metrics import sampled_scorer
 
-from ..helpers import Spy, logistic_data, three_class_data
+from ..helpers import Spy, logistic_data, separable_data, three_class_data
 
 X, y, _ = logistic_data(60_000, intercept=-6.5)
 MODEL = LogisticRegression().fit(X, y)
@@ -108,3 +108,22 @@ def test_a_threshold_search_takes_it_too():
 def test_bad_scoring(scoring):
     with pytest.raises(ValueError, match=r"scor"):
         sampled_scorer(scoring)
+
+
+@pytest.mark.parametrize("name", ["neg_log_loss", "neg_brier_score"])
+def test_a_sharp_model_is_scored_on_more_rows(name):
+    X, y = separable_data(300_000, 150, 0)
+    model = LogisticRegression(tol=1e-8).fit(X, y)
+    exact = get_scorer(name)(model, X, y)
+    for seed in range(8):
+        found = sampled_scorer(name, random_state=seed)(model, X, y)
+        assert found == pytest.approx(exact, rel=0.03)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # of defaults that are to change
+def test_in_logistic_regression_cv():
+    ours, theirs = (
+        LogisticRegressionCV(Cs=[1e-5, 1], cv=2, scoring=each).fit(X, y)
+        for each in (sampled_scorer("neg_log_loss"), "neg_log_loss")
+    )
+    assert_allclose(ours.coef_, theirs.coef_)

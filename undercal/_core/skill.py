@@ -95,6 +95,27 @@ def loss_from_total(rows: Scored, prior: Floats) -> float:
     return float(prior @ (ratio - 1 - np.log(ratio)))
 
 
+def sampling_error(rows: Scored, chances: Floats) -> float:
+    """Return the standard error that a draw adds to the log loss, as a share of it.
+
+    `chances` are those with which the rows were drawn. Where the classes are nearly
+    separable, a draw may lack every one of the few majority rows that look like events,
+    and so seem precise. One such row is therefore allowed for.
+    """
+    losses = -np.log(np.maximum(rows.proba, 1e-15))
+    own = rows.weights * losses[np.arange(len(rows.codes)), rows.codes]
+    # Each class has a fixed number of rows, so only the spread within it counts.
+    means = np.bincount(rows.codes, own) / np.maximum(np.bincount(rows.codes), 1)
+    variance = (1 - chances) @ (own - means[rows.codes]) ** 2
+    majority = np.bincount(rows.codes, rows.weights).argmax()
+    is_majority = rows.codes == majority
+    if not is_majority.all():
+        riskiest = np.flatnonzero(is_majority)[losses[is_majority, majority].argmax()]
+        unseen = rows.weights[riskiest] * losses[~is_majority, majority]
+        variance += (1 - chances[riskiest]) * np.mean(unseen**2)
+    return float(np.sqrt(variance) / max(own.sum(), 1e-300))
+
+
 def _log_likelihoods(rows: Scored, prior: Floats) -> Floats:
     own = rows.proba[np.arange(len(rows.codes)), rows.codes]
     return np.log(np.maximum(own, _FLOOR * prior[rows.codes]))

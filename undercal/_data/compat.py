@@ -1,8 +1,17 @@
 """What differs between scikit-learn versions, and its private names."""
 
 from copy import deepcopy
+from inspect import signature
 from typing import Any
 
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._validation import (
+    _insert_error_scores as insert_error_scores,
+)
+from sklearn.model_selection._validation import _score as call_scorer
+from sklearn.model_selection._validation import (
+    _warn_or_raise_about_fit_failures as report_fit_failures,
+)
 from sklearn.utils import _safe_indexing as safe_indexing
 
 try:
@@ -17,13 +26,19 @@ except ImportError:  # scikit-learn < 1.9
 
 
 __all__ = [
+    "BaseSearchCV",
     "CallbackSupportMixin",
+    "call_scorer",
     "callback_context",
     "copy_settings",
+    "insert_error_scores",
     "metric_of",
+    "parts_of",
     "remove_callbacks",
+    "report_fit_failures",
     "rescale_hist_boosting",
     "safe_indexing",
+    "scorer_takes_weights",
     "with_callbacks",
 ]
 
@@ -41,6 +56,19 @@ def metric_of(scorer: Any) -> tuple[str, dict[str, Any]]:
     if not getattr(metric, "__module__", "").startswith("sklearn."):
         return "", {}
     return getattr(metric, "__name__", ""), scorer._kwargs
+
+
+def parts_of(scorer: Any) -> dict[str, Any]:
+    """Return the scorers inside one of several metrics, or else the scorer itself."""
+    return getattr(scorer, "__dict__", {}).get("_scorers", {"score": scorer})
+
+
+def scorer_takes_weights(scorer: Any) -> bool:
+    """Tell whether a scorer of one metric can be called with `sample_weight`."""
+    if hasattr(scorer, "_accept_sample_weight"):  # from scikit-learn 1.7
+        return scorer._accept_sample_weight()
+    function = getattr(scorer, "_score_func", scorer)
+    return "sample_weight" in signature(function).parameters
 
 
 def remove_callbacks(estimator: object) -> None:

@@ -1,7 +1,9 @@
 """The rows given to `fit`, checked once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +12,8 @@ from .labels import Labels, class_totals, is_standard, read_labels
 from .numbers import check_shares
 from .rows import count_rows, refuse_lazy, take_rows
 from .types import Classes, Floats, Ints, Table
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,16 @@ class Data:
     def mix(self) -> Floats:
         """The class shares among the rows as given."""
         return self.prior if self.upstream is None else self.labels.shares(self.weights)
+
+    def of_column(self, function: Callable[[Table, int], T], position: int) -> T:
+        """Apply a function to a column of X once, however many fits ask for it."""
+        if (function, position) not in self._known:
+            self._known[function, position] = function(self.X, position)
+        return self._known[function, position]
+
+    @cached_property
+    def _known(self) -> dict[object, Any]:
+        return {}
 
     def take(self, rows: Ints) -> "Data":
         """Return a table that holds only these rows."""

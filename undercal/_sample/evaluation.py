@@ -67,6 +67,13 @@ class EvaluationSet:
         return self.data.labels.codes[self.rows]
 
     @property
+    def chances(self) -> Floats:
+        """The chance with which each row was drawn."""
+        given = self.data.population_weights
+        own = 1.0 if given is None else given[self.rows]
+        return np.clip(own / np.maximum(self.weights, 1e-300), 0, 1)
+
+    @property
     def is_complete(self) -> bool:
         """Whether there are no more rows to add."""
         if self.subset is None or self.limits is None:

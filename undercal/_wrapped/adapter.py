@@ -323,6 +323,10 @@ class Adapter:
         """Name the parameters, special to the library, that move the class balance."""
         yield from ()
 
+    def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
+        """Name the settings that mean something else once events are less rare."""
+        yield from ()
+
     def balances_by_weight(self) -> bool:
         """Tell whether automatic class weights allow for the sample weights."""
         return False

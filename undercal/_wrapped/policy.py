@@ -12,6 +12,7 @@ PILOT_DEPTH = 4  # at most, where its pool is large
 # The largest learning rate of a proxy model, and its fewest trees. Larger steps would
 # be quicker, but would be noisier than the model that the proxy represents.
 _PROXY_RATE, _PROXY_TREES = 0.2, 25
+_FEWEST_ROUNDS = 5  # of a proxy in a race; rounding would blur a shorter one
 
 
 class Method(NamedTuple):
@@ -69,6 +70,16 @@ def proxy_settings(adapter: Adapter) -> Arguments:
     if factor < 1.5:
         return {}
     return schedule.settings(round(schedule.rounds / factor), schedule.rate * factor)
+
+
+def common_proxy_settings(adapter: Adapter) -> Arguments:
+    """Return a proxy model at the largest rate, so that boosters can share a fit."""
+    schedule = adapter.schedule()
+    if schedule is None or overshoots_on_rare_events(adapter):
+        return {}
+    rounds = round(schedule.rounds * schedule.rate / _PROXY_RATE)
+    is_quicker = _FEWEST_ROUNDS <= rounds < schedule.rounds
+    return schedule.settings(rounds, _PROXY_RATE) if is_quicker else {}
 
 
 def proxy_cost(adapter: Adapter) -> float:

@@ -1,28 +1,34 @@
 """Score a model on every event and a weighted sample of the other rows."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context, metrics
-from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
+from .._core.evidence import Scored
 from .._core.sizes import check_strategy, sample_sizes
-from .._data.compat import metric_of
+from .._core.skill import sampling_error
+from .._data.compat import metric_of, parts_of, scorer_takes_weights
 from .._data.data import Data, read_rows
 from .._data.numbers import check_weights, is_count
 from .._data.rows import as_indexable, take_rows
-from .._data.types import Estimator, Seed, Strategy, Table
-from .._sample import evaluation
+from .._data.types import Arguments, Estimator, Floats, Seed, Strategy, Table
 from .._sample.draws import make_rng, new_seed
-from .._sample.evaluation import EvaluationSet
+from .._sample.evaluation import EvaluationSet, rows_needed
 from .._sample.sample import Subset
+from .._wrapped.arguments import routing_enabled
 
 Scorer: TypeAlias = Callable[..., Any]
 Scoring: TypeAlias = str | Scorer | Sequence[str] | Mapping[str, str | Scorer]
 
 _LEAST_ROWS = 2000  # of a class; fewer would save no time worth their noise
+_LOSSES = "log_loss", "brier"  # in the names of metrics that sum a loss over the rows
+_PRECISION = 0.01  # the standard error of a sampled loss, as a share of it
 
 
 def sampled_scorer(
@@ -37,7 +43,9 @@ def sampled_scorer(
 
     Log loss, ROC AUC, recall and balanced accuracy are sampled, and the Brier score
     with four times the rows. A sample would bias average precision, precision and F1,
-    so for these and any other metric it scores every row.
+    so for these and any other metric it scores every row. Where a few majority rows
+    hold most of a loss, as between nearly separable classes, it scores more rows, up to
+    all of them.
 
     Parameters
     ----------
@@ -55,8 +63,8 @@ def sampled_scorer(
     -------
     scorer : callable
         Called as ``scorer(estimator, X, y, sample_weight=None)``. It returns a float,
-        or a dict for several metrics. With metadata routing it requests
-        `sample_weight`.
+        or a dict for several metrics. With metadata routing it requests what its
+        metrics request, and `sample_weight` unless they decline it.
 
     See Also
     --------
@@ -98,24 +106,74 @@ def read_scoring(scoring: Scoring) -> Scorer | dict[str, Scorer]:
     return {name: metrics.get_scorer(each) for name, each in named.items()}
 
 
-def rows_needed(scorer: Scorer) -> int | None:
+def as_one_scorer(scorer: Scorer | dict[str, Scorer]) -> Scorer:
+    """Return the scorer that gives a score, or a dict of them, on every row."""
+    if isinstance(scorer, _SampledScorer):
+        return as_one_scorer(scorer.scorer)
+    if not isinstance(scorer, dict):
+        return requesting_weights(scorer)
+    parts = {name: requesting_weights(each) for name, each in scorer.items()}
+    return metrics.check_scoring(scoring=parts)
+
+
+def requesting_weights(scorer: Scorer) -> Scorer:
+    """Under routing, let a scorer have `sample_weight` unless it has declined it."""
+    if not (routing_enabled() and hasattr(scorer, "set_score_request")):
+        return scorer
+    requests = get_routing_for_object(scorer).score.requests
+    if requests.get("sample_weight", False) is not None:
+        return scorer
+    return deepcopy(scorer).set_score_request(**requests | {"sample_weight": True})
+
+
+def sample_factor(scorer: Scorer) -> int | None:
     """Return how many times the usual sample a scorer needs, or None for every row."""
-    name, options = metric_of(scorer)
-    # One-against-one AUC takes no weights.
-    return None if options.get("multi_class") == "ovo" else evaluation.rows_needed(name)
+    factors = []
+    for name, options in map(metric_of, parts_of(scorer).values()):
+        is_weighted = options.get("multi_class") != "ovo"  # that AUC takes no weights
+        factors.append(rows_needed(name) if is_weighted else None)
+    return None if None in factors else max(filter(None, factors))
 
 
-def call_scorer(
-    scorer: Scorer | dict[str, Scorer],
-    estimator: Estimator,
-    X: Table,
-    y: Table,
-    weights: ArrayLike | None,
-) -> Any:
-    """Score with these weights, whatever the scorer has requested."""
-    weighted = {} if weights is None else {"sample_weight": weights}
-    with config_context(enable_metadata_routing=False):
-        return metrics.check_scoring(scoring=scorer)(estimator, X, y, **weighted)
+def takes_only_weights(scorer: Scorer, params: Arguments) -> bool:
+    """Tell whether every metric takes weights, gets the same ones, and gets no more.
+
+    Only then can other weights take their place.
+    """
+    parts = parts_of(scorer)
+    given = [params]
+    if routing_enabled() and params and scorer not in parts.values():
+        given = [
+            each.score for each in process_routing(scorer, "score", **params).values()
+        ]
+    return (
+        all(map(scorer_takes_weights, parts.values()))
+        and all(each.keys() <= {"sample_weight"} for each in given)
+        and len({id(each.get("sample_weight")) for each in given}) == 1
+    )
+
+
+def sums_a_loss(scorer: Scorer) -> bool:
+    """Tell whether a few badly predicted rows can make up most of a scorer's result."""
+    names = (metric_of(each)[0] for each in parts_of(scorer).values())
+    return any(loss in name for name in names for loss in _LOSSES)
+
+
+def growth_needed(scored: Scored, chances: Floats) -> float:
+    """Return how many times its rows a sample needs for a precise loss, or 1."""
+    shortfall = (sampling_error(scored, chances) / _PRECISION) ** 2
+    return 2 * shortfall if shortfall > 1 else 1
+
+
+class Predicted(FrozenEstimator):
+    """A fitted classifier that has predicted for the rows already."""
+
+    def __init__(self, estimator: Estimator, proba: Floats) -> None:
+        super().__init__(estimator)
+        self.proba = proba
+
+    def predict_proba(self, X: Table) -> Floats:
+        return self.proba
 
 
 class _SampledScorer:
@@ -130,38 +188,61 @@ class _SampledScorer:
         X: Table,
         y: Table,
         sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Any:
-        X = as_indexable(X)
-        labels = read_rows(X, y)
-        several = (
-            self.scorer.values() if isinstance(self.scorer, dict) else [self.scorer]
-        )
-        factors = [rows_needed(each) or np.inf for each in several]
-        sizes = sample_sizes(labels.classes, labels.counts, self.strategy, None)
-        limits = max(factors) * np.maximum(sizes, _LEAST_ROWS)
-        if (limits >= labels.counts).all():
-            return call_scorer(self.scorer, estimator, X, y, sample_weight)
-
+        scorer, X = as_one_scorer(self), as_indexable(X)
         if sample_weight is not None:
-            sample_weight = check_weights(sample_weight, len(labels.codes))
-        data, rng = Data(X, labels, sample_weight), np.random.default_rng(self.seed)
-        some = EvaluationSet.draw(data, Subset.whole(labels), limits.astype(int), rng)
-        X, y = take_rows(X, some.rows), labels.take(some.rows)
-        return call_scorer(self.scorer, estimator, X, y, some.weights)
+            params["sample_weight"] = sample_weight
+        factor = sample_factor(scorer)
+        if factor is None or not takes_only_weights(scorer, params):
+            return scorer(estimator, X, y, **params)
+
+        labels, weights = read_rows(X, y), next(iter(params.values()), None)
+        if weights is not None:
+            weights = check_weights(weights, len(labels.codes))
+        data, whole = Data(X, labels, weights), Subset.whole(labels)
+        sizes = sample_sizes(labels.classes, labels.counts, self.strategy, None)
+        limits = factor * np.maximum(sizes, _LEAST_ROWS)
+        while (limits < labels.counts).any():
+            rng = np.random.default_rng(self.seed)
+            some = EvaluationSet.draw(data, whole, limits, rng)
+            rows, model, growth = take_rows(X, some.rows), estimator, 1.0
+            if sums_a_loss(scorer):
+                model = Predicted(estimator, estimator.predict_proba(rows))
+                growth = growth_needed(_scored(model, some), some.chances)
+            if growth == 1:
+                with config_context(enable_metadata_routing=False):
+                    return scorer(
+                        model, rows, labels.take(some.rows), sample_weight=some.weights
+                    )
+            limits = np.minimum(growth * limits, labels.counts).astype(np.intp)
+        return scorer(estimator, X, y, **params)
 
     def __getattr__(self, name: str) -> Any:
-        # TunedThresholdClassifierCV takes a scorer apart, and then scores every row.
-        if name in ("_score_func", "_sign", "_kwargs", "_get_metadata_request"):
+        # TunedThresholdClassifierCV and LogisticRegressionCV take a scorer apart, and
+        # then score every row.
+        parts = "_score_func", "_sign", "_kwargs", "_response_method"
+        if name in (*parts, "_get_metadata_request"):
             return getattr(self.scorer, name)
         raise AttributeError(name)
 
     def __repr__(self) -> str:
         return f"sampled_scorer({self.scorer!r})"
 
-    def _accept_sample_weight(self) -> bool:
-        return True  # searches ask this of a scorer when routing is off
+    def _accept_sample_weight(self) -> bool:  # searches ask this when routing is off
+        return any(map(scorer_takes_weights, parts_of(as_one_scorer(self)).values()))
 
-    def get_metadata_routing(self) -> MetadataRequest:
-        request = MetadataRequest(owner="sampled_scorer")
-        request.score.add_request(param="sample_weight", alias=True)
-        return request
+    def get_metadata_routing(self) -> object:
+        return get_routing_for_object(as_one_scorer(self))
+
+
+def _scored(model: Predicted, rows: EvaluationSet) -> Scored:
+    """Return the probabilities of those classes that the rows have."""
+    known = np.asarray(model.classes_).tolist()
+    columns = [
+        known.index(label) if label in known else 0
+        for label in rows.data.labels.classes.tolist()
+    ]
+    return Scored(
+        np.asarray(model.proba, dtype=float)[:, columns], rows.codes, rows.weights
+    )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 
@@ -79,7 +80,8 @@ def read_arguments(
 ) -> tuple[Data, Base]:
     """Add the classifier's weights to the data, and inspect the base."""
     weights = given_weights(estimator, params, data.n_rows)
-    if weights is not data.weights:  # the candidates of a search share one Data
+    # The candidates of a search share one Data, and what it has worked out.
+    if not np.array_equal(weights, data.weights):  # type: ignore[arg-type]
         data = replace(data, weights=weights)
     data.prior  # noqa: B018  (it refuses a class without weight, before any fit)
     return data, read_transformed(inspect_base(estimator, params, data), data, progress)

@@ -85,6 +85,6 @@ def _many_levels(base: Base, data: Data) -> list[Ints]:
     columns = base.adapter.category_columns(data.X, arguments)
     n_events = data.n_rows - data.labels.counts.max()
     many = max(_MANY_LEVELS, n_events / _EVENTS_PER_LEVEL)
-    if not any(count_levels(data.X, position) >= many for position in columns):
+    if not any(data.of_column(count_levels, position) >= many for position in columns):
         return []
-    return [level_codes(data.X, position) for position in columns]
+    return [data.of_column(level_codes, position) for position in columns]

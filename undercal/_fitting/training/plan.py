@@ -74,8 +74,8 @@ class Plan:
     shared: Transformed | None = None  # by another plan with the same transformers
 
     @cached_property
-    def transforms_all_rows(self) -> bool:
-        """Whether the classifier is taken out of its Pipeline."""
+    def unwraps(self) -> bool:
+        """Whether the classifier is taken out of its Pipeline or threshold."""
         # A pilot that is part of each prediction must read the same X as the base.
         keeps_own_pilot = self.own_pilot and self.options.correct_in == "predict"
         return (
@@ -84,10 +84,16 @@ class Plan:
             and not (keeps_own_pilot or is_pairwise(self.base.estimator))
         )
 
+    @property
+    def has_transformers(self) -> bool:
+        """Whether the classifier then gets another table than X."""
+        path = shell_of(self.base.estimator)
+        return self.unwraps and any(link.transformers for link in path)
+
     @cached_property
     def transformed(self) -> Transformed:
         """The table as the classifier gets it."""
-        if self.shared or not self.transforms_all_rows:
+        if self.shared or not self.has_transformers:
             return self.shared or Transformed([], self.data)
         # A copy, so that the draws are the same with the transformers outside.
         data, (seed,) = self.data, deepcopy(self.randomness).seeds(1)
@@ -100,7 +106,7 @@ class Plan:
     def method(self) -> Method:
         """How the classifier is trained."""
         steps, data = self.transformed
-        base = self.base.behind(steps) if self.transforms_all_rows else self.base
+        base = self.base.behind(steps) if self.unwraps else self.base
         return choose_method(self.options, base, data)
 
     @property
@@ -141,7 +147,7 @@ class Plan:
 
         # Unless the folds' models are kept, the final one learns from all the rows.
         subsets = [train for train, _ in self.folds] + [whole] * (not options.ensemble)
-        if self.transforms_all_rows:
+        if self.unwraps:
             trained = [self._train_apart(subset, size) for subset in subsets]
         else:
             trained = self._train(subsets, size)
@@ -192,7 +198,7 @@ class Plan:
         )
 
     def _put_together(self, predictor: Predictor) -> None:
-        if self.transforms_all_rows:
+        if self.unwraps:
             put_together(predictor, self.base.estimator, self.transformed.steps)
 
     def _default_pilot(self) -> Learner:

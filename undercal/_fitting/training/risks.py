@@ -45,8 +45,8 @@ def first_fit(
     return fitted
 
 
-def row_losses(fitted: FittedSample, data: Data) -> Floats:
-    """Return the log loss of every row of the table."""
+def row_losses(fitted: FittedSample, data: Data) -> np.ndarray:
+    """Return the log loss of every row of the table, in float32 to save memory."""
     codes, n_classes = data.labels.codes, len(data.labels.classes)
     shift, losses = (
         np.log(fitted.predictor["correction"]),

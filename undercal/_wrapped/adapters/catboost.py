@@ -1,5 +1,6 @@
 """CatBoost. Its validation sets carry their weights and offsets in a Pool."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -202,6 +203,12 @@ class CatBoost(Adapter):
                 pool.set_baseline(each.offsets.reshape(len(each.codes), -1))
             pools.append(pool)
         return {"eval_set": pools}
+
+    def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
+        # It starts at even odds, and each round lowers the log-odds by about its rate.
+        schedule = self.schedule()
+        if schedule and schedule.rounds * schedule.rate < 1 - np.log(rare_share):
+            yield schedule.names[1]
 
     def balances_by_weight(self) -> bool:
         return True

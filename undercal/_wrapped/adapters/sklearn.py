@@ -1,5 +1,7 @@
 """scikit-learn's own classifiers, and those that build on its base classes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
@@ -185,6 +187,11 @@ class ScikitLearn(Adapter):
             return  # these two stop by the relative change in the coefficients
         if model.tol == _DEFAULT_TOL:
             model.set_params(tol=min(model.tol, float(rare_share) / 50))
+
+    def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
+        # The first two are in units of impurity, which is tiny where events are rare.
+        names = ("ccp_alpha", "min_impurity_decrease", "min_weight_fraction_leaf")
+        yield from (name for name in (*names, "n_neighbors") if self.params.get(name))
 
     def balances_by_weight(self) -> bool:
         return isinstance(self.estimator, LogisticRegression)
