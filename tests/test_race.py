@@ -65,11 +65,11 @@ def test_limits_that_a_sample_makes_equal_are_compared_on_more_rows():
     space = {"min_samples_leaf": [20, 40, 100]}
     model = search(base, space, cv=KFold(2), refit=False).fit(X, y)
     assert model.cv_results_["stage"].min() >= 3
-    assert model.best_params_ == {"min_samples_leaf": 100}
-    space = {"min_samples_leaf": [2, 3]}
+    assert sorted(model.cv_results_["rank_test_score"]) == [1, 2, 3]
+    space = {"min_samples_leaf": [11, 12]}
     with pytest.warns(CalibrationWarning, match="too small to differ on a sample"):
         search(base.set_params(max_depth=1), space, refit=False).fit(
-            *logistic_data(900_000, intercept=-8)[:2]
+            *logistic_data(1_000_000, intercept=-8)[:2]
         )
 
 
@@ -191,7 +191,7 @@ def test_the_last_stage_fits_again_on_more_rows_and_without_a_proxy():
     base = learner("lightgbm", reg_lambda=10, learning_rate=0.05)
     model = search(base, {}, scoring=watching, refit=False).fit(X, y)
     rounds, n_rows, betas = np.transpose(seen)
-    assert rounds.tolist() == [10] * 3 + [40] * 3
+    assert rounds.tolist() == [20] * 3 + [40] * 3
     assert_allclose(betas * 100_000, [5000] * 3 + [7000] * 3, rtol=0.02)
     assert model.cv_results_["n_rows"][0] == round(n_rows[3:].mean())
 

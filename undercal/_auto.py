@@ -136,8 +136,8 @@ class AutoUndersampledClassifier(SamplingClassifier):
         super()._check_options(classes, has_rates)
 
     def _describe(self, plan: Plan) -> Arguments:
-        chosen = {
-            "sampler_": "guided" if plan.method.steering else plan.options.sampler,
+        is_guided = plan.method.is_steered or plan.has_pilot
+        return super()._describe(plan) | {
+            "sampler_": "guided" if is_guided else "uniform",
             "correct_in_": plan.options.correct_in,
         }
-        return super()._describe(plan) | chosen

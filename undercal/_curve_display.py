@@ -13,7 +13,7 @@ from .metrics._plotting import new_axes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LABEL_HEIGHTS = 12, -20, 34, -42  # in points, from the point that is labelled
+_LABEL_HEIGHTS = 12, -20, 34, -42, 56  # in points, from the point that is labelled
 
 
 class SamplingCurveDisplay:

@@ -75,13 +75,15 @@ def test_every_way_to_declare_categories_steers_the_draw(name, form, settings, p
     if name == "lightgbm":
         base.set_params(reg_lambda=5)
     model = auto(base, tolerance=0.05).fit(X, y, **params)
-    assert model.sampler_ == "guided"
     assert model.beta_ < 0.4
+    assert lost(model, base.fit(X, y, **params), X, truth) < 0.05
+    if name == "catboost":  # steering would leak the labels into its counts
+        assert model.sampler_ == "uniform"
+        return
     drawn = model.sample_indices_[y[model.sample_indices_] == 0]
     # Every shop gets majority rows, and risky shops get more.
     assert frame["shop"].iloc[drawn].nunique() == 200
     assert truth[drawn].mean() > 1.5 * truth.mean()
-    assert lost(model, base.fit(X, y, **params), X, truth) < 0.05
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ What undercal makes of these facts is decided in `policy`.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -93,13 +94,15 @@ class Adapter:
     # Arguments of fit, beside validation sets, that a short pilot must not get.
     stopping_arguments: ClassVar[tuple[str, ...]] = ()
     refuses_unseen_levels: ClassVar[bool] = False  # of a category, when predicting
+    encodes_by_counts: ClassVar[bool] = False  # of each level's rows, unweighted
     scales_penalty_by_weight: ClassVar[bool] = False  # by the rows' mean weight
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    @property
+    @cached_property
     def params(self) -> Arguments:
+        """The settings as they were when first read; a booster is slow to list them."""
         if not hasattr(self.estimator, "get_params"):
             return {}
         return self.estimator.get_params(deep=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sklearn.pipeline import Pipeline
 
@@ -43,12 +44,12 @@ class Base:
     validation: Validation | None
     method: str = "fit"  # or "partial_fit"
 
-    @property
+    @cached_property
     def adapter(self) -> Adapter:
         """The adapter for the final step's library."""
         return adapter_for(final_step(self.estimator))
 
-    @property
+    @cached_property
     def is_adjustable(self) -> bool:
         """Whether the final step is bare or in Pipelines, and so can be edited."""
         wrappers = argument_path(self.estimator)[:-1]

@@ -12,7 +12,9 @@ PILOT_DEPTH = 4  # at most, where its pool is large
 # The largest learning rate of a proxy model, and its fewest trees. Larger steps would
 # be quicker, but would be noisier than the model that the proxy represents.
 _PROXY_RATE, _PROXY_TREES = 0.2, 25
-_FEWEST_ROUNDS = 5  # of a proxy in a race; rounding would blur a shorter one
+# The same in a race, where larger steps would make deep trees look worse than they are,
+# and rounding would blur a shorter proxy.
+_RACE_RATE, _RACE_TREES = 0.1, 10
 
 
 class Method(NamedTuple):
@@ -73,13 +75,13 @@ def proxy_settings(adapter: Adapter) -> Arguments:
 
 
 def common_proxy_settings(adapter: Adapter) -> Arguments:
-    """Return a proxy model at the largest rate, so that boosters can share a fit."""
+    """Return a proxy model at one fixed rate, so that boosters can share a fit."""
     schedule = adapter.schedule()
     if schedule is None or overshoots_on_rare_events(adapter):
         return {}
-    rounds = round(schedule.rounds * schedule.rate / _PROXY_RATE)
-    is_quicker = _FEWEST_ROUNDS <= rounds < schedule.rounds
-    return schedule.settings(rounds, _PROXY_RATE) if is_quicker else {}
+    rounds = round(schedule.rounds * schedule.rate / _RACE_RATE)
+    is_quicker = _RACE_TREES <= rounds < schedule.rounds
+    return schedule.settings(rounds, _RACE_RATE) if is_quicker else {}
 
 
 def proxy_cost(adapter: Adapter) -> float:

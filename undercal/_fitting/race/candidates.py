@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..._core.skill import Estimate
 from ..._data.types import Arguments
 from ..._wrapped.adapters import adapter_for
+from ..._wrapped.policy import common_proxy_settings
 from ..._wrapped.rebalancing import rebalancing_settings
 from ..._wrapped.transformers import shell_of
 from ..._wrapped.walk import scoring_parts
@@ -33,6 +34,7 @@ class Result:
     n_rows: int = 0
     error: str | None = None  # the traceback of a fit that failed
     skill: Estimate | None = None  # in log loss, whatever the scorer is
+    row_limits: str = ""  # those that the fit had, after any scaling
     growth: float = 1.0  # how many times the held-out rows a precise score would need
     effort: Effort | None = None  # None if no further effort would change it
 
@@ -72,6 +74,13 @@ class Candidate:
             for _, part in scoring_parts(estimator)
             for name in adapter_for(part).tied_to_class_mix(data.prior.min())
         ]
+
+    @cached_property
+    def proxy_settings(self) -> Arguments:
+        """The rounds and the learning rate of its proxy model, if it can have one."""
+        return (
+            {} if self.needs_all_rows else common_proxy_settings(self.plan.base.adapter)
+        )
 
     @cached_property
     def transformers_key(self) -> object:

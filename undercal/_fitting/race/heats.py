@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..._core.evidence import Scored
 from ..._core.skill import Estimate, measured_skill
 from ..._data.compat import parts_of
@@ -110,12 +112,13 @@ def _score(model: Model, adopt: Adopt, heat: Heat, fit_time: float) -> Result:
         if held_out.is_probe:
             for_test = Predicted(for_test, scored.proba)
             growth = growth_needed(scored, probe.chances)
-    scores, rows = test.score(for_test), first_member(model)["rows"]
+    scores, member = test.score(for_test), first_member(model)
     return Result(
         scores,
         fit_time,
         score_time=time.perf_counter() - start,
-        n_rows=0 if rows is None else len(rows),
+        n_rows=np.size(member["rows"]),
+        row_limits=str(adapter_for(final_step(member["estimator"])).row_limits()),
         skill=skill,
         growth=growth,
         effort=heat.effort,

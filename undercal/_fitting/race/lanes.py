@@ -15,7 +15,6 @@ from ..._data.types import Estimator
 from ..._fitted.model import Model, make_model
 from ..._sample.draws import Randomness
 from ..._sample.sample import Sample, Split, Subset
-from ..._wrapped.policy import common_proxy_settings
 from ..._wrapped.walk import argument_path, final_step
 from ..size.within import fit_within
 from ..training.learner import Fit
@@ -28,6 +27,7 @@ from .held_out import Pilot
 # Transformed tables are kept for so many settings of the transformers, on each fold.
 # That is every setting of most grids, and it bounds the memory for the others.
 _KEPT_SETTINGS = 3
+_FACTOR_BY_LEVEL = 2.5  # times a stage's rows; fewer would leave most levels empty
 _LINEAR_TOLERANCE = 0.01  # the share of its skill that a linear candidate may lose
 
 
@@ -68,7 +68,8 @@ class Lanes:
         if plan.has_transformers or _checks_dropped_rows(candidate, plan):
             plan, lane = self._on_fold(candidate, fold)
             train = plan.learner.whole
-        sizes = np.minimum(train.counts, effort.size)
+        factor = _FACTOR_BY_LEVEL if plan.method.levels else 1
+        sizes = np.minimum(train.counts, int(factor * effort.size))
         is_whole = bool(candidate.needs_all_rows) or (sizes == train.counts).all()
         if not is_whole and _checks_dropped_rows(candidate, plan):
             plan = replace(plan, randomness=Randomness(self.seed))
@@ -80,12 +81,12 @@ class Lanes:
         else:
             sample = _draw(lane, plan, fold, train, sizes)
         if effort.by_proxy:
-            proxy = common_proxy_settings(learner.base.adapter)
-            learner = replace(learner, base=learner.base.with_settings(proxy))
+            proxy = learner.base.with_settings(candidate.proxy_settings)
+            learner = replace(learner, base=proxy)
         fit = learner.new_fit(sample, self.seed, train).with_own_callbacks()
         steps = plan.transformed.steps if plan.unwraps else None
         run = partial(_fit, fit, plan.base.estimator, steps)
-        return Training(run, plan, None if is_whole else effort)
+        return Training(run, plan, None if is_whole and not effort.by_proxy else effort)
 
     def sharing(
         self, candidate: Candidate, effort: Effort
@@ -100,7 +101,7 @@ class Lanes:
             return candidate, None
         rounds, rate = schedule.rounds, schedule.rate
         if effort.by_proxy:
-            rounds, rate = common_proxy_settings(base.adapter).values()
+            rounds, rate = candidate.proxy_settings.values()
         prefix = "".join(f"{link.name}__" for link in argument_path(base.estimator)[1:])
         names = [prefix + name for name in schedule.names]
         others = {k: v for k, v in candidate.settings.items() if k not in names}
@@ -108,12 +109,8 @@ class Lanes:
 
     def effort_of(self, candidate: Candidate, fold: int, effort: Effort) -> Effort:
         """Return a stage's effort, with a proxy model only where that is of use."""
-        by_proxy = (
-            bool(common_proxy_settings(candidate.plan.base.adapter))
-            and effort.by_proxy
-            and effort.size < self.splits[fold].train.counts.max()
-            and not candidate.needs_all_rows
-        )
+        is_sampled = effort.size < self.splits[fold].train.counts.max()
+        by_proxy = bool(candidate.proxy_settings) and effort.by_proxy and is_sampled
         return Effort(effort.size, by_proxy)
 
     def _on_fold(self, candidate: Candidate, fold: int) -> tuple[Plan, _Lane]:

@@ -113,8 +113,10 @@ class Race:
         tied = [each for each in candidates if self.standing(each) == best]
         if not self.is_sampled(tied[0]):
             return []
-        limits = {str(each.plan.base.adapter.row_limits()) for each in tied}
-        return tied if len(limits) > 1 else []
+        # Limits that differ on the sample too, and still tie, just do not bind.
+        given = {str(each.plan.base.adapter.row_limits()) for each in tied}
+        scaled = {each.results[0].row_limits for each in tied}
+        return tied if len(scaled) < len(given) else []
 
     def _best(self, candidates: list[Candidate], count: int) -> list[Candidate]:
         """Return so many of the best with scores, and any that tie with the last."""
@@ -148,7 +150,7 @@ class Race:
             for each in running:
                 each.stage = number
             self._find_blind_folds(running)
-            while (growth := self._growth_needed(running)) >= 2:
+            while (growth := self._growth_needed(running)) >= 1.5:
                 self.track.enlarge_held_out(growth)
                 for each in running:
                     each.results.clear()
@@ -163,7 +165,8 @@ class Race:
     def _growth_needed(self, running: list[Candidate]) -> float:
         """Return how many times its held-out rows the leader's score needs."""
         results = min(running, key=self.standing).results.values()
-        return float(np.mean([each.growth for each in results]))
+        # The folds' errors partly cancel in their mean.
+        return float(np.mean([each.growth for each in results])) / len(self.splits)
 
     def _find_blind_folds(self, running: list[Candidate]) -> None:
         for fold in running[0].results:

@@ -43,8 +43,11 @@ def is_bias(curve: LossCurve) -> bool:
 def _noise_power(trials: Trials) -> float:
     if trials.plan.method.levels:
         return _POWER_BY_LEVEL
-    is_guided = trials.plan.samplers.pilot is not None
-    return _POWER if is_guided or not can_overfit(trials.adapter) else _SLOW_POWER
+    return (
+        _POWER
+        if trials.plan.has_pilot or not can_overfit(trials.adapter)
+        else _SLOW_POWER
+    )
 
 
 def _loss_from_noise(trials: Trials, curve: LossCurve) -> float:

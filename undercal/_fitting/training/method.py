@@ -27,6 +27,7 @@ class Steering(Enum):
 
     LEVELS = auto()  # the counts of the levels of category columns
     RISKS = auto()  # a linear model's probabilities for every row
+    NOTHING = auto()  # not even a pilot
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,13 @@ class Method:
     """A learner, and what steers its draws, if anything does."""
 
     learner: Learner
-    steering: Steering | None = None
+    steering: Steering | None = None  # None leaves the draw to the `sampler` option
     levels: list[Ints] = field(default_factory=list)  # of each category column
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether a look at every row favours some of them."""
+        return self.steering in (Steering.LEVELS, Steering.RISKS)
 
 
 def choose_method(options: Options, base: Base, data: Data) -> Method:
@@ -57,6 +63,10 @@ def choose_method(options: Options, base: Base, data: Data) -> Method:
         weights = Correction.BY_WEIGHTS if in_fit else Correction.BY_WEIGHTS_AND_BACK
         return Method(replace(learner, correction=weights), Steering.RISKS)
     if can_steer and (levels := _many_levels(base, data)):
+        if base.adapter.encodes_by_counts:
+            # Favouring the levels that have events would leak the labels into those
+            # counts, and a new level would look safe.
+            return Method(learner, Steering.NOTHING)
         if in_fit and not policy.overshoots_on_rare_events(base.adapter):
             learner = replace(learner, correction=Correction.BY_WEIGHTS)
         learner = replace(learner, limits=Limits.IN_SAMPLE_UNITS)

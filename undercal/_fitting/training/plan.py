@@ -114,12 +114,15 @@ class Plan:
         """The classifier with its table."""
         return self.method.learner
 
+    @property
+    def has_pilot(self) -> bool:
+        """Whether a pilot guides the draws."""
+        return self.options.sampler == "guided" and self.method.steering is None
+
     @cached_property
     def samplers(self) -> Samplers:
         """The samplers, which remember their pilots."""
-        pilot = None
-        if self.options.sampler == "guided" and not self.method.steering:
-            pilot = self.own_pilot or self._default_pilot()
+        pilot = (self.own_pilot or self._default_pilot()) if self.has_pilot else None
         return Samplers(self.options, self.method, pilot, self.randomness, self.workers)
 
     def within(self, subset: Subset) -> "Plan":

@@ -99,7 +99,7 @@ class Samplers:
             for subset, size in zip(subsets, sizes, strict=True)
             if (size < subset.counts).any()
         }
-        if self.method.steering:
+        if self.method.is_steered:
             return [
                 self.steered(each) if each in wanted else self.default
                 for each in subsets

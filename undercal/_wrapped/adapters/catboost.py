@@ -41,6 +41,7 @@ class CatBoost(Adapter):
     offset_argument = "baseline"
     resume_argument = "init_model"
     stopping_arguments = ("early_stopping_rounds", "use_best_model", *_REPORTING)
+    encodes_by_counts = True
     scales_penalty_by_weight = True
 
     @property
