@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from undercal import (
+    AutoUndersampledClassifier,
     CalibrationWarning,
     PriorCorrectedClassifier,
     UndersampledCalibratedClassifier,
@@ -80,6 +81,13 @@ def logistic_rows(seed, n_rows=30_000, intercept=-5.0):
     return X, (rng.random(n_rows) < truth).astype(int), truth
 
 
+def separable_rows(seed, n_rows=100_000):
+    """Return 150 events whose true AUC is 0.999."""
+    X = np.random.default_rng(seed).standard_normal((n_rows, 5))
+    y = (np.arange(n_rows) % (n_rows // 150) == 0).astype(int)
+    return X + np.outer(y, [4.4, 0, 0, 0, 0]), y, None
+
+
 def warns(model, X, y):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -132,6 +140,12 @@ def false_alarms(tasks, seeds):
         table = runs.groupby(keys, sort=False)["warned"].agg(["sum", "count"])
         show("Warnings about sound models", table)
     verdict("share of fits that warn", runs["warned"].mean(), at_most=0.02)
+    # At a fixed size, such classes do get wrong probabilities, and warnings are right.
+    alarms = [
+        warns(AutoUndersampledClassifier(base, random_state=s), *separable_rows(s)[:2])
+        for base, s in product(SOUND_BASES.values(), range(seeds))
+    ]
+    verdict("the same at an AUC of 0.999", np.mean(alarms), at_most=0.02)
 
 
 def _rows_of(task, seed):

@@ -16,6 +16,7 @@ from imblearn.under_sampling import RandomUnderSampler
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier
 
 from undercal import (
     AutoUndersampledClassifier,
@@ -103,6 +104,10 @@ def cases():
         "tolerance": wrap(TinyWeighted(), tolerance=0.1, threshold={"fraud": 0.2}),
         "auto": AutoUndersampledClassifier(TinyWeighted(), random_state=0),
         "search": UndersampledSearchCV(TinyWeighted(), {}, cv=2, random_state=0),
+        "auto-threshold": AutoUndersampledClassifier(
+            FixedThresholdClassifier(Tiny(), threshold=0.1, pos_label="fraud"),
+            random_state=0,
+        ),
         "random-sampler": wrap(Tiny(), sampler=RandomUnderSampler()),
         "smote": wrap(Tiny(), sampler=SMOTE(), **calibrated),
         "margins": wrap(TinyMargins(), sampler="guided", **calibrated),

@@ -56,9 +56,9 @@ from ._wrapped.walk import argument_path
 from .metrics._sampled import (
     Scorer,
     Scoring,
-    as_one_scorer,
     read_scoring,
     requesting_weights,
+    unsampled,
 )
 
 Space = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -259,7 +259,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
             seed, settings = new_seed(rng), self._draw_settings(rng)
             models = [self._model_for(each, seed) for each in settings]
             splits = make_splits(self.cv, data, for_split, rng, progress)
-            judge = Judge(as_one_scorer(scorer), for_score, data, self.error_score)
+            judge = Judge(unsampled(scorer), for_score, data, self.error_score)
             track = Track(splits, judge, rng, Workers(self.n_jobs, progress))
             race = Race(track, self.refit if isinstance(self.refit, str) else None)
             candidates = [
@@ -402,7 +402,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
         elif (
             "sample_weight" in params
         ):  # scikit-learn does this itself from version 1.7
-            scorers = parts_of(as_one_scorer(self._get_scorers()[0])).values()
+            scorers = parts_of(unsampled(self._get_scorers()[0])).values()
             if all(map(scorer_takes_weights, scorers)):
                 for_score["sample_weight"] = params["sample_weight"]
         return params, for_split, for_score

@@ -1,13 +1,23 @@
 """One program for each release. The numbers are what that release itself printed."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from undercal import PriorCorrectedClassifier, UndersampledCalibratedClassifier
+from undercal import (
+    AutoUndersampledClassifier,
+    PriorCorrectedClassifier,
+    UndersampledCalibratedClassifier,
+    UndersampledSearchCV,
+    sampling_curve,
+)
 from undercal.export import to_plain
+from undercal.metrics import sampled_scorer
 
 from ..helpers import logistic_data
 
@@ -51,13 +61,42 @@ def program_of_0_2():
     return [model.sample_indices_.sum(), *to_plain(model).predict_proba(X[:2])[:, 1]]
 
 
+def program_of_0_3():
+    """It searches with weights and groups, and draws a curve with a sampled scorer."""
+    weights, groups = 1 + (X[:, 1] > 0), np.arange(len(y)) // 10
+    X_few, y_few, space = X[:4000], y[:4000], {"var_smoothing": [1e-9, 1e-3, 1]}
+    search = UndersampledSearchCV(GaussianNB(), space, cv=GroupKFold(3), random_state=0)
+    search.fit(X_few, y_few, weights[:4000], groups=groups[:4000])
+    model = UndersampledCalibratedClassifier(GaussianNB(), random_state=0)
+    scorer = sampled_scorer("roc_auc", sampling_strategy=0.2)
+    curve = sampling_curve(
+        model, X, y, betas=[0.1], scoring=scorer, cv=GroupKFold(2), groups=groups
+    )
+    auto = AutoUndersampledClassifier(GaussianNB(), random_state=0).fit(
+        X_few[:900], y_few[:900]
+    )
+    return [
+        search.best_index_,
+        search.best_score_,
+        search.n_features_in_,
+        len(search.classes_),
+        *curve["score"],
+        auto.predict_proba(X[:1])[0, 1],
+        auto.trials_["n_rows"][-1],
+    ]
+
+
 @pytest.mark.parametrize(
     ("program", "printed"),
     [
         (program_of_0_1, [18584128.0, 0.0485477614, 0.0312539765, 0.00703705153]),
         (program_of_0_2, [18410489.0, 0.0328639808, 0.014488749]),
+        (
+            program_of_0_3,
+            [0, -0.130021854, 4, 2, 0.840740495, 0.840136594, 0.0512602346, 900],
+        ),
     ],
-    ids=["0.1", "0.2"],
+    ids=["0.1", "0.2", "0.3"],
 )
 def test_a_released_program_gives_what_it_gave(program, printed):
     assert_allclose(program(), printed, rtol=1e-5)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.metrics import log_loss
 
 import undercal
 from undercal._fitted.model import FORMAT
@@ -46,6 +47,14 @@ def test_a_stream_of_format_2_can_be_continued():
     before = model.class_prior_
     model.partial_fit(X[:20], ["ok"] * 20)
     assert model.class_prior_[0] == pytest.approx(before[0] * 300 / 320)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_search_of_format_3_still_scores():
+    search = pickle.loads((FOLDER / "format-3/search.pickle").read_bytes())["model"]
+    _, X, y = cases()["search"]
+    assert search.score(X, y) == pytest.approx(-log_loss(y, search.predict_proba(X)))
+    assert not search.multimetric_
 
 
 def test_a_model_from_a_later_release_is_refused(data):
@@ -110,8 +119,8 @@ RELEASED = {
     "scoring='neg_log_loss', cv=5, tolerance=0.01, refit=True, n_jobs=None, "
     "random_state=None, verbose=0, error_score=np.nan",
     "sampling_curve": "estimator, X, y, *, betas=None, scoring='neg_log_loss', cv=5, "
-    "groups=None, confidence=0.95, n_jobs=None, random_state=None",
-    "SamplingCurveDisplay": "curve, *, chosen_beta=None",
+    "groups=None, params=None, confidence=0.95, n_jobs=None, random_state=None",
+    "SamplingCurveDisplay": "curve, *, chosen_beta=None, tolerance=None",
     "metrics.sampled_scorer": "scoring, *, sampling_strategy=0.04, random_state=0",
     "correct_proba": "p_s, beta",
     "undersampled_proba": "p, beta",

@@ -107,13 +107,18 @@ def read_scoring(scoring: Scoring) -> Scorer | dict[str, Scorer]:
 
 
 def as_one_scorer(scorer: Scorer | dict[str, Scorer]) -> Scorer:
-    """Return the scorer that gives a score, or a dict of them, on every row."""
-    if isinstance(scorer, _SampledScorer):
-        return as_one_scorer(scorer.scorer)
+    """Return one scorer, which gives a dict of scores if there are several."""
     if not isinstance(scorer, dict):
         return requesting_weights(scorer)
     parts = {name: requesting_weights(each) for name, each in scorer.items()}
     return metrics.check_scoring(scoring=parts)
+
+
+def unsampled(scorer: Scorer) -> Scorer:
+    """Return what a result of `sampled_scorer` wraps, or any other scorer as it is."""
+    return (
+        as_one_scorer(scorer.scorer) if isinstance(scorer, _SampledScorer) else scorer
+    )
 
 
 def requesting_weights(scorer: Scorer) -> Scorer:
@@ -190,7 +195,7 @@ class _SampledScorer:
         sample_weight: ArrayLike | None = None,
         **params: Any,
     ) -> Any:
-        scorer, X = as_one_scorer(self), as_indexable(X)
+        scorer, X = unsampled(self), as_indexable(X)
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
         factor = sample_factor(scorer)
@@ -230,10 +235,10 @@ class _SampledScorer:
         return f"sampled_scorer({self.scorer!r})"
 
     def _accept_sample_weight(self) -> bool:  # searches ask this when routing is off
-        return any(map(scorer_takes_weights, parts_of(as_one_scorer(self)).values()))
+        return any(map(scorer_takes_weights, parts_of(unsampled(self)).values()))
 
     def get_metadata_routing(self) -> object:
-        return get_routing_for_object(as_one_scorer(self))
+        return get_routing_for_object(unsampled(self))
 
 
 def _scored(model: Predicted, rows: EvaluationSet) -> Scored:

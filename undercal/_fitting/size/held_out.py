@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._data.fingerprints import fingerprints
 from ..._data.labels import rarest
+from ..._data.rows import as_indexable
 from ..._data.types import Ints, Table
 from ..._sample.draws import draw_rows, draw_where
 from ..._sample.sample import Split, Subset
@@ -63,9 +64,10 @@ def hold_out_last_events(plan: Plan) -> Split:
 
 
 def _groups_of(plan: Plan, rows: Ints | slice) -> Table:
-    """Return the rows' groups, or else marks that copies share, or else None."""
-    if plan.groups is not None:
-        return np.asarray(plan.groups)[rows]
-    if has_copies(plan.data)[0]:
-        return fingerprints(plan.data.X, np.arange(plan.data.n_rows)[rows])
-    return None
+    """Return marks that the rows of a group share, or else copies do, or else None."""
+    marked = plan.groups
+    if marked is None and has_copies(plan.data)[0]:
+        marked = plan.data.X
+    if marked is None:
+        return None
+    return fingerprints(as_indexable(marked), np.arange(plan.data.n_rows)[rows])
