@@ -15,6 +15,10 @@ class AutoUndersampledClassifier(SamplingClassifier):
 
     `fit` picks the sampler and the correction that suit the estimator. It finds the
     size of the sample from a few small trial fits, and trains one model at that size.
+    A logistic regression is instead checked on the rows that its sample dropped, and
+    draws again if it has lost too much. A Pipeline's transformers learn from all rows,
+    and category columns with many levels steer the draw.
+
     Settings that count rows are scaled to the sample, and validation sets are sampled
     too. Where sampling would save little, it trains on all rows.
 
@@ -27,8 +31,8 @@ class AutoUndersampledClassifier(SamplingClassifier):
         The base, with the settings that you would use on all rows. It is cloned before
         fitting. None means ``LogisticRegression()``.
     tolerance : float, default=0.02
-        The share of the base's skill that sampling may cost, in (0, 1). Skill is the
-        gain in log loss over predicting the class shares.
+        The share of the base's skill that sampling may cost, in [0, 1). Skill is the
+        gain in log loss over predicting the class shares. 0 trains on all rows.
     calibration : {"sigmoid", "spline", "isotonic"}, default=None
         Also calibrate the model on held-out rows, which takes a fit for each fold.
     cv : int, splitter or iterable of (train, test), default=5
@@ -49,16 +53,17 @@ class AutoUndersampledClassifier(SamplingClassifier):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
     sampler_ : {"uniform", "guided"}
-        The sampler that was chosen.
+        Whether some majority rows were favoured, by a model or by their levels.
     correct_in_ : {"predict", "fit"}
         Where the sampling is undone. With ``"predict"``, `estimator_` by itself gives
         the sample's probabilities; :func:`undercal.export.to_plain` corrects it.
     sampling_loss_ : float
-        The estimated share of skill that the sample cost; 0 for all rows.
+        The share of skill that the sample cost; 0 for all rows. It is measured for a
+        logistic regression, and estimated from the trials for any other base.
     trials_ : dict of ndarray
         One entry for each size that was tried, and last the size
         that was chosen, ready for ``pandas.DataFrame``. The keys are ``n_rows``,
-        ``beta``, ``sampling_loss`` (estimated), ``held_out_d2`` (NaN where it was
+        ``beta``, ``sampling_loss``, ``held_out_d2`` (NaN where it was
         not measured) and ``fit_time`` (in seconds).
     estimator_ : classifier
         The fitted base.

@@ -88,6 +88,8 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         The base's, where it has them.
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         The same for a linear base.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercept that goes with `coef_`, on the population's scale.
 
     See Also
     --------

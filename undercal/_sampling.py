@@ -73,9 +73,9 @@ default=None
             0/1, -1/1 or boolean labels. 2-D: a rate for each class, in sorted order.
             They are undone in training, so prediction needs none.
         **fit_params : dict
-            Arguments for the base's `fit`, and `groups` for `cv`. Those with one value
-            per row are cut with the rows. A booster's validation sets, given like X and
-            at the natural prevalence, are brought to the scale of training.
+            Arguments for the base's `fit`, and `groups` for `cv` and trials. Those with
+            one value per row are cut with the rows. A booster's validation sets, given
+            like X and at the natural prevalence, are brought to the scale of training.
 
         Returns
         -------

@@ -62,10 +62,11 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         (0, 1], or ``{label: share}``.
     tolerance : float, default=None
         Instead of either: the share of the base's skill that sampling may cost, in
-        (0, 1). Skill is the gain in log loss over predicting the class shares. `fit`
-        tries growing samples until the estimated loss is within it, up to all rows.
-        Settings that count rows, such as the least rows in a leaf, are then scaled to
-        the sample.
+        [0, 1). Skill is the gain in log loss over predicting the class shares. `fit`
+        tries growing samples until the loss is within it, and 0 trains on all rows.
+        Settings that count rows are then scaled to the sample, and a Pipeline's
+        transformers learn from all rows. A logistic regression, or category columns
+        with many levels, steer the draw whatever `sampler` is, unless `pilot` is set.
     sampler : {"uniform", "guided"} or imbalanced-learn sampler, default="uniform"
         ``"guided"`` favours rows that a pilot model finds hard, so that each row has a
         beta of its own. A sampler object sets the sample's size itself, and needs
@@ -117,7 +118,8 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
     class_prior_ : ndarray of shape (n_classes,)
         Class shares before any sampling; weighted, if weights were given.
     sampling_loss_ : float
-        With `tolerance`: the estimated share of skill lost at the size that was chosen.
+        With `tolerance`: the share of skill lost at the size that was chosen. It is
+        measured for a logistic regression, and estimated for any other base.
     trials_ : dict of ndarray
         With `tolerance`. One entry for each size that was tried, and last the size
         that was chosen, ready for ``pandas.DataFrame``. The keys are ``n_rows``,
@@ -143,6 +145,8 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         The members' mean, where the base has it.
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         The same for a linear base, unless a pilot is part of each prediction.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercept that goes with `coef_`, on the population's scale.
 
     See Also
     --------

@@ -25,7 +25,7 @@ class Finding(NamedTuple):
     """Something that `fit` inferred from its input, because no argument says it.
 
     Every finding is reported under `verbose`. One that rests on unclear evidence
-    becomes a warning. The manual lists them all in docs/inferences.md.
+    becomes a warning.
     """
 
     statement: str

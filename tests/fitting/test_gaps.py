@@ -43,6 +43,14 @@ def test_missing_values_that_no_sampled_row_has(container):
         wrap(learner("lightgbm")).fit(X, y)
 
 
+def test_such_rows_at_an_ordinary_risk_are_no_cause_for_a_warning():
+    X, y, _ = logistic_data(100_000, intercept=-5.5)
+    discarded = np.setdiff1d(np.arange(len(y)), wrap().fit(X, y).sample_indices_)
+    X[discarded[:400], 3] = np.nan  # this column tells nothing
+    model = wrap(learner("lightgbm", reg_lambda=10)).fit(X, y)
+    assert model.predict_proba(X[discarded[:400]])[:, 1].sum() > 2
+
+
 def test_levels_that_no_sampled_row_has():
     frame, y = with_rare_levels()
     with warnings.catch_warnings(record=True) as caught:

@@ -1,4 +1,5 @@
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.datasets import make_classification
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -19,6 +21,9 @@ from undercal import AutoUndersampledClassifier, CalibrationWarning
 from undercal._core import skill
 from undercal._core.evidence import Scored
 from undercal._core.skill import LossCurve
+from undercal._fitting.size.loss_curve import _loss_from_noise
+from undercal._fitting.size.trials import Trial
+from undercal._wrapped.adapters import adapter_for
 
 from ..helpers import (
     BOOSTERS,
@@ -313,3 +318,42 @@ def test_a_tolerance_of_zero_gives_exactly_the_model_of_all_rows(name):
     assert_array_equal(
         model.estimator_.predict_proba(X), base.fit(X, y).predict_proba(X)
     )
+
+
+def test_with_the_formula_alone_the_rows_that_cost_nothing_are_taken():
+    X, y, _ = logistic_data(200_000, intercept=-6.2)
+    model = wrap(learner("hist"), tolerance=0.5).fit(X, y)
+    assert len(model.sample_indices_) - y.sum() == 4000 + 1000 * 2**2
+
+
+def test_a_flexible_base_is_expected_to_gain_more_slowly_from_a_uniform_sample():
+    X, y, _ = logistic_data(200_000, intercept=-6.2)
+    powers = []
+    for base in (GaussianNB(), QuadraticDiscriminantAnalysis()):  # the last is unknown
+        trials = wrap(base, tolerance=0.5).fit(X, y).trials_
+        losses, sizes = trials["sampling_loss"][:2], 1 / trials["beta"][:2] - 1
+        powers.append(np.diff(np.log(losses))[0] / np.diff(np.log(sizes))[0])
+    assert_allclose(powers, [0.85, 0.7])
+
+
+def test_disagreement_that_more_rows_do_not_lessen_is_mostly_no_loss():
+    rng, codes = np.random.default_rng(0), (np.arange(5000) < 50).astype(int)
+    risks = 0.01 * rng.lognormal(0, 0.3, (3, len(codes)))
+    done = [
+        Trial(size, Scored(np.c_[1 - risk, risk], codes, np.ones(len(codes))))
+        for size, risk in zip([1000, 4000, 16_000], risks, strict=True)
+    ]
+    adapter, curve = adapter_for(learner("hist")), LossCurve(10**6, 0.85)
+    of_two, of_three = (
+        _loss_from_noise(SimpleNamespace(done=some, adapter=adapter), curve)
+        for some in (done[1:], done)
+    )
+    assert 0 < of_three < of_two / 3
+
+
+def test_a_small_table_is_looked_at_for_overfitting_whatever_that_costs():
+    X, y, _ = logistic_data(12_000, intercept=-4)
+    with pytest.warns(CalibrationWarning, match="overfits"):
+        wrap(learner("xgboost", max_depth=8, learning_rate=0.8), tolerance=0.02).fit(
+            X[::-1], y
+        )

@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import roc_auc_score
 
-from ..._core import evidence, skill
+from ..._core import evidence
 from ..._core.evidence import Bias, Scored
 from ..._data.gaps import find_gaps
 from ..._data.labels import class_totals, rarest
@@ -27,7 +26,6 @@ from ..._sample.evaluation import EvaluationSet, class_limits
 from ..._sample.sample import Sample
 from ..._warnings import warn
 from ..._wrapped.errors import Attempt
-from ..._wrapped.policy import how_to_regularise
 from ..._wrapped.scores import BadScores, not_probabilities
 from ..._wrapped.walk import final_step
 from ..training.learner import FittedSample, Learner, Limits
@@ -36,19 +34,16 @@ from .cautions import lack_of_splits, mismatch_with_training, warn_of_rebalancin
 
 # Training rows of each class that are scored. They show odds that are off by about 30%.
 TRAINING_ROWS = 400
-# Discarded majority rows that are scored at first. A suspicion multiplies them by these
-# factors, so that sound models pay for few rows. Only under-prediction, which shows in
-# the far tail, gets the last look.
-DISCARDED_ROWS, _GROWTH = 2000, (10, 5)
+# Discarded majority rows that are scored at first. A suspicion brings a second look at
+# this many times as many, so that sound models pay for few rows.
+DISCARDED_ROWS, _GROWTH = 2000, 10
 # Calibration slopes beyond these are worth a warning. Regularised boosters reach 1.5.
 _STEEP, _FLAT = 2.0, 0.5
-_MEMORISED_AUC = 0.99  # a model that ranks its training rows this well has overfit them
 # Rows that the sample says nothing of are suspect from this many times the event rate.
 _RISKY_GAP = 3
 # Where keep rates vary, the total of events is compared on this many rows of each
 # class. A warning needs this factor, and this many standard errors.
 _TOTAL_ROWS, _TOTAL_OFF, _TOTAL_ERRORS = 10_000, 1.25, 3
-_HARM = 0.1  # log loss for each event, beyond that of the class shares
 
 _CALIBRATE = "set calibration='sigmoid' in a sampling estimator of undercal"
 TURN_OFF = "self_check=False turns this check off."
@@ -155,19 +150,17 @@ class SelfCheck:
         bias = evidence.bias_on_training_rows(in_training, self.majority)
         seen = self._seen_rows()
         if len(seen) == self.learner.data.n_rows:
-            fault = self._rebalanced(bias) or self._slope(in_training, in_training)
+            fault = self._rebalanced(bias) or self._slope(in_training)
         else:
-            fault = self._check_gaps() or self._check_table(seen, in_training, bias)
-        return fault or self._check_total() or self._check_skill(in_training)
+            fault = self._check_gaps() or self._check_table(seen, bias)
+        return fault or self._check_total()
 
     @property
     def majority(self) -> int:
         """The code of the largest class."""
         return int(np.argmax(self.learner.data.labels.counts))
 
-    def _check_table(
-        self, seen: Ints, in_training: Scored, training_bias: Bias | None
-    ) -> str | None:
+    def _check_table(self, seen: Ints, training_bias: Bias | None) -> str | None:
         """Test the predictions for the whole table, on more rows while in doubt."""
         data, counts = self.learner.data, self.learner.data.labels.counts
         given = data.population_weights
@@ -175,9 +168,8 @@ class SelfCheck:
         some_seen = EvaluationSet(data, seen, weights).reduced(TRAINING_ROWS, self.rng)
         on_seen = self._score(self.model, some_seen)
 
-        first_look = self._draw_unseen(seen)
-        factors = (class_limits(counts, factor, 1) for factor in _GROWTH)
-        for unseen in first_look.growing(factors, self.rng):
+        growth = class_limits(counts, _GROWTH, 1)
+        for unseen in self._draw_unseen(seen).growing([growth], self.rng):
             with Attempt() as attempt:
                 on_unseen = self._score(self.model, unseen)
             if isinstance(attempt.error, BadScores | TypeError):
@@ -195,10 +187,9 @@ class SelfCheck:
             low = evidence.under_prediction(on_table, self.majority, counts)
             if low and low.is_certain:
                 return self._too_low(low)
-            is_in_doubt = low or (high and unseen is first_look)
-            if not is_in_doubt or unseen.is_complete:
+            if not (low or high) or unseen.is_complete:
                 break
-        return self._slope(on_table, in_training)
+        return self._slope(on_table)
 
     def _check_gaps(self) -> str | None:
         """Score the rows with missing values or categories that the sample lacks."""
@@ -251,19 +242,6 @@ class SelfCheck:
             f"or {_CALIBRATE}."
         )
 
-    def _check_skill(self, in_training: Scored) -> str | None:
-        """Under `tolerance`, see that at least the training rows show some skill."""
-        if self.learner.limits is Limits.AS_GIVEN:
-            return None
-        totals = np.bincount(in_training.codes, in_training.weights)
-        shares = totals / totals.sum()
-        if skill.measured_skill(in_training, shares).bound(1) >= -_HARM * shares.min():
-            return None
-        return (
-            "The model predicts even its training rows worse than the class shares do. "
-            f"{how_to_regularise(self.learner.base.adapter)}, or {_CALIBRATE}."
-        )
-
     def _fit_on_three_quarters(self) -> tuple[Model, Mask]:
         """Fit the base again, and say which of the sample's rows it was trained on."""
         learner, labels = self.learner.for_trials(), self.learner.data.labels
@@ -293,16 +271,14 @@ class SelfCheck:
     def _without_inner_correction(self, scored: Scored) -> Scored:
         return scored if self.inner_rates is None else scored.times(self.inner_rates)
 
-    def _slope(self, scored: Scored, in_training: Scored) -> str | None:
+    def _slope(self, scored: Scored) -> str | None:
         rare = rarest(self.learner.data.labels.counts)
         slope = evidence.calibration_slope(scored, rare, self.majority)
         if slope is None:
             return None
         if slope.estimate + slope.error < _FLAT:
             how = "too extreme. Regularise the estimator more"
-        elif slope.estimate - slope.error > _STEEP and self._is_underconfident(
-            in_training, rare
-        ):
+        elif slope.estimate - slope.error > _STEEP and self._is_underconfident(rare):
             how = "underconfident. Regularise the estimator less, train it for longer"
         else:
             return None
@@ -312,16 +288,13 @@ class SelfCheck:
             f"or {_CALIBRATE}."
         )
 
-    def _is_underconfident(self, in_training: Scored, rare: int) -> bool:
+    def _is_underconfident(self, rare: int) -> bool:
         """Confirm a steep slope by a fit that holds out a quarter of the sample.
 
         On training rows, an overfit model has a steep slope too.
         """
         learner, sample = self.learner, self.sample
         if isinstance(learner.base.estimator, FrozenEstimator):
-            return False
-        is_event = in_training.codes == rare
-        if roc_auc_score(is_event, in_training.proba[:, rare]) > _MEMORISED_AUC:
             return False
         model, is_training = self._fit_on_three_quarters()
         held_out = self._score(model, self._draw_unseen(sample.rows[is_training]))

@@ -5,8 +5,6 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..._core.evidence import Scored
 from ..._core.skill import Estimate, measured_skill
 from ..._data.compat import parts_of
@@ -117,7 +115,7 @@ def _score(model: Model, adopt: Adopt, heat: Heat, fit_time: float) -> Result:
         scores,
         fit_time,
         score_time=time.perf_counter() - start,
-        n_rows=np.size(member["rows"]),
+        n_rows=0 if member["rows"] is None else len(member["rows"]),
         row_limits=str(adapter_for(final_step(member["estimator"])).row_limits()),
         skill=skill,
         growth=growth,

@@ -11,7 +11,6 @@ from ..._data.types import Ints
 from ..progress import Progress
 from ..training.plan import FitResult
 
-AIM = 0.95  # of the tolerance, to leave room for the error of the estimate
 _KEYS = "n_rows", "beta", "sampling_loss", "held_out_d2", "fit_time"
 
 

@@ -15,7 +15,7 @@ from ..._data.types import Floats
 from ..._sample.sample import Sample, Split
 from ..training.plan import FitResult, Plan
 from ..training.risks import first_fit, first_size, row_losses, steered_by
-from .choice import AIM, ChosenSize, Record
+from .choice import ChosenSize, Record
 from .held_out import hold_out_last_events
 
 # Each fit has between these multiples of the rows of the one before.
@@ -61,7 +61,7 @@ def check_on_dropped_rows(plan: Plan, tolerance: float, record: Record) -> Chose
             return record.choose(
                 size, loss, FitResult.of(fitted, data.X) if is_final else None
             )
-        size = int(size * np.clip(loss / (AIM * tolerance), _LEAST_STEP, _MOST_STEP))
+        size = int(size * np.clip(loss / tolerance, _LEAST_STEP, _MOST_STEP))
     return record.choose_all_rows("a sample within the tolerance would save little")
 
 

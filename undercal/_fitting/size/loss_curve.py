@@ -35,11 +35,6 @@ def estimate_curve(trials: Trials) -> LossCurve:
     return curve.through(loss, last.size)
 
 
-def is_bias(curve: LossCurve) -> bool:
-    """Tell whether a curve rests on a bias that was found, and not on noise."""
-    return curve.power == _BIAS_POWER
-
-
 def _noise_power(trials: Trials) -> float:
     if trials.plan.method.levels:
         return _POWER_BY_LEVEL

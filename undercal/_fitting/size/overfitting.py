@@ -38,18 +38,15 @@ class OverfitCheck:
         # Without a sign of overfitting, a fall is less plausible and needs more proof.
         return self.applies and gained.bound(1 if self.overfits(larger) else 2) < 0
 
-    def warn_of(self, trial: Trial, always: bool = False) -> None:
-        """Warn if a trial does worse than the class shares, or else if `always`."""
+    def warn_of(self, trial: Trial) -> None:
+        """Warn if a trial does worse than the class shares, unless it is calibrated."""
         is_worse = self.overfits(trial) and self.trials.held_out_skill(trial) < 0
-        if self.trials.plan.folds or not (is_worse or always):
-            return
-        symptom = "show far less skill than its probabilities claim"
-        if is_worse:
-            symptom = "are predicted worse than by the class shares alone"
-        adapter = self.trials.adapter
-        warn(
-            f"{type(adapter.estimator).__name__} overfits the "
-            f"{self.trials.counts.min():,} events: in a trial fit, held-out rows "
-            f"{symptom}. More majority rows will not mend that. "
-            f"{how_to_regularise(adapter)}, or set calibration='sigmoid'."
-        )
+        if is_worse and not self.trials.plan.folds:
+            adapter = self.trials.adapter
+            warn(
+                f"{type(adapter.estimator).__name__} overfits the "
+                f"{self.trials.counts.min():,} events: in a trial fit, held-out rows "
+                "are predicted worse than by the class shares alone. More majority "
+                f"rows will not mend that. {how_to_regularise(adapter)}, or set "
+                "calibration='sigmoid'."
+            )

@@ -7,12 +7,12 @@ rows to keep of any class, and costs are shares of the time of one fit on all ro
 import numpy as np
 
 from ..._core.skill import LossCurve
-from ..._wrapped.policy import can_overfit, overshoots_on_rare_events
+from ..._wrapped.policy import can_overfit
 from ..training.plan import Plan
-from .choice import AIM, ChosenSize, Record
+from .choice import ChosenSize, Record
 from .costs import Costs
 from .held_out import FEWEST_EVENTS, PARTS
-from .loss_curve import estimate_curve, is_bias
+from .loss_curve import estimate_curve
 from .overfitting import OverfitCheck
 from .trials import Trials
 
@@ -31,7 +31,6 @@ _CHEAP_SHARE, _SMALLEST_SAMPLE = 0.015, (1000, 4000)
 _STEP = 4
 _REACH = 6  # times the last trial's size; the curve is not trusted any further
 _TRIALS_BUDGET = 0.25  # what all trials may cost; it is wasted if all rows are chosen
-_CHEAP_TRIAL = 0.08  # one that costs less is worth running even if it seems hopeless
 _MILD_IMBALANCE = 0.45  # if a 1:2 sample costs more, no trial is run
 _DEAREST_SAMPLE = 0.7  # a fit that costs more saves too little to give up any skill
 # The share of the rows in a miniature of the table, and its fewest events. A smaller
@@ -102,10 +101,8 @@ class _SizeSearch:
                 self.record.rows[0]["sampling_loss"] = min(curve.at(size // _STEP), 1)
             if chosen := self._choose_if_clear(curve):
                 return chosen
-            if not self._is_worth_trying(_STEP * size, curve):
+            if not self._can_afford(_STEP * size):
                 return self._choose_at_last(curve)
-            if is_bias(curve):  # no size below the next can then be trusted
-                self.smallest = max(self.smallest, _STEP * size)
 
     def _choose_if_clear(self, curve: LossCurve) -> ChosenSize | None:
         """Return a choice that a further trial would not change, if there is one."""
@@ -115,33 +112,28 @@ class _SizeSearch:
             is_near = needed <= _REACH * max(last.size, self.smallest)
             return self.record.choose(needed, curve.at(needed)) if is_near else None
         if self.check.has_peaked(before, last):
-            return self._choose_best_trial(is_still_improving=False)
+            return self._choose_best_trial()
         return None
 
     def _choose_at_last(self, curve: LossCurve) -> ChosenSize:
         """Return the best choice that can be made without a further trial."""
         last, needed = self.trials.done[-1], self._needed_size(curve)
-        overfits = self.check.overfits(last)
-        if overfits and overshoots_on_rare_events(self.trials.adapter):
-            return self._choose_best_trial(is_still_improving=True)
-        if self._saves_time(needed) and not overfits:
+        if self._saves_time(needed) and not self.check.overfits(last):
             return self.record.choose(needed, curve.at(needed))
         self.check.warn_of(last)
         return self.record.choose_all_rows(
             "a sample within the tolerance would save little"
         )
 
-    def _choose_best_trial(self, is_still_improving: bool) -> ChosenSize:
+    def _choose_best_trial(self) -> ChosenSize:
         """Keep the size that did best on held-out rows; all rows would do no better."""
-        number = int(np.argmax(list(map(self.trials.held_out_skill, self.trials.done))))
-        best = self.trials.done[number]
-        self.check.warn_of(best, always=is_still_improving)
-        loss = self.record.rows[number]["sampling_loss"] if is_still_improving else 0.0
-        return self.record.choose(max(best.size, self.smallest), loss)
+        best = max(self.trials.done, key=self.trials.held_out_skill)
+        self.check.warn_of(best)
+        return self.record.choose(max(best.size, self.smallest), 0.0)
 
     def _needed_size(self, curve: LossCurve) -> int:
         """Return the size at which the curve meets the tolerance."""
-        size = max(curve.size_for(AIM * self.tolerance), self.smallest)
+        size = max(curve.size_for(self.tolerance), self.smallest)
         if self.trials.learner.corrects_in_fit:
             return size
         # With the formula alone, trials share a bias that fades only with the size. So
@@ -151,17 +143,9 @@ class _SizeSearch:
     def _saves_time(self, size: int) -> bool:
         return self.costs.of_fit(size) <= _DEAREST_SAMPLE
 
-    def _is_worth_trying(self, size: int, curve: LossCurve) -> bool:
-        """Tell whether one more trial is affordable, and could lead to a sample."""
+    def _can_afford(self, size: int) -> bool:
+        """Tell whether one more trial is within the budget, and of a useful size."""
         n_events = self.trials.split.train.counts.min()
         sizes = [size, *(trial.size for trial in self.trials.done)]
         spent = sum(self.costs.of_trial(each, n_events) for each in sizes)
-        return (
-            self._saves_time(size)
-            and spent <= _TRIALS_BUDGET
-            and (
-                self._saves_time(self._needed_size(curve))
-                or self.check.applies
-                or self.costs.of_fit(size) < _CHEAP_TRIAL
-            )
-        )
+        return self._saves_time(size) and spent <= _TRIALS_BUDGET
