@@ -165,9 +165,8 @@ default=None
     def _describe(self, plan: Plan) -> Arguments:
         """Return what `_adopt` needs to know of a plan. It holds nothing row by row."""
         data, threshold = plan.data, None
-        if (
-            plan.options.tolerance is not None
-        ):  # at a fixed size, the base is the sample's
+        # At a fixed size, the base's settings are those for the sample.
+        if plan.options.tolerance is not None:
             threshold = fixed_threshold(plan.base.estimator, data.labels.classes)
         return {
             "threshold": threshold,

@@ -312,10 +312,10 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
         score : float
             With several metrics, by the one that `refit` names.
         """
-        if sample_weight is None:
-            return BaseSearchCV.score(self, X, y, **params)
-        if routing_enabled() or params or not self.refit:
-            return BaseSearchCV.score(self, X, y, sample_weight=sample_weight, **params)
+        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+        if not weighted or routing_enabled() or params or not self.refit:
+            return BaseSearchCV.score(self, X, y, **weighted, **params)
+        # The parent class takes weights only under routing.
         check_is_fitted(self)
         scorer = self._get_scorers()[0]
         score = scorer(self.best_estimator_, X, y, sample_weight=sample_weight)
@@ -366,12 +366,9 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
             )
         check_classes(classes)
         check_tolerance(self.tolerance)
-        with (
-            Attempt()
-        ):  # a candidate may yet give the estimator the methods that it lacks
-            Options(cv=self.cv, tolerance=self.tolerance).check(
-                self.estimator, len(classes)
-            )
+        options = Options(cv=self.cv, tolerance=self.tolerance)
+        with Attempt():  # a candidate may yet add a method that the estimator lacks
+            options.check(self.estimator, len(classes))
         check_running(self.n_jobs, self.verbose)
         check_count(self.n_iter, "n_iter", 1)
         if self.n_iter > MOST_MEMBERS:
@@ -399,9 +396,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
                 "fit", list(params)
             )
             params = {k: v for k, v in params.items() if k in {*wanted, "groups"}}
-        elif (
-            "sample_weight" in params
-        ):  # scikit-learn does this itself from version 1.7
+        elif "sample_weight" in params:  # scikit-learn does this from version 1.7
             scorers = parts_of(unsampled(self._get_scorers()[0])).values()
             if all(map(scorer_takes_weights, scorers)):
                 for_score["sample_weight"] = params["sample_weight"]

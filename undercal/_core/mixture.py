@@ -60,7 +60,8 @@ def chi_square_of(
     sizes = [counts.sum(axis=-1, keepdims=True) for counts in (new, others, events)]
     seen, low, high = (
         counts / size for counts, size in zip((new, others, events), sizes, strict=True)
-    )  # Half a row in each bin keeps an empty one from counting as certain.
+    )
+    # Half a row in each bin keeps an empty one from counting as certain.
     low_noise = (others + 0.5) / sizes[1] ** 2
     high_noise = (events + 0.5) / sizes[2] ** 2
 

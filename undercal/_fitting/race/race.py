@@ -47,7 +47,7 @@ class Race:
     def __init__(self, track: Track, metric: str | None) -> None:
         self.track, self.splits, self.metric = track, track.splits, metric
         self.blind_folds: set[int] = set()  # they lack a class, and so give no scores
-        # For each stage, the last stage up to it that trained on more rows or folds.
+        # For each stage, the last stage up to it that used more rows or folds.
         self.depth: dict[int, int] = {}
 
     def run(self, candidates: list[Candidate]) -> None:
@@ -126,9 +126,8 @@ class Race:
 
     def _first_folds(self) -> list[int]:
         """Return the folds whose evidence is enough to drop most candidates."""
-        if (
-            sample_factor(self.track.judge.scorer) is None
-        ):  # such a metric rests on few rows
+        # A metric that needs every row rests on a few of them, and so is noisy.
+        if sample_factor(self.track.judge.scorer) is None:
             return list(range(len(self.splits)))
         rare, folds, n_events = rarest(self.track.judge.data.labels.counts), [], 0
         # The last fold has the most training rows if the splitter follows time.
@@ -151,6 +150,7 @@ class Race:
                 each.stage = number
             self._find_blind_folds(running)
             while (growth := self._growth_needed(running)) >= 1.5:
+                self.depth[number] = number
                 self.track.enlarge_held_out(growth)
                 for each in running:
                     each.results.clear()

@@ -298,9 +298,8 @@ class Learner:
             start=sample.start,
         )
         left = np.ones(len(sample.shares)) if self.corrects_in_fit else sample.shares
-        sample = replace(
-            sample, synthetic=None, start=None
-        )  # they can be larger than X
+        # The job has these two, and they are too large to keep after it.
+        sample = replace(sample, synthetic=None, start=None)
         return Fit(job, sample, left, self.data.n_rows, findings)
 
     def _changes_weights(self, sample: Sample, terms: TrainingTerms) -> bool:
