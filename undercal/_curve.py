@@ -287,16 +287,12 @@ def _make_fold(
     params: Arguments,
     judge: Judge,
 ) -> _Fold:
-    X, rows, base = (
-        take_rows(data.X, train),
-        judge.on_every_row(test),
-        estimator._base(),
-    )
+    X, rows = take_rows(data.X, train), judge.on_every_row(test)
     if is_pairwise(estimator):
         X, rows = take_kernel(X, train), replace(rows, X=take_kernel(rows.X, train))
-    offsets = get_argument(
-        base, params, adapter_for(final_step(base)).offset_argument or ""
-    )
+    base = estimator._base()
+    argument = adapter_for(final_step(base)).offset_argument
+    offsets = get_argument(base, params, argument) if argument else None
     per_row = per_row_keys(params, data.n_rows)
     cut = {key: take_rows(as_indexable(params[key]), train) for key in per_row}
     held_out = None if offsets is None else as_logs(offsets)[test]
@@ -352,9 +348,8 @@ def _tabulate(
     # The axes are the folds, the sizes and the metrics.
     scores = np.array([[as_row(each.scores) for each in fold] for fold in results])
     differences = scores - scores[:, -1:]
-    gains = scores[:, -1:] - np.array(
-        [[as_row(fold[-1].null_scores)] for fold in results]
-    )
+    null_scores = np.array([[as_row(fold[-1].null_scores)] for fold in results])
+    gains = scores[:, -1:] - null_scores
     difference, gain = differences.mean(axis=0), gains.mean(axis=0)
     gain[~(gain > 0)] = np.nan
     change = difference / gain

@@ -93,10 +93,8 @@ def against_rest(logs: Floats, rates: Floats) -> tuple[Floats, Floats]:
     for wanted, rest in ((~top, logs), (top, np.where(top, -np.inf, logs))):
         peak = rest.max(axis=1, keepdims=True)
         scaled = np.exp(rest - peak)
-        plain, divided = (
-            _sum_others(scaled)[wanted],
-            _sum_others(scaled / rates)[wanted],
-        )
+        plain = _sum_others(scaled)[wanted]
+        divided = _sum_others(scaled / rates)[wanted]
         raw[wanted] = (logs - peak)[wanted] - np.log(plain)
         shift[wanted] = np.log(plain / divided / rates[wanted])
     return raw, shift

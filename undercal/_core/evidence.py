@@ -126,10 +126,8 @@ def under_prediction(rows: Scored, majority: int, counts: Ints) -> Bias | None:
     trimmed = parts.sum(axis=0) - parts[rows.codes == majority].max(axis=0, initial=0)
     trimmed[majority] = np.inf
     column = int(np.argmin(trimmed))
-    ratio, limit = (
-        parts[:, column].sum(),
-        1 / FAR_OFF / (1 + _Z / np.sqrt(counts[column])),
-    )
+    ratio = parts[:, column].sum()
+    limit = 1 / FAR_OFF / (1 + _Z / np.sqrt(counts[column]))
     if trimmed[column] > limit:
         return None
     events, others = (rows.only(rows.codes == code) for code in (column, majority))

@@ -116,11 +116,9 @@ class Base:
 
     def behind(self, steps: list[Estimator]) -> "Base":
         """Return the classifier inside the Pipelines, whose transformers are fitted."""
-        path, validation, params = (
-            shell_of(self.estimator),
-            self.validation,
-            self.params,
-        )
+        path = shell_of(self.estimator)
+        validation = self.validation
+        params = self.params
         names = validation.convention.arguments if validation else []
         listed = {
             key

@@ -134,10 +134,8 @@ def _member_scores(
         # Trees, for one, convert for float32 only.
         floats = [g("Cast", name, to=TensorProto.FLOAT) for name in names]
         width = sum(variable.type.shape[1] for variable in inputs)
-        names, types = (
-            [g("Concat", *floats, axis=1)],
-            [("X", FloatTensorType([None, width]))],
-        )
+        names = [g("Concat", *floats, axis=1)]
+        types = [("X", FloatTensorType([None, width]))]
 
     converted = compose.add_prefix(
         _convert_alone(estimator, types), f"{g.prefix}_{len(g.nodes)}_"

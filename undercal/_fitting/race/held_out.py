@@ -31,10 +31,8 @@ def draw_held_out(
     rng: np.random.Generator,
 ) -> HeldOut:
     """Draw from a fold's test rows, `growth` times as many as usual."""
-    data, factor = (
-        judge.data,
-        sample_factor(judge.scorer) if judge.can_reweight else None,
-    )
+    data = judge.data
+    factor = sample_factor(judge.scorer) if judge.can_reweight else None
     n_events = test.counts[rarest(data.labels.counts)]
 
     def size(per_event: int) -> int:

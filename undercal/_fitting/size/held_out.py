@@ -36,10 +36,8 @@ def hold_out(plan: Plan, n_events: int) -> Split:
         return Split(whole.without(rows), whole.only(rows))
 
     part_of = assign_groups(PARTS, groups, whole.codes == rare, rng)
-    train, test = (
-        whole.without(part_of == PARTS - 1),
-        whole.without(part_of != PARTS - 1),
-    )
+    train = whole.without(part_of == PARTS - 1)
+    test = whole.without(part_of != PARTS - 1)
     if not (train.counts.all() and test.counts.all()):  # a class is all in one group
         return Split(whole, whole)
     surplus = max(train.counts[rare] - n_events, 0)

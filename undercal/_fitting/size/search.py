@@ -81,11 +81,8 @@ class _SizeSearch:
 
     def __init__(self, tolerance: float, trials: Trials, costs: Costs) -> None:
         self.tolerance, self.trials, self.costs = tolerance, trials, costs
-        self.check, self.record, counts = (
-            OverfitCheck(trials),
-            trials.record,
-            trials.counts,
-        )
+        self.check, self.record = OverfitCheck(trials), trials.record
+        counts = trials.counts
         cheap = np.clip(_CHEAP_SHARE * counts.sum(), *_SMALLEST_SAMPLE)
         self.smallest = int(max(counts.min(), cheap))  # it keeps every event
 

@@ -154,10 +154,8 @@ class Plan:
             trained = [self._train_apart(subset, size) for subset in subsets]
         else:
             trained = self._train(subsets, size)
-        on_folds, final = (
-            trained[: len(self.folds)],
-            None if options.ensemble else trained[-1],
-        )
+        on_folds = trained[: len(self.folds)]
+        final = None if options.ensemble else trained[-1]
         if final:
             _record_log_odds(trained, self.data.X)
         held_out, rng = [rows for _, rows in self.folds], self.randomness.rng

@@ -48,10 +48,8 @@ def first_fit(
 def row_losses(fitted: FittedSample, data: Data) -> np.ndarray:
     """Return the log loss of every row of the table, in float32 to save memory."""
     codes, n_classes = data.labels.codes, len(data.labels.classes)
-    shift, losses = (
-        np.log(fitted.predictor["correction"]),
-        np.empty(data.n_rows, np.float32),
-    )
+    shift = np.log(fitted.predictor["correction"])
+    losses = np.empty(data.n_rows, np.float32)
     for rows, X in blocks(data.X):
         logs = read_margins(fitted.estimator, X, n_classes) - shift
         if n_classes == 2:  # several times faster than a softmax

@@ -39,12 +39,10 @@ class Samplers:
         workers: Workers,
     ) -> None:
         learner = method.learner
-        self.options, self.method, self.learner, self.pilot = (
-            options,
-            method,
-            learner,
-            pilot,
-        )
+        self.options = options
+        self.method = method
+        self.learner = learner
+        self.pilot = pilot
         self.randomness, self.workers = randomness, workers
         self.default: Sampler = learner.uniform
         if not isinstance(options.sampler, str):

@@ -162,10 +162,8 @@ class ScikitLearn(Adapter):
         model = self.estimator
         if "warm_start" in self.params:
             model.set_params(warm_start=True)
-            model.coef_, model.intercept_ = (
-                fitted.coef_.copy(),
-                fitted.intercept_.copy(),
-            )
+            model.coef_ = fitted.coef_.copy()
+            model.intercept_ = fitted.intercept_.copy()
 
     def automatic_settings(self, n_rows: int, is_needed: bool) -> Arguments:
         model = self.estimator
