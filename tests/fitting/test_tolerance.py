@@ -357,3 +357,12 @@ def test_a_small_table_is_looked_at_for_overfitting_whatever_that_costs():
         wrap(learner("xgboost", max_depth=8, learning_rate=0.8), tolerance=0.02).fit(
             X[::-1], y
         )
+
+
+def test_trials_that_end_in_all_rows_waste_at_most_a_quarter_of_a_fit():
+    X, y, _ = wide(150_000, 0)
+    model = wrap(GaussianNB(), tolerance=1e-5).fit(X, y)
+    *tried, final = model.trials_["n_rows"]
+    assert final == len(y)
+    assert len(tried) > 2
+    assert sum(tried) < 0.25 * len(y)
