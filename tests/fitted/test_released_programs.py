@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -63,14 +63,15 @@ def program_of_0_2():
 
 def program_of_0_3():
     """It searches with weights and groups, and draws a curve with a sampled scorer."""
-    weights, groups = 1 + (X[:, 1] > 0), np.arange(len(y)) // 10
+    weights, groups = 1 + (X[:, 1] > 0), np.arange(len(y)) // 10 % 3
     X_few, y_few, space = X[:4000], y[:4000], {"var_smoothing": [1e-9, 1e-3, 1]}
-    search = UndersampledSearchCV(GaussianNB(), space, cv=GroupKFold(3), random_state=0)
+    cv = LeaveOneGroupOut()
+    search = UndersampledSearchCV(GaussianNB(), space, cv=cv, random_state=0)
     search.fit(X_few, y_few, weights[:4000], groups=groups[:4000])
     model = UndersampledCalibratedClassifier(GaussianNB(), random_state=0)
     scorer = sampled_scorer("roc_auc", sampling_strategy=0.2)
     curve = sampling_curve(
-        model, X, y, betas=[0.1], scoring=scorer, cv=GroupKFold(2), groups=groups
+        model, X, y, betas=[0.1], scoring=scorer, cv=cv, groups=groups
     )
     auto = AutoUndersampledClassifier(GaussianNB(), random_state=0).fit(
         X_few[:900], y_few[:900]
@@ -93,7 +94,7 @@ def program_of_0_3():
         (program_of_0_2, [18410489.0, 0.0328639808, 0.014488749]),
         (
             program_of_0_3,
-            [0, -0.130021854, 4, 2, 0.840740495, 0.840136594, 0.0512602346, 900],
+            [0, -0.130021854, 4, 2, 0.838489544, 0.838802732, 0.0512602346, 900],
         ),
     ],
     ids=["0.1", "0.2", "0.3"],

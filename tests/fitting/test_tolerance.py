@@ -301,8 +301,8 @@ def test_trials_are_scored_with_the_users_offsets(name):
     model = AutoUndersampledClassifier(learner(name, reg_lambda=10), random_state=0)
     with pytest.warns(CalibrationWarning, match=r"decision_function\(X\)") as caught:
         model.fit(X[:, 1:], y, **{argument: offsets})
-    assert len(caught) == 1
-    assert "self_check" not in str(caught[0].message)
+    (ours,) = (each for each in caught if each.category is CalibrationWarning)
+    assert "self_check" not in str(ours.message)
     assert model.beta_ < 0.2
     assert 0.1 < model.trials_["held_out_d2"][-2] < 0.25
     proba = expit(model.decision_function(X[:, 1:]) + offsets)

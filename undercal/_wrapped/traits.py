@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import Tags, get_tags
 
 from .._data.compat import copy_settings
@@ -113,11 +114,18 @@ def seeded_copy(
     estimator = fresh_copy(estimator)
     if seed is None or isinstance(estimator, FrozenEstimator):
         return estimator
+    params = estimator.get_params(deep=True)
     names = [
         name
-        for name, value in estimator.get_params(deep=True).items()
+        for name, value in params.items()
         if name.rpartition("__")[2] == "random_state" and (override or value is None)
     ]
     for offset, name in enumerate(sorted(names)):
-        estimator.set_params(**{name: (seed + offset) % (2**31 - 1)})
+        if not _refuses_a_seed(params.get(name.rpartition("__")[0])):
+            estimator.set_params(**{name: (seed + offset) % (2**31 - 1)})
     return estimator
+
+
+def _refuses_a_seed(part: object) -> bool:
+    # It hands its seed to KFold, which raises unless it shuffles.
+    return isinstance(part, TargetEncoder) and not part.shuffle

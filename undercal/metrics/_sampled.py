@@ -126,6 +126,8 @@ def requesting_weights(scorer: Scorer) -> Scorer:
     if not (routing_enabled() and hasattr(scorer, "set_score_request")):
         return scorer
     requests = get_routing_for_object(scorer).score.requests
+    if not requests and scorer_takes_weights(scorer):
+        requests = {"sample_weight": None}  # scikit-learn 1.6 lists no default requests
     if requests.get("sample_weight", False) is not None:
         return scorer
     return deepcopy(scorer).set_score_request(**requests | {"sample_weight": True})
