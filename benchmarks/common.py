@@ -9,26 +9,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder
 
 RESULTS = Path(__file__).parent / "results"
-
-LEARNERS = {
-    "logistic": lambda seed: make_pipeline(
-        StandardScaler(), LogisticRegression(max_iter=1000)
-    ),
-    "forest": lambda seed: RandomForestClassifier(60, random_state=seed),
-    "booster": lambda seed: HistGradientBoostingClassifier(random_state=seed),
-}
 
 
 def simulate(n_rows, prevalence, seed, n_columns=20):
@@ -48,33 +35,6 @@ def simulate(n_rows, prevalence, seed, n_columns=20):
     return X, (rng.random(n_rows) < truth).astype(int), truth
 
 
-def simulated_sets():
-    """Stand in for real data."""
-    sets = {}
-    for n_rows, prevalence in [(10_000, 0.05), (100_000, 0.01)]:
-        X, y, _ = simulate(n_rows, prevalence, seed=0, n_columns=10)
-        sets[f"simulated {prevalence:.0%}"] = pd.DataFrame(X).add_prefix("x"), y
-    return sets
-
-
-def load_sets(folder):
-    """Read each CSV in `folder` that has a `target` column; simulate if it is None."""
-    if folder is None:
-        return simulated_sets()
-    sets = {}
-    for path in sorted(Path(folder).glob("*.csv*")):
-        X = pd.read_csv(path)
-        if "target" not in X:
-            continue
-        y = X.pop("target")
-        if y.nunique() == 2:
-            is_rare = y == y.value_counts().idxmin()
-            sets[path.name.partition(".")[0]] = X, is_rare.to_numpy(dtype=int)
-    if not sets:
-        raise SystemExit(f"{folder} holds no usable CSV with a 'target' column.")
-    return sets
-
-
 def encoder():
     """Fill in missing numbers, and one-hot encode texts."""
     return make_column_transformer(
@@ -84,15 +44,6 @@ def encoder():
         ),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
-
-
-def encoded_split(X, y, seed):
-    """Hold out a stratified third, and give every method the same numeric columns."""
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y, test_size=1 / 3, stratify=y, random_state=seed
-    )
-    fitted = encoder().fit(X_train)
-    return fitted.transform(X_train), fitted.transform(X_test), y_train, y_test
 
 
 def timed(function, *args, **kwargs):
