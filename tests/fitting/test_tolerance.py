@@ -22,6 +22,7 @@ from undercal._core import skill
 from undercal._core.evidence import Scored
 from undercal._core.skill import LossCurve
 from undercal._fitting.size.loss_curve import _loss_from_noise
+from undercal._fitting.size.overfitting import OverfitCheck
 from undercal._fitting.size.trials import Trial
 from undercal._wrapped.adapters import adapter_for
 
@@ -349,6 +350,34 @@ def test_disagreement_that_more_rows_do_not_lessen_is_mostly_no_loss():
         for some in (done[1:], done)
     )
     assert 0 < of_three < of_two / 3
+
+
+@pytest.mark.parametrize(
+    ("penalty", "qualities", "has_peaked"),
+    [
+        (1, [1, -1], False),
+        (1, [1, -1, 1], False),
+        (1, [0.2, 1, -1], False),
+        (1, [1, -1, -1], True),
+        (0, [1, -1], True),
+        (0, [0.2, 1], False),
+    ],
+)
+def test_one_worse_trial_shows_a_peak_only_where_steps_overshoot(
+    penalty, qualities, has_peaked
+):
+    _, y, truth = logistic_data(20_000, intercept=-4)
+    risks = (y.mean() * (truth / y.mean()) ** quality for quality in qualities)
+    trials = SimpleNamespace(
+        done=[
+            Trial(0, Scored(np.c_[1 - p, p], y.astype(int), np.ones(len(y))))
+            for p in (np.minimum(risk, 0.9) for risk in risks)
+        ],
+        adapter=adapter_for(learner("hist", l2_regularization=penalty)),
+        prior=np.bincount(y) / len(y),
+        holds_out=True,
+    )
+    assert OverfitCheck(trials).has_peaked() == has_peaked
 
 
 def test_a_small_table_is_looked_at_for_overfitting_whatever_that_costs():

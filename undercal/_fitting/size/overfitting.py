@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..._core import skill
 from ..._warnings import warn
-from ..._wrapped.policy import can_overfit, how_to_regularise
+from ..._wrapped.policy import can_overfit, how_to_regularise, overshoots_on_rare_events
 from .trials import Trial, Trials
 
 # A trial overfits if held-out rows show less than this share of the skill that its
@@ -32,11 +32,23 @@ class OverfitCheck:
         claimed = skill.claimed_skill(trial.scored, self.trials.prior)
         return self.applies and shown < _OVERFIT * claimed
 
-    def has_peaked(self, smaller: Trial, larger: Trial) -> bool:
-        """Tell whether held-out rows show that more rows no longer help."""
+    def has_peaked(self) -> bool:
+        """Tell whether held-out rows show that more rows no longer help.
+
+        An erratic base can do badly on one unlucky draw. So it takes two worse trials,
+        unless the base is of a kind that gets worse as its events get rarer.
+        """
+        done = self.trials.done
+        n_worse = 1 if overshoots_on_rare_events(self.trials.adapter) else 2
+        if not self.applies or len(done) <= n_worse:
+            return False
+        peak, *larger = done[-1 - n_worse :]
+        return all(self._is_worse(each, peak) for each in larger)
+
+    def _is_worse(self, larger: Trial, smaller: Trial) -> bool:
         gained = skill.improvement(smaller.scored, larger.scored, self.trials.prior)
         # Without a sign of overfitting, a fall is less plausible and needs more proof.
-        return self.applies and gained.bound(1 if self.overfits(larger) else 2) < 0
+        return gained.bound(1 if self.overfits(larger) else 2) < 0
 
     def warn_of(self, trial: Trial) -> None:
         """Warn if a trial does worse than the class shares, unless it is calibrated."""

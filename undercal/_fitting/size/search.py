@@ -103,12 +103,11 @@ class _SizeSearch:
 
     def _choose_if_clear(self, curve: LossCurve) -> ChosenSize | None:
         """Return a choice that a further trial would not change, if there is one."""
-        *_, before, last = self.trials.done
-        needed = self._needed_size(curve)
+        last, needed = self.trials.done[-1], self._needed_size(curve)
         if self._saves_time(needed) and not self.check.overfits(last):
             is_near = needed <= _REACH * max(last.size, self.smallest)
             return self.record.choose(needed, curve.at(needed)) if is_near else None
-        if self.check.has_peaked(before, last):
+        if self.check.has_peaked():
             return self._choose_best_trial()
         return None
 
