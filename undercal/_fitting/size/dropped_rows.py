@@ -18,7 +18,8 @@ from ..training.risks import first_fit, first_size, row_losses, steered_by
 from .choice import ChosenSize, Record
 from .held_out import hold_out_last_events
 
-# Each fit has between these multiples of the rows of the one before.
+# Each fit has between these multiples of the rows of the one before. A large loss often
+# comes from a few dropped rows, which the next draw includes, so the step is limited.
 _LEAST_STEP, _MOST_STEP = 2, 8
 _BUDGET = 0.6  # the rows of all the fits together, as a share of the table
 _LEAST_REAL_SKILL = 0.25  # of that on training rows, however the held-out events fall
