@@ -187,9 +187,11 @@ def _gain(shown: dict[str, np.ndarray]) -> float | None:
 def _label_points(ax: "Axes", xs: Floats, ys: Floats, texts: Iterable[str]) -> None:
     """Put each label in the nearest place above or below that no other has taken."""
     taken: list[Any] = []
+    # Labels lie close to the level lines, which would strike through them.
+    backing = {"color": ax.get_facecolor(), "alpha": 0.85, "pad": 0.5}
     for x, y, text in zip(xs, ys, texts, strict=True):
         label = ax.annotate(
-            text, (x, y), (0, 0), textcoords="offset points", ha="center"
+            text, (x, y), (0, 0), textcoords="offset points", ha="center", bbox=backing
         )
         for height in _LABEL_HEIGHTS:
             label.set_position((0, height))
