@@ -55,6 +55,14 @@ def test_a_smaller_reference_and_a_higher_confidence_widen_it():
     assert width(2000) > 3 * width(50_000) > 6 * width(50_000, confidence=0.5)
 
 
+def test_drift_in_the_lowest_scores_alone_warns():
+    rng = np.random.default_rng(0)
+    new = scores(20_000, 0.05, rng)[1]
+    raised = np.maximum(new, np.quantile(new, 0.05))
+    with pytest.warns(CalibrationWarning, match="not a mixture"):
+        estimate_prevalence(raised, *scores(20_000, 0.05, rng))
+
+
 @pytest.mark.parametrize("drift", [-0.2, 0.2])
 def test_scores_that_are_no_mixture_warn(drift):
     rng = np.random.default_rng(0)

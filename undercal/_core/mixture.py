@@ -26,7 +26,9 @@ def histograms(
     # so make the events look higher than they are.
     of_events = np.quantile(events, np.arange(1, n_bins) / n_bins, method="midpoint")
     n_bins = int(np.clip(len(others) // (4 * _OTHERS_PER_BIN), 2, 8))
-    of_others = np.quantile(others, np.arange(1, n_bins) / n_bins, method="midpoint")
+    # The lowest scores get a small bin of their own, since drift shows first in a tail.
+    levels = np.r_[0.25, 1:n_bins] / n_bins
+    of_others = np.quantile(others, levels, method="midpoint")
     edges = np.unique(np.r_[of_events, of_others])
     counts = np.array(
         [
