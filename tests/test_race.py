@@ -73,6 +73,29 @@ def test_limits_that_a_sample_makes_equal_are_compared_on_more_rows():
         )
 
 
+def test_a_candidate_that_trails_on_the_first_fold_alone_can_still_win():
+    class Biased(GaussianNB):
+        """Its odds are too high by a factor for each fold, which X[:, -1] names."""
+
+        def __init__(self, factors=(1, 1, 1)):
+            super().__init__()
+            self.factors = factors
+
+        def fit(self, X, y):
+            return super().fit(X[:, :-1], y)
+
+        def predict_proba(self, X):
+            proba = super().predict_proba(X[:, :-1])
+            proba[:, 1] *= np.take(self.factors, X[:, -1].astype(int))
+            return proba / proba.sum(axis=1, keepdims=True)
+
+    lucky, poor = [(k, k, 1) for k in (3, 4, 5)], [(k, k, k) for k in (6, 7, 8, 9)]
+    model = search(Biased(), {"factors": [*lucky, (1, 1, 2), *poor]}, refit=False)
+    model.fit(np.c_[X, np.arange(len(y)) // 20_000], y)
+    assert model.cv_results_["n_folds"].min() == 1
+    assert model.best_params_ == {"factors": (1, 1, 2)}
+
+
 def test_if_every_finalist_fails_the_next_best_run():
     class Fragile(GaussianNB):
         def fit(self, X, y):

@@ -50,7 +50,7 @@ def test_it_finds_the_best_candidate_and_says_how_far_each_got(capsys):
     assert model.best_params_["C"] > 0.05
     assert results["params"][model.best_index_] == model.best_params_
     assert results["mean_test_score"][model.best_index_] == model.best_score_
-    assert np.bincount(results["stage"]).tolist() == [12, 1, 3]
+    assert np.bincount(results["stage"]).tolist() == [8, 5, 3]
     assert_array_equal(results["n_folds"], np.where(results["stage"], 3, 1))
     assert_array_equal(np.isnan(results["split0_test_score"]), results["stage"] == 0)
     assert sorted(results["rank_test_score"]) == list(range(1, 17))

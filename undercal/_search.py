@@ -81,7 +81,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
 
     It is used like ``RandomizedSearchCV``, with the bare estimator and its own
     parameter names. Each fold is sampled apart from its held-out rows. All candidates
-    run on one fold at about 1:2, the best quarter on every fold, and the best few on
+    run on one fold at about 1:2, the better half on every fold, and the best few on
     every fold at about 1:5. Every sample has all the events of its fold, and the scores
     are corrected to estimate those on the population.
 

@@ -24,10 +24,10 @@ class Stage:
 
 # Ranks on a small sample agree only loosely with those on all rows. That is enough to
 # drop poor candidates, but the last stage needs a larger sample to pick among good
-# ones.
+# ones. One fold tells less still, above all under drift, so half of them go on from it.
 STAGES = (
     Stage(1, 2, 5000, by_proxy=True),
-    Stage(1 / 4, 2, 5000, by_proxy=True),
+    Stage(1 / 2, 2, 5000, by_proxy=True),
     Stage(1 / 8, 5, 20_000),
 )
 _FEWEST_FINALISTS = 3
