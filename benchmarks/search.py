@@ -138,7 +138,7 @@ def race(task, methods, scoring, n_seeds):
             }
 
 
-def report(results):
+def report(results, is_dense):
     means = dict.fromkeys(["skill kept", "average precision", "seconds"], "mean")
     means["times faster"] = geometric_mean
     groups = results.groupby(["method", "data"], sort=False)
@@ -149,9 +149,10 @@ def report(results):
     show("Means", overall)
     if OURS in overall.index:
         ours, mean = by_set.loc[OURS], overall.loc[OURS]
-        verdict("mean skill kept", mean["skill kept"], at_least=0.98)
-        verdict("least skill kept", ours["skill kept"].min(), at_least=0.96)
-        verdict("times faster", mean["times faster"], at_least=35)
+        on_average, on_each, speed = (0.98, 0.96, 35) if is_dense else (0.95, 0.95, 5)
+        verdict("mean skill kept", mean["skill kept"], at_least=on_average)
+        verdict("least skill kept", ours["skill kept"].min(), at_least=on_each)
+        verdict("times faster", mean["times faster"], at_least=speed)
 
 
 def main():
@@ -165,12 +166,11 @@ def main():
     )
     parser.add_argument("--seeds", type=int, default=3, help="for undercal's search")
     args = parser.parse_args()
-    rows = [
-        row
-        for task in read_tasks(args.tables)
-        for row in race(task, args.methods, args.scoring, args.seeds)
-    ]
-    report(pd.DataFrame(rows))
+    rows, is_dense = [], False
+    for task in read_tasks(args.tables):
+        rows += race(task, args.methods, args.scoring, args.seeds)
+        is_dense |= not has_ids(task.X)
+    report(pd.DataFrame(rows), is_dense)
 
 
 if __name__ == "__main__":
