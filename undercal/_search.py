@@ -220,7 +220,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
         Parameters
         ----------
         X : any container that the estimator takes
-            It is only indexed by row, never converted or changed.
+            It is never changed, and its rows reach the base in the same container.
         y : array-like of shape (n_samples,)
             Labels: integers, booleans or strings.
         sample_weight : array-like of shape (n_samples,), default=None

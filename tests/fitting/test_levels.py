@@ -153,3 +153,35 @@ def test_levels_are_numbered_alike_in_any_container(make):
         3,
         2,
     ]
+
+
+@pytest.mark.parametrize("text", ["string[pyarrow]", object])
+def test_the_names_of_levels_change_neither_the_model_nor_the_table(text):
+    numbered, y, _ = shops()
+    numbered.loc[::50, "shop"] = np.nan
+    names = pd.Index([f"shop {200 - number}" for number in range(200)], dtype=text)
+    named = numbered.assign(shop=numbered["shop"].cat.rename_categories(names))
+    before = named.copy()
+
+    model = auto(learner("lightgbm")).fit(named, y)
+    expected = auto(learner("lightgbm")).fit(numbered, y).predict_proba(numbered)
+
+    assert len(model.sample_indices_) < len(y)
+    assert model.estimator_.booster_.pandas_categorical == [names.tolist()]
+    assert_array_equal(model.predict_proba(named), expected)
+    pd.testing.assert_frame_equal(named, before)
+    assert named["shop"].cat.categories.dtype == names.dtype
+
+
+def test_lightgbm_gets_levels_that_are_quick_to_list():
+    held_as = set()
+
+    class Spy(type(learner("lightgbm"))):
+        def fit(self, X, y, sample_weight=None, init_score=None):
+            held_as.add(X["shop"].cat.categories.dtype)
+            return super().fit(X, y, sample_weight=sample_weight, init_score=init_score)
+
+    frame, y, _ = shops()
+    frame["shop"] = frame["shop"].astype("string[pyarrow]").astype("category")
+    auto(Spy(**learner("lightgbm").get_params())).fit(frame, y)
+    assert held_as == {np.dtype(object)}

@@ -1,7 +1,7 @@
 """The rows given to `fit`, checked once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .labels import Labels, class_totals, is_standard, read_labels
+from .levels import with_object_levels
 from .numbers import check_shares
 from .rows import count_rows, refuse_lazy, take_rows
 from .types import Classes, Floats, Ints, Table
@@ -46,6 +47,11 @@ class Data:
     def mix(self) -> Floats:
         """The class shares among the rows as given."""
         return self.prior if self.upstream is None else self.labels.shares(self.weights)
+
+    @cached_property
+    def with_object_levels(self) -> "Data":
+        """The same table, with levels that are quick to list. Candidates share it."""
+        return replace(self, X=with_object_levels(self.X))
 
     def of_column(self, function: Callable[[Table, int], T], position: int) -> T:
         """Apply a function to a column of X once, however many fits ask for it."""

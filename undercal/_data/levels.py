@@ -55,6 +55,20 @@ def level_codes(X: Table, position: int) -> Ints:
     return order.astype(np.min_scalar_type(len(order)))[codes]
 
 
+def with_object_levels(X: Table) -> Table:
+    """Return an equal table whose pandas categories are held as Python objects.
+
+    pandas 3 holds text in Arrow arrays, which are slow to read one value at a time.
+    """
+    if library_of(X) != "pandas":
+        return X
+    X = X.copy(deep=False)
+    for position in typed_categories(X):
+        column = X.iloc[:, position].array
+        X.isetitem(position, column.rename_categories(column.categories.astype(object)))
+    return X
+
+
 def _any_codes(X: Table, position: int) -> Ints:
     library = library_of(X)
     if library == "pandas":

@@ -95,6 +95,7 @@ class Adapter:
     stopping_arguments: ClassVar[tuple[str, ...]] = ()
     refuses_unseen_levels: ClassVar[bool] = False  # of a category, when predicting
     encodes_by_counts: ClassVar[bool] = False  # of each level's rows, unweighted
+    lists_levels: ClassVar[bool] = False  # all of them, in each fit and each prediction
     scales_penalty_by_weight: ClassVar[bool] = False  # by the rows' mean weight
 
     def __init__(self, estimator: Any) -> None:

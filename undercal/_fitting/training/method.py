@@ -69,6 +69,8 @@ def choose_method(options: Options, base: Base, data: Data) -> Method:
             return Method(learner, Steering.NOTHING)
         if in_fit and not policy.overshoots_on_rare_events(base.adapter):
             learner = replace(learner, correction=Correction.BY_WEIGHTS)
+        if base.adapter.lists_levels:  # that can take half the time of a small fit
+            learner = replace(learner, data=data.with_object_levels)
         learner = replace(learner, limits=Limits.IN_SAMPLE_UNITS)
         return Method(learner, Steering.LEVELS, levels)
     if in_fit and policy.gains_from_weights(base.adapter):

@@ -63,6 +63,7 @@ class LightGBM(Adapter):
     )
     offset_argument = "init_score"
     resume_argument = "init_model"
+    lists_levels = True
     stopping_arguments = ("callbacks", "eval_names", "eval_metric", "eval_class_weight")
 
     @property
