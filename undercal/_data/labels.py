@@ -1,4 +1,7 @@
-"""Read labels of any kind into sorted classes and one small integer per row."""
+"""Read labels of any kind into sorted classes and one small integer per row.
+
+scikit-learn's helpers do the like, but measured slower on millions of rows.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping

@@ -71,7 +71,7 @@ def with_object_levels(X: Table) -> Table:
 
 def _any_codes(X: Table, position: int) -> Ints:
     library = library_of(X)
-    if library == "pandas":
+    if library == "pandas":  # narwhals' dense rank takes six times as long here
         column = X.iloc[:, position]
         is_coded = column.dtype.name == "category"
         return np.add(

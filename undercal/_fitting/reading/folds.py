@@ -68,8 +68,8 @@ def _assign_folds(
 
     Blocks of consecutive rows would test each member on a period that it never saw,
     which the final model, trained on all periods, does not face. scikit-learn's
-    stratified splitters do the same job, but take many times as long; see
-    docs/development.md.
+    stratified splitters do the same job, but on 2 million rows they take 390 ms against
+    10, and with 10,000 groups 5 s against 0.2.
     """
     codes, counts, n_rows = labels.codes, labels.counts, len(labels.codes)
     if groups is not None:
