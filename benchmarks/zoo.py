@@ -158,7 +158,8 @@ def report(results):
     verdict("most time", 1 / by_table.agg(means)["times faster"].min(), at_most=1.4)
     verdict("largest silent loss of a mean over seeds", -silent.min(), at_most=0.05)
     misses = ~results["warned"] & (results["against all rows"] < -0.05)
-    print(f"{np.sum(misses)} of {len(results)} single fits lose more, silently")
+    title = f"{np.sum(misses)} of {len(results)} single fits lose more, silently"
+    show(title, results.loc[misses, ["learner", "data", "against all rows"]])
 
 
 if __name__ == "__main__":
