@@ -60,10 +60,10 @@ def cpu_timed(function, *args, **kwargs):
     return result, time.process_time() - start
 
 
-def cached(name, function, *args):
+def cached(name, function, *args, fresh=False):
     """Return what `function` returned when it was first called under this name."""
     path = RESULTS / f"{name}.json"
-    if not path.exists():
+    if fresh or not path.exists():
         result = function(*args)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(result))

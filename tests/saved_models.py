@@ -8,6 +8,7 @@ stay in this module.
 """
 
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,7 @@ ATTRIBUTES = [
     "n_features_in_",
     "sampler_",
     "correct_in_",
+    "calibration_",
     "best_score_",
 ]
 
@@ -64,6 +66,11 @@ class TinyMargins(ClassifierMixin, BaseEstimator):
 class Tiny(TinyMargins):
     def predict_proba(self, X):
         return softmax(self.logits(X), axis=1)
+
+
+class Overconfident(Tiny):
+    def logits(self, X):
+        return 5 * super().logits(X)
 
 
 class TinyKernel(Tiny):
@@ -108,6 +115,7 @@ def cases():
             FixedThresholdClassifier(Tiny(), threshold=0.1, pos_label="fraud"),
             random_state=0,
         ),
+        "auto-calibrated": wrap(Overconfident(), calibration="auto"),
         "random-sampler": wrap(Tiny(), sampler=RandomUnderSampler()),
         "smote": wrap(Tiny(), sampler=SMOTE(), **calibrated),
         "margins": wrap(TinyMargins(), sampler="guided", **calibrated),
@@ -150,7 +158,11 @@ def cases():
 def observe(model, X):
     """Return what the model shows its users, as plain lists."""
     seen = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
-    seen |= {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "log_odds_offset_ is the formula's shift")
+        seen |= {
+            name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)
+        }
     return {name: np.asarray(value).tolist() for name, value in seen.items()}
 
 

@@ -177,8 +177,9 @@ def test_a_booster_that_overshoots_on_all_rows_does_better_on_a_sample():
 @pytest.mark.parametrize("intercept", [-2, -6], ids=["mild", "rare"])
 def test_a_model_worse_than_the_class_shares_is_never_silent(intercept):
     X, y, _ = logistic_data(20_000, intercept=intercept)
-    with pytest.warns(CalibrationWarning, match="worse than (by )?the class shares"):
-        auto(RandomForestClassifier(3, bootstrap=False, max_features=None)).fit(X, y)
+    base = RandomForestClassifier(3, bootstrap=False, max_features=None)
+    with pytest.warns(CalibrationWarning, match="worse than the class shares"):
+        auto(base, calibration=None).fit(X, y)
 
 
 @pytest.mark.slow

@@ -212,7 +212,7 @@ def test_the_sampled_scorer_and_the_curve_agree_with_cross_validate(seed):
             outcome(cross_validate, base, case.X, case.y, scoring=each, **options)[0]
             for each in (scoring, sampled_scorer(scoring))
         )
-        model = AutoUndersampledClassifier(clone(base))
+        model = AutoUndersampledClassifier(clone(base), calibration=None)
         curve, _ = outcome(
             sampling_curve, model, case.X, case.y, betas=[1], scoring=scoring, **options
         )

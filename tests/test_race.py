@@ -277,3 +277,14 @@ def test_verbose_prints_the_stages_and_the_winner_and_the_diagram_shows_it(capsy
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[1] for line in lines] == ["stage"] * 3 + ["refitting"]
     assert "best_estimator_" in estimator_html_repr(model)
+
+
+def test_a_search_by_f1_says_that_the_cut_at_one_half_is_the_cause():
+    X, y, _ = logistic_data(20_000, intercept=-4.5)
+    options = {"scoring": "f1", "cv": 2, "random_state": 0}
+    with pytest.warns(CalibrationWarning, match="seldom pass a probability of 0.5"):
+        search = UndersampledSearchCV(LogisticRegression(), {"C": [0.1, 1]}, **options)
+        search.fit(X, y)
+    base = FixedThresholdClassifier(LogisticRegression(), threshold=0.12)
+    advised = UndersampledSearchCV(base, {"estimator__C": [0.1, 1]}, **options)
+    assert advised.fit(X, y).best_score_ > 0.2 > 0.1 > search.best_score_ > 0

@@ -116,7 +116,9 @@ def test_attributes_exist_only_where_they_apply(data):
     assert present(model.set_params(calibration="sigmoid").fit(X, y)) == set()
     assert present(wrap().fit(*three_class_data()[:2])) == single
 
-    forests = wrap(RandomForestClassifier(20), n_estimators=2).fit(X, y)
+    forests = wrap(RandomForestClassifier(20), n_estimators=2, self_check=False).fit(
+        X, y
+    )
     assert present(forests) == {"log_odds_offset_", "feature_importances_"}
     each = [forest.feature_importances_ for forest in forests.estimators_]
     assert_allclose(forests.feature_importances_, np.mean(each, axis=0))

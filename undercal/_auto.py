@@ -11,7 +11,7 @@ from ._wrapped.policy import FORMULA
 
 
 class AutoUndersampledClassifier(SamplingClassifier):
-    """Get nearly the model of all rows from a sample, with nothing to choose.
+    """Get right probabilities from a sample, with nothing to choose.
 
     `fit` picks the sampler and the correction that suit the estimator. It finds the
     size of the sample from a few small trial fits, and trains one model at that size.
@@ -20,7 +20,8 @@ class AutoUndersampledClassifier(SamplingClassifier):
     and category columns with many levels steer the draw.
 
     Settings that count rows are scaled to the sample, and validation sets are sampled
-    too. Where sampling would save little, it trains on all rows.
+    too. Where sampling would save little, it trains on all rows. A sound base gives
+    nearly the model of all rows, and an overconfident one is calibrated.
 
     How it chooses may change between releases. To fix the method, use
     :class:`UndersampledCalibratedClassifier`.
@@ -32,12 +33,23 @@ class AutoUndersampledClassifier(SamplingClassifier):
         fitting. None means ``LogisticRegression()``.
     tolerance : float, default=0.02
         The share of the base's skill that sampling may cost, in [0, 1). Skill is the
-        gain in log loss over predicting the class shares. 0 trains on all rows.
-    calibration : {"sigmoid", "spline", "isotonic"}, default=None
-        Also calibrate the model on held-out rows, which takes a fit for each fold.
+        gain in log loss over predicting the class shares. Under a calibration, it is
+        that of all rows calibrated in the same way. 0 gives exactly the model of all
+        rows, which ``calibration="auto"`` leaves as it is.
+    calibration : {"auto", "sigmoid", "spline", "isotonic"} or None, default="auto"
+        ``"auto"`` calibrates with a sigmoid if held-out rows show that this helps, as
+        it does for most forests and boosters with their default settings. That takes
+        about one more fit, or a few on a small table, and none for a base that seems
+        sound. The calibration of a booster, a linear model or a network is written
+        into `estimator_`. The other methods always calibrate, with a fit for each fold.
+        None never does, and so copies any overconfidence of a fit on all rows.
+
+        .. versionchanged:: 0.5
+            The default was None.
     cv : int, splitter or iterable of (train, test), default=5
-        Folds for `calibration`. An integer means shuffled, stratified folds, which
-        keep together the rows of a group in `groups`, or else copies of a row.
+        Folds for `calibration`; ``"auto"`` uses only as many as it needs. An integer
+        means shuffled, stratified folds, which keep together the rows of a group in
+        `groups`, or else copies of a row.
     threshold : "prior", float or dict, default=None
         How `predict` decides, as in :class:`UndersampledCalibratedClassifier`. None
         picks the most probable class, which is seldom the rare one.
@@ -57,6 +69,8 @@ class AutoUndersampledClassifier(SamplingClassifier):
     correct_in_ : {"predict", "fit"}
         Where the sampling is undone. With ``"predict"``, `estimator_` by itself gives
         the sample's probabilities; :func:`undercal.export.to_plain` corrects it.
+    calibration_ : {"sigmoid", "spline", "isotonic"} or None
+        The calibration that was used, if any.
     sampling_loss_ : float
         The share of skill that the sample cost; 0 for all rows. It is measured for a
         logistic regression, and estimated from the trials for any other base.
@@ -109,7 +123,7 @@ class AutoUndersampledClassifier(SamplingClassifier):
         estimator: Estimator | None = None,
         *,
         tolerance: float = 0.02,
-        calibration: str | None = None,
+        calibration: str | None = "auto",
         cv: Folds = 5,
         threshold: Threshold = None,
         n_jobs: int | None = None,

@@ -34,6 +34,7 @@ from ._fitted.predict import finite_logs, mean_scores, predict_logs, predict_pro
 from ._fitting.checks.cautions import warn_of_warm_start
 from ._fitting.reading.arguments import with_upstream
 from ._fitting.training.options import check_flag
+from ._warnings import warn
 from ._wrapped.traits import check_is_classifier, rebuild, tags_of, will_have
 
 _OPTIONAL_ATTRIBUTES = (
@@ -184,11 +185,19 @@ class CorrectedClassifier(Wrapper):
         """What the correction adds to the base's log-odds of ``classes_[1]``."""
         model = self._fitted()
         predictor = first_predictor(model)
-        if len(self.classes_) > 2 or predictor["guide"] or model["calibrator"]:
+        is_automatic = getattr(self, "calibration", None) == "auto"
+        is_asked_for = model["calibrator"] and not is_automatic
+        if len(self.classes_) > 2 or predictor["guide"] or is_asked_for:
             raise AttributeError(
                 "log_odds_offset_ needs two classes, no calibration, and uniform "
                 "sampling or correct_in='fit'; otherwise the correction is not one "
                 "constant."
+            )
+        if model["calibrator"]:
+            warn(
+                "log_odds_offset_ is the formula's shift alone. A calibration follows "
+                "it in this model, so adding it to the estimator's log-odds does not "
+                "give predict_proba. Use predict_proba, or set calibration=None."
             )
         return float(
             np.log(predictor["correction"][0]) - np.log(predictor["correction"][1])

@@ -21,9 +21,10 @@ from ._data.data import Data
 from ._data.numbers import check_fraction, check_shares, is_number
 from ._data.rows import as_indexable, take_kernel, take_rows
 from ._data.types import Arguments, Estimator, Floats, Folds, Ints, Seed, Table
+from ._fitting.checks.review import review
 from ._fitting.progress import Progress
-from ._fitting.reading.folds import make_splits
 from ._fitting.scoring import Judge, TestRows, with_offsets
+from ._fitting.training.folds import make_splits
 from ._fitting.training.options import Options, check_running
 from ._fitting.training.plan import with_shares
 from ._fitting.training.workers import Workers
@@ -64,6 +65,7 @@ def sampling_curve(
     `sampling_loss_` is an estimate. This is a measurement: every size is trained and
     scored on the same folds, with every held-out row. It includes a fit on all rows for
     each fold, so it takes as long as a cross-validation without sampling, and more.
+    With ``calibration="auto"``, all rows are calibrated too if that helps them.
 
     Parameters
     ----------
@@ -227,7 +229,7 @@ def _at_size(estimator: Estimator, beta: float, seed: int) -> Estimator:
     model = seeded_copy(estimator, seed).set_params(verbose=0)
     if beta == 1:  # the reference is the base alone, with the same threshold
         plain: dict[str, object] = {"n_estimators": 1}
-        if will_have(model._base(), "predict_proba"):
+        if will_have(model._base(), "predict_proba") and model.calibration != "auto":
             plain["calibration"] = None
         model.set_params(**{k: v for k, v in plain.items() if hasattr(model, k)})
     return model
@@ -309,7 +311,7 @@ def _fit_and_score(model: Estimator, beta: float, fold: _Fold) -> _Result:
             data, params.pop("sample_weight", None), params, Progress()
         )
         shares = np.minimum(1, beta * data.labels.counts.max() / data.labels.counts)
-        fitted = plan.finish(plan.fit_at(with_shares(shares)))
+        fitted = plan.finish(review(plan, plan.fit_at(with_shares(shares)), False, ""))
         seconds = time.perf_counter() - start
     model._adopt(with_offsets(fitted, fold.offsets), data.X, model._describe(plan))
     null_scores = None

@@ -25,15 +25,24 @@ from ._fitted.model import (
 )
 from ._fitting.checks.class_weights import undoes_class_weights
 from ._fitting.checks.nesting import corrected_prior
-from ._fitting.checks.self_check import TRAINING_ROWS, check_fit, check_scores
+from ._fitting.checks.self_check import (
+    TRAINING_ROWS,
+    TURN_OFF,
+    Advice,
+    check_scores,
+    find_fault,
+)
 from ._fitting.progress import Progress
 from ._fitting.reading.arguments import read_arguments
 from ._fitting.training.learner import Learner
 from ._fitting.training.plan import fit_on_all_rows
 from ._fitting.training.workers import Workers
 from ._sample.draws import make_rng
+from ._warnings import warn
 from ._wrapped.arguments import route
 from ._wrapped.traits import check_is_classifier, will_have
+
+_ADVICE = Advice("set calibration='auto' in a sampling estimator of undercal", TURN_OFF)
 
 
 class PriorCorrectedClassifier(CorrectedClassifier):
@@ -208,7 +217,8 @@ default=None
             # An undercal estimator has run its own self-check. Moving it to another
             # prevalence is exact whatever it wraps, so that needs no check at all.
             self_check = self.self_check and not wraps_undercal
-            check_fit(result, learner, None, self_check, rng)
+            if fault := find_fault(result, learner, None, self_check, rng, _ADVICE):
+                warn(fault)
         result.model["upstream"] = upstream_of(data)
         self._finish(
             result.model, data.X, data.labels.classes, rates, shares, is_downsampled

@@ -13,7 +13,8 @@ from ._data.data import Data
 from ._data.types import Arguments, Classes, Estimator, Folds, Ints, Seed, Table
 from ._fitted.model import Member, Model
 from ._fitting.checks.nesting import inner_rates
-from ._fitting.checks.self_check import TURN_OFF, check_fit
+from ._fitting.checks.review import review
+from ._fitting.checks.self_check import TURN_OFF
 from ._fitting.progress import Progress
 from ._fitting.reading.arguments import (
     make_plan,
@@ -96,10 +97,14 @@ default=None
             else:
                 result, attributes = fit_within(plan, options.tolerance)
             hint = TURN_OFF if "self_check" in vars(self) else ""
-            inner, rng = inner_rates(result.model), plan.randomness.rng
-            check_fit(result, plan.learner, inner, self.self_check, rng, hint)
+            result = review(plan, result, self.self_check, hint)
             self._adopt(plan.finish(result), data.X, self._describe(plan) | attributes)
         return self
+
+    @property
+    def calibration_(self) -> str | None:
+        """The method of calibration that was used, or None."""
+        return self._fitted()["calibration"]
 
     @property
     def estimators_(self) -> list[Estimator]:

@@ -36,8 +36,8 @@ from ._fitting.race.results import tabulate
 from ._fitting.race.track import Track
 from ._fitting.race.verdicts import check_refit, warn_of_weak_evidence
 from ._fitting.reading.arguments import with_upstream
-from ._fitting.reading.folds import make_splits
 from ._fitting.scoring import Adopt, Judge
+from ._fitting.training.folds import make_splits
 from ._fitting.training.options import (
     MOST_MEMBERS,
     Options,
@@ -419,7 +419,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
     def _model_for(self, settings: Arguments, seed: int) -> AutoUndersampledClassifier:
         estimator = fresh_copy(self.estimator).set_params(**fresh_copy(settings))
         return AutoUndersampledClassifier(
-            estimator, tolerance=self.tolerance, random_state=seed
+            estimator, tolerance=self.tolerance, calibration=None, random_state=seed
         )
 
     def _summarise(self, race: Race, candidates: list[Candidate]) -> Arguments:

@@ -81,8 +81,12 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         gives the population's probabilities. Weights suit forests poorly.
     n_estimators : int, default=1
         Draws to average; with `calibration`, draws per fold. At most 10,000.
-    calibration : {"sigmoid", "spline", "isotonic"}, default=None
-        Learn the correction from held-out rows. None means the formula alone.
+    calibration : {"auto", "sigmoid", "spline", "isotonic"}, default=None
+        Learn the correction from held-out rows. None means the formula alone, which
+        is not enough for an overconfident base such as a default forest. ``"auto"``
+        uses a sigmoid if that helps, at the cost of about one more fit. It gives one
+        model whatever `ensemble` says, and writes the calibration into a booster, a
+        linear model or a network.
     cv : int, splitter or iterable of (train, test), default=5
         Folds for `calibration`. An integer means shuffled, stratified folds, which
         keep together the rows of a group in `groups`, or else copies of a row.
@@ -96,8 +100,9 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         upwards, and a bare float does so for the rarer of two classes.
     self_check : bool, default=True
         Score a few thousand rows after fitting. Refuse a base that gives no
-        probabilities, and warn if their mean or slope is far off. It is not needed,
-        and does not run, with `calibration`.
+        probabilities, and warn if their log loss, mean or slope is far off. A base
+        that has memorised its rows is fitted again without some of them, to find out.
+        The check is not needed, and does not run, on a calibrated model.
     n_jobs : int, default=None
         Members to fit at once, through joblib. It does not change the result.
     random_state : int, RandomState or Generator, default=None
@@ -117,6 +122,8 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         The same for each class.
     class_prior_ : ndarray of shape (n_classes,)
         Class shares before any sampling; weighted, if weights were given.
+    calibration_ : {"sigmoid", "spline", "isotonic"} or None
+        The calibration that was used, if any.
     sampling_loss_ : float
         With `tolerance`: the share of skill lost at the size that was chosen. It is
         measured for a logistic regression, and estimated for any other base.
@@ -136,7 +143,8 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         Its row positions.
     log_odds_offset_ : float
         What is added to the base's log-odds of ``classes_[1]``. Only with two classes
-        and no calibration, and either uniform sampling or ``correct_in="fit"``.
+        and either uniform sampling or ``correct_in="fit"``. A `calibration` rules it
+        out, except ``"auto"``, which warns if it has added a step after this one.
     n_features_in_ : int
         The number of columns of X, where it has columns.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -113,7 +113,7 @@ RELEASED = {
     "threshold=None, self_check=True",
     "PriorCorrectedClassifier.fit": f"self, X=None, y=None, {FIT}",
     "AutoUndersampledClassifier": "estimator=None, *, tolerance=0.02, "
-    "calibration=None, cv=5, threshold=None, n_jobs=None, random_state=None, "
+    "calibration='auto', cv=5, threshold=None, n_jobs=None, random_state=None, "
     "verbose=0",
     "UndersampledSearchCV": "estimator, param_distributions, *, n_iter=20, "
     "scoring='neg_log_loss', cv=5, tolerance=0.01, refit=True, n_jobs=None, "

@@ -4,11 +4,12 @@ import warnings
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.metrics import d2_log_loss_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -59,9 +60,9 @@ def test_the_warning_gives_the_factor_and_the_remedies():
     y = np.arange(10_000) % 100 == 0
     # With p = 0.04 for all rows, four times the true 1% is predicted.
     X = np.full((len(y), 1), 0.04 / (0.04 + 0.96 / 99))
-    with pytest.warns(CalibrationWarning, match="calibration='sigmoid'") as caught:
+    with pytest.warns(CalibrationWarning, match="calibration='auto'") as caught:
         model = wrap(Echo()).fit(X, y)
-    assert re.search("about 4.0 times too high.*n_estimators", str(caught[0].message))
+    assert re.search("about 4.0 times too high", str(caught[0].message))
     silent = wrap(Echo(), self_check=False).fit(X, y)
     assert_array_equal(model.sample_indices_, silent.sample_indices_)
 
@@ -237,5 +238,66 @@ def test_a_forest_is_not_refitted_to_judge_its_slope(monkeypatch):
     monkeypatch.setattr(
         RandomForestClassifier, "fit", lambda *rows: fits.append(1) or fit(*rows)
     )
-    fires(wrap(RandomForestClassifier(20), sampling_strategy=0.1), *one_percent(0))
+    fires(wrap(RandomForestClassifier(50), sampling_strategy=0.1), *one_percent(0))
     assert len(fits) == 1
+
+
+def d2(model, X, y):
+    return d2_log_loss_score(y, model.predict_proba(X))
+
+
+def skewed(seed, n_rows=100_000):
+    """Return rows whose risk follows the logarithm of a skewed amount."""
+    rng = np.random.default_rng(seed)
+    amounts = rng.lognormal(0, 1.5, n_rows)
+    y = rng.random(n_rows) < expit(0.5 * np.log(amounts) - 5.3)
+    return np.c_[amounts, rng.standard_normal(n_rows)], y
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_outlying_rows_that_spoil_the_log_loss_warn_and_the_advice_mends_them(seed):
+    (X, y), new = skewed(seed), skewed(100, 300_000)
+    with pytest.warns(CalibrationWarning, match="log loss.*calibration='auto'") as seen:
+        model = wrap(random_state=seed).fit(X, y)
+    stated = float(re.search(r"D² = (-[\d.]+\d)", str(seen[0].message))[1])
+    assert stated == pytest.approx(d2(model, X, y), rel=0.5)
+    assert d2(model.set_params(calibration="auto").fit(X, y), *new) > 0.02
+
+
+def test_outlying_rows_do_not_flatten_the_sigmoid_of_one_model():
+    (X, y), new = skewed(0), skewed(100, 300_000)
+    one, five = (
+        d2(wrap(calibration="sigmoid", ensemble=each).fit(X, y), *new)
+        for each in (False, True)
+    )
+    assert one > 0.9 * five > 0.02
+
+
+def test_a_probability_of_one_on_a_dropped_row_is_named():
+    odds = np.where(np.arange(100_000) % 50 == 0, 1, 1e-2)
+    model, X, y = by_row(odds)
+    X[np.arange(len(y)) % 1000 == 1, 1] = 1
+    with pytest.warns(CalibrationWarning, match="probability of exactly 1"):
+        model.fit(X, y)
+
+
+def test_memorised_events_show_in_a_second_fit_and_the_advice_mends_them():
+    X, y, _ = logistic_data(10_000)
+    X = np.c_[X[:, 3], X[::-1, 3]]  # noise
+    base, new = ExtraTreesClassifier(10), np.random.default_rng(1).normal(size=X.shape)
+    for model in (wrap(base, beta=1), wrap(base, beta=0.9)):
+        with pytest.warns(CalibrationWarning, match="worse than the class shares"):
+            assert d2(model.fit(X, y), new, y) < -0.25
+        assert d2(model.set_params(calibration="auto").fit(X, y), new, y) > -0.01
+
+
+def test_stochastic_gradient_descent_is_shifted_and_not_weighted():
+    X, y, _ = logistic_data(100_000, intercept=-6)
+    base, options = SGDClassifier(loss="log_loss"), {"sampling_strategy": 0.25}
+    in_fit, in_predict = (
+        wrap(base, correct_in=each, self_check=False, **options).fit(X, y)
+        for each in ("fit", "predict")
+    )
+    assert_allclose(in_fit.estimator_.predict_proba(X), in_predict.predict_proba(X))
+    with pytest.warns(CalibrationWarning, match="derail stochastic gradient descent"):
+        wrap(base, correct_in="fit", sampler="guided", **options).fit(X, y)

@@ -285,10 +285,8 @@ def test_trials_hold_out_near_copies_together(how):
     given = {"groups": groups} if how == "groups" else {}
     noise += rng.normal(0, 0.001 * len(given), noise.shape)
     base = ExtraTreesClassifier(10, min_samples_leaf=3)
-    with pytest.warns(CalibrationWarning, match="overfits"):
-        model = wrap(base, tolerance=0.02, self_check=False).fit(
-            noise, y[groups], **given
-        )
+    with pytest.warns(CalibrationWarning, match="worse than the class shares"):
+        model = wrap(base, tolerance=0.02).fit(noise, y[groups], **given)
     assert np.nanmax(model.trials_["held_out_d2"]) < 0
 
 
@@ -341,7 +339,7 @@ def test_disagreement_that_more_rows_do_not_lessen_is_mostly_no_loss():
     rng, codes = np.random.default_rng(0), (np.arange(5000) < 50).astype(int)
     risks = 0.01 * rng.lognormal(0, 0.3, (3, len(codes)))
     done = [
-        Trial(size, Scored(np.c_[1 - risk, risk], codes, np.ones(len(codes))))
+        Trial(size, Scored(np.c_[1 - risk, risk], codes, np.ones(len(codes))), None)
         for size, risk in zip([1000, 4000, 16_000], risks, strict=True)
     ]
     adapter, curve = adapter_for(learner("hist")), LossCurve(10**6, 0.85)
@@ -370,7 +368,7 @@ def test_one_worse_trial_shows_a_peak_only_where_steps_overshoot(
     risks = (y.mean() * (truth / y.mean()) ** quality for quality in qualities)
     trials = SimpleNamespace(
         done=[
-            Trial(0, Scored(np.c_[1 - p, p], y.astype(int), np.ones(len(y))))
+            Trial(0, Scored(np.c_[1 - p, p], y.astype(int), np.ones(len(y))), None)
             for p in (np.minimum(risk, 0.9) for risk in risks)
         ],
         adapter=adapter_for(learner("hist", l2_regularization=penalty)),
@@ -382,7 +380,7 @@ def test_one_worse_trial_shows_a_peak_only_where_steps_overshoot(
 
 def test_a_small_table_is_looked_at_for_overfitting_whatever_that_costs():
     X, y, _ = logistic_data(12_000, intercept=-4)
-    with pytest.warns(CalibrationWarning, match="overfits"):
+    with pytest.warns(CalibrationWarning, match="worse than the class shares"):
         wrap(learner("xgboost", max_depth=8, learning_rate=0.8), tolerance=0.02).fit(
             X[::-1], y
         )

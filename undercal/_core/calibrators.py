@@ -63,6 +63,7 @@ def fit_calibrator(
     *,
     margins: bool = False,
     smooth: bool = True,
+    least_epsilon: float = 0.0,
 ) -> Calibrator:
     """Fit to (n, k) held-out logs, given the (n, k) rates that the formula would undo.
 
@@ -73,7 +74,11 @@ def fit_calibrator(
     n_classes = logs.shape[1]
     rare = rarest(np.bincount(codes, weights, n_classes))
     columns = [rare] if n_classes == 2 else list(range(n_classes))
-    epsilons = EPSILONS if smooth and not margins else (None,)
+    epsilons: list[float | None] = [None]
+    if smooth and not margins:
+        epsilons = [
+            each for each in EPSILONS if each >= min(least_epsilon, EPSILONS[0])
+        ]
     scores = np.add(*_features(logs, rates, epsilons[-1]))
     curves = []
     for column in columns:
@@ -165,7 +170,8 @@ def _fit_sigmoid(
             weights,
             offset=formula @ design,
             penalty=_RIDGE * np.diag([1e-6, 1, 1]),
-            lower=np.array([-np.inf, -1, -1]),  # no slope turns negative
+            # No slope turns negative, and the base's never ties all the rows.
+            lower=np.array([-np.inf, 1e-6 - 1, -1]),
             start=change,
         )
         intercept, slope, shift_slope = formula + change

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
+from scipy.special import chdtri, rel_entr, xlogy
 
 from .._data.types import Floats
 from .evidence import Scored
@@ -17,6 +17,7 @@ from .evidence import Scored
 # A probability counts as at least this share of its class's prior. Without a floor, one
 # exact 0 from a tree would decide a mean log loss.
 _FLOOR = 1e-3
+_CHANCE = 0.1  # at most, that a calibration seems to help a model that needs none
 
 
 class Estimate(NamedTuple):
@@ -73,6 +74,28 @@ def improvement(before: Scored, after: Scored, prior: Floats) -> Estimate:
     return _mean(
         after, _log_likelihoods(after, prior) - _log_likelihoods(before, prior)
     )
+
+
+def calibration_helps(before: Scored, after: Scored, least_share: float) -> bool:
+    """Tell whether a calibration gains this share of the skill, and more than chance.
+
+    It was fitted to these very rows, so its gain is put to a likelihood-ratio test.
+    """
+    codes, weights, n_classes = after.codes, after.weights, after.proba.shape[1]
+    totals = np.bincount(codes, weights, n_classes)
+    gain = weights @ (log_losses(before) - log_losses(after))
+    skill = -xlogy(totals, totals / totals.sum()).sum() - weights @ log_losses(after)
+    # A row that stands for many others makes the gain vary more than they would.
+    misses = weights * (1 - after.proba[np.arange(len(codes)), codes]) ** 2
+    dispersion = weights @ misses / max(misses.sum(), 1e-300)
+    by_chance = dispersion * chdtri(n_classes, _CHANCE) / 2
+    return bool(gain > max(by_chance, least_share * skill))
+
+
+def log_losses(rows: Scored) -> Floats:
+    """Return each row's log loss. As in scikit-learn, it is finite even for a 0."""
+    own = rows.proba[np.arange(len(rows.codes)), rows.codes]
+    return -np.log(np.maximum(own, np.finfo(np.float64).eps))
 
 
 def disagreement(first: Scored, second: Scored) -> float:

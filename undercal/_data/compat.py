@@ -39,6 +39,7 @@ __all__ = [
     "rescale_hist_boosting",
     "safe_indexing",
     "scorer_takes_weights",
+    "scores_labels",
     "with_callbacks",
 ]
 
@@ -56,6 +57,11 @@ def metric_of(scorer: Any) -> tuple[str, dict[str, Any]]:
     if not getattr(metric, "__module__", "").startswith("sklearn."):
         return "", {}
     return getattr(metric, "__name__", ""), scorer._kwargs
+
+
+def scores_labels(scorer: Any) -> bool:
+    """Tell whether a scorer of one metric scores the result of `predict`."""
+    return getattr(scorer, "_response_method", None) == "predict"
 
 
 def parts_of(scorer: Any) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The rows given to `fit`, checked once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -53,11 +53,11 @@ class Data:
         """The same table, with levels that are quick to list. Candidates share it."""
         return replace(self, X=with_object_levels(self.X))
 
-    def of_column(self, function: Callable[[Table, int], T], position: int) -> T:
-        """Apply a function to a column of X once, however many fits ask for it."""
-        if (function, position) not in self._known:
-            self._known[function, position] = function(self.X, position)
-        return self._known[function, position]
+    def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """Return ``function(self, *arguments)``, which is worked out only once."""
+        if (function, arguments) not in self._known:
+            self._known[function, arguments] = function(self, *arguments)
+        return self._known[function, arguments]
 
     @cached_property
     def _known(self) -> dict[object, Any]:

@@ -16,10 +16,12 @@ def migrate(saved: State) -> Model:
         )
     if saved["format"] == 1:
         saved = _from_format_1(saved)
+    method = saved["calibrator"] and saved["calibrator"]["method"]
     return Model(
         format=FORMAT,
         folds=saved["folds"],
         calibrator=saved["calibrator"],
+        calibration=saved.get("calibration", method),  # it is saved from format 5
         upstream=saved["upstream"],
         threshold=saved.get("threshold"),  # before format 4, the base's was ignored
     )

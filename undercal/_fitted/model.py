@@ -14,7 +14,7 @@ from .._core.keep_rule import KeepRule
 from .._data.types import Classes, Estimator, Floats, Ints, Label
 from .._wrapped.traits import is_pairwise
 
-FORMAT = 4
+FORMAT = 5
 
 
 class Member(TypedDict):
@@ -58,6 +58,8 @@ class Model(TypedDict):
     format: int
     folds: list[Predictor]  # one, or one for each fold of a calibrated ensemble
     calibrator: Calibrator | None
+    # The method of calibration. Without a calibrator, it is written into the member.
+    calibration: str | None
     upstream: Upstream | None
     # That of a FixedThresholdClassifier in the base, for use if `threshold` is None.
     threshold: dict[Label, float] | None
@@ -107,6 +109,7 @@ def make_model(
         format=FORMAT,
         folds=predictors,
         calibrator=calibrator,
+        calibration=calibrator["method"] if calibrator else None,
         upstream=None,
         threshold=None,
     )

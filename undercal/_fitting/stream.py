@@ -31,9 +31,10 @@ from .._sample.sample import Sample
 from .._warnings import warn
 from .._wrapped.arguments import takes_weights
 from .._wrapped.base import inspect_batch
+from .._wrapped.rebalancing import rebalancing_settings
 from .._wrapped.scores import BadScores
 from .._wrapped.traits import seeded_copy
-from .checks.cautions import warn_of_rebalancing
+from .checks.cautions import describe_rebalancing
 from .checks.self_check import DISCARDED_ROWS, TRAINING_ROWS, TURN_OFF, times_off
 from .training.learner import Learner
 from .training.options import Options
@@ -171,7 +172,9 @@ def learn_batch(
 
     # The classes' weights in training, over all batches so far.
     mix = stream["totals"] * correction
-    rebalances = not before and warn_of_rebalancing(bases[0], mix, mix)
+    rebalances = [] if before else rebalancing_settings(bases[0], mix, mix)
+    if rebalances:
+        warn(describe_rebalancing(rebalances, "use fit with calibration='auto'"))
     if checked and not rebalances and _is_trained(model):
         # The last update may have done the harm, and no later batch may come to show
         # it.

@@ -40,7 +40,7 @@ def check_external(
             f"{name} draws with replacement, and beta is the share of distinct rows "
             "kept. Set replacement=False."
         )
-    if _is_random(sampler):
+    if is_random_sampler(sampler):
         return
     if calibration is None:
         raise ValueError(
@@ -82,7 +82,7 @@ class ExternalSampler:
 def _resample(data: Data, subset: Subset, sampler: Estimator) -> Sample:
     classes, rows = data.labels.classes, subset.rows()
     y = classes[subset.codes[rows]]
-    if _is_random(sampler):
+    if is_random_sampler(sampler):
         ratio = sampler.sampling_strategy
         # imbalanced-learn raises where the data meets the ratio already.
         if is_number(ratio) and np.array_equal(
@@ -123,7 +123,8 @@ def _fit_resample(sampler: Estimator, X: Table, y: Table) -> tuple[Table, Table]
     return nw.from_dict(columns, frame.schema, backend=backend).to_native(), y
 
 
-def _is_random(sampler: object) -> bool:
+def is_random_sampler(sampler: object) -> bool:
+    """Tell whether a sampler of imbalanced-learn ignores the features."""
     # Imported late: it is slow to load, and only users who pass a sampler need it.
     from imblearn.under_sampling import RandomUnderSampler
 

@@ -77,14 +77,6 @@ class Schedule(NamedTuple):
         return dict(zip(self.names, (rounds, rate), strict=True))
 
 
-class Regulariser(NamedTuple):
-    """A setting, with its present value and one that suits rare events."""
-
-    name: str
-    present: float
-    usual: float
-
-
 class Adapter:
     """A classifier, with what is known of its library."""
 
@@ -126,11 +118,15 @@ class Adapter:
         """Tell whether it can be trained with offsets, and then rescaled."""
         return self.offset_argument is not None and self.is_logistic()
 
-    def is_shifted_after_training(self) -> bool:
+    def is_shifted_after_training(self, n_classes: int) -> bool:
         """Tell whether it takes no offsets, and is better shifted than weighted.
 
         Adding a constant to its scores afterwards then replaces a constant offset.
         """
+        return False
+
+    def steps_by_weight(self) -> bool:
+        """Tell whether a row's weight multiplies its step, so that it can diverge."""
         return False
 
     def has_score_per_class(self) -> bool:
@@ -159,6 +155,20 @@ class Adapter:
         """Add a constant after training with offsets, which replace the intercept."""
         self.rescale(1.0, shift)
 
+    def has_out_of_bag_votes(self) -> bool:
+        """Tell whether it is a fitted forest whose trees each left some rows out."""
+        return False
+
+    def out_of_bag_votes(
+        self, X: Table, places: Ints, rng: np.random.Generator
+    ) -> Floats:
+        """Return each row's probabilities by the trees that left it out, or NaN.
+
+        `places` are the rows' positions among the training rows. A row that is not
+        among them has -1, and is scored by as many random trees, to be as noisy.
+        """
+        raise NotImplementedError
+
     # Continued training, for those with a resume_argument
 
     def can_prepend(self, earlier: object, arguments: Arguments) -> bool:
@@ -183,13 +193,13 @@ class Adapter:
         """Tell whether some setting bounds the step that a booster's leaf takes."""
         return True
 
-    def penalties(self) -> list[Regulariser]:
-        """List the main settings that regularise it more as they rise."""
-        return []
+    def count_leaves(self) -> int:
+        """Return about how many leaves each of a booster's trees can have."""
+        return 0
 
-    def capacities(self) -> list[Regulariser]:
-        """List the main settings that regularise it more as they fall."""
-        return []
+    def grows_full_trees(self) -> bool:
+        """Tell whether a forest's trees grow until their leaves are nearly pure."""
+        return False
 
     def overhead_rows(self, levels: list[Ints]) -> int:
         """Return the time of a fit on very few rows, as a number of further rows.

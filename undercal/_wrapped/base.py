@@ -71,10 +71,13 @@ class Base:
             )
         )
 
-    @property
-    def is_shifted_after_training(self) -> bool:
-        """Whether a constant keep rate is best undone by moving its intercept."""
-        return self.adapter.is_shifted_after_training() and self.is_adjustable
+    def is_shifted_after_training(self, n_classes: int) -> bool:
+        """Tell whether a constant keep rate is best undone by moving its intercept."""
+        return (
+            self.method == "fit"
+            and self.adapter.is_shifted_after_training(n_classes)
+            and self.is_adjustable
+        )
 
     @property
     def earlier_model(self) -> object:
@@ -186,10 +189,6 @@ class Base:
             if key and value is not None:
                 trial.params[key] = value
         return trial
-
-    def as_proxy(self) -> "Base":
-        """Return a proxy model, if any: a quicker base that errs as this one does."""
-        return self.with_settings(policy.proxy_settings(self.adapter))
 
     def as_pilot(self, shrink: bool) -> "Base":
         """Return the base as a pilot. With `shrink` it is a small version, if any."""

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from .._data.numbers import is_count
 from .._data.types import Arguments, Estimator
 from .adapter import Adapter, Family
 
@@ -15,6 +16,10 @@ _PROXY_RATE, _PROXY_TREES = 0.2, 25
 # The same in a race, where larger steps would make deep trees look worse than they are,
 # and rounding would blur a shorter proxy.
 _RACE_RATE, _RACE_TREES = 0.1, 10
+# A booster with this learning rate and more leaves soon memorises a few events.
+_LARGE_RATE, _LARGE_RATE_UNPENALISED, _FEW_LEAVES = 0.25, 0.1, 16
+# The share of a forest's trees that leave out any one row, and the fewest for a trial.
+_VOTING_SHARE, _VOTING_TREES = 0.37, 30
 
 
 class Method(NamedTuple):
@@ -53,6 +58,33 @@ def overshoots_on_rare_events(adapter: Adapter) -> bool:
     return adapter.family is Family.BOOSTER and not adapter.has_leaf_penalty()
 
 
+def is_unregularised(adapter: Adapter) -> bool:
+    """Tell whether trees have settings as loose as their libraries' defaults.
+
+    Such trees memorise a few events, and so will probably need a calibration.
+    """
+    if adapter.family is Family.FOREST:
+        return adapter.grows_full_trees()
+    schedule = adapter.schedule()
+    large_rate = _LARGE_RATE if adapter.has_leaf_penalty() else _LARGE_RATE_UNPENALISED
+    is_hasty = schedule is not None and schedule.rate >= large_rate
+    return is_hasty and adapter.count_leaves() > _FEW_LEAVES
+
+
+def trial_settings(adapter: Adapter, will_calibrate: bool) -> Arguments:
+    """Return the settings with which trials are quicker than the base, if any.
+
+    A base that will be calibrated stays like itself, so that its last
+    trial can calibrate it. A forest needs no more trees for that than vote out of bag.
+    """
+    if not will_calibrate:
+        return proxy_settings(adapter)
+    n_trees = adapter.params.get("n_estimators")
+    if adapter.family is Family.FOREST and is_count(n_trees, _VOTING_TREES + 1):
+        return {"n_estimators": max(round(_VOTING_SHARE * n_trees), _VOTING_TREES)}
+    return {}
+
+
 def gains_from_weights(adapter: Adapter) -> bool:
     """Tell whether weights beside offsets bring a booster nearer to all rows."""
     return not (adapter.scales_penalty_by_weight or overshoots_on_rare_events(adapter))
@@ -84,20 +116,10 @@ def common_proxy_settings(adapter: Adapter) -> Arguments:
     return schedule.settings(rounds, _RACE_RATE) if is_quicker else {}
 
 
-def proxy_cost(adapter: Adapter) -> float:
-    """Return the time of a proxy model's fit, as a share of a full fit's."""
-    schedule, settings = adapter.schedule(), proxy_settings(adapter)
-    return settings[schedule.names[0]] / schedule.rounds if schedule and settings else 1
-
-
-def how_to_regularise(adapter: Adapter) -> str:
-    """Advise settings that are each tighter than those that the classifier has."""
-    advice = []
-    for name, present, usual in adapter.penalties():
-        advice.append(f"{name}={max(usual, 3 * present):g}")
-    for name, present, usual in adapter.capacities():
-        if present >= 4:
-            advice.append(f"{name}={min(usual, present // 2):g}")
-    if not advice:
-        return "Regularise it more, as with larger leaves or a penalty"
-    return f"Try {', '.join(advice)} and fewer rounds"
+def trial_cost(adapter: Adapter, settings: Arguments) -> float:
+    """Return the time of a fit with `trial_settings`, as a share of a full fit's."""
+    if not settings:
+        return 1
+    schedule = adapter.schedule()
+    name = schedule.names[0] if schedule else "n_estimators"
+    return settings[name] / (schedule.rounds if schedule else adapter.params[name])

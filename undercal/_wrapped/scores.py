@@ -8,7 +8,7 @@ from .._data.rows import private_copy
 from .._data.types import Estimator, Floats, Table
 from .adapters import adapter_for
 from .errors import blamed, call
-from .walk import links, output_link
+from .walk import links, output_link, sets_threshold
 
 _ROUNDING = 1e-5  # how far float32 arithmetic can take a probability past 0 or 1
 _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
@@ -55,8 +55,9 @@ def read_margins(estimator: Estimator, X: Table, n_classes: int) -> Floats:
 
 def read_raw(estimator: Estimator, X: Table) -> Floats | None:
     """Return the scores that may lie behind the probabilities, as (n, k) logs."""
+    is_shell = type(estimator) is Pipeline or sets_threshold(estimator)
     hides_scores = isinstance(estimator, FrozenEstimator) or (
-        type(estimator) is Pipeline and not hasattr(estimator, "decision_function")
+        is_shell and not hasattr(estimator, "decision_function")
     )
     if hides_scores and (link := output_link(estimator)):
         for _, step in link.transformers:

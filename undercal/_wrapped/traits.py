@@ -13,7 +13,7 @@ from sklearn.utils import Tags, get_tags
 
 from .._data.compat import copy_settings
 from .._data.types import Classes, Estimator, Label
-from .walk import argument_path, final_step, is_estimator
+from .walk import argument_path, final_step, is_estimator, transformers_of
 
 
 def tags_of(estimator: object) -> Tags | None:
@@ -37,6 +37,21 @@ def will_have(estimator: Estimator, method: str) -> bool:
     # A stack shows no methods until fit has filled in its default logistic model.
     final = final_step(estimator)
     return isinstance(final, StackingClassifier) and final.final_estimator is None
+
+
+def learns_from_labels(estimator: Estimator) -> bool:
+    """Tell whether a transformer in front of the classifier may read the labels.
+
+    Only scikit-learn's own can be trusted to declare that they do.
+    """
+    for step in transformers_of(estimator):
+        inner = step.get_params().values() if hasattr(step, "get_params") else ()
+        for part in filter(is_estimator, (step, *inner)):
+            tags = tags_of(part)
+            is_known = type(part).__module__.startswith("sklearn.")
+            if not is_known or tags is None or tags.target_tags.required:
+                return True
+    return False
 
 
 def fit_arguments(estimator: Estimator, method: str = "fit") -> set[str]:

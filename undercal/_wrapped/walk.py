@@ -63,6 +63,8 @@ def links(estimator: Estimator) -> list[Link]:
         members = estimator.named_estimators_.items()
         return [Link(name, part) for name, part in members if is_estimator(part)]
 
+    if not any(_named_parts(fitted)):  # a booster is slow to list its parameters
+        return []
     params = (
         estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
     )

@@ -1,6 +1,7 @@
 """Fold the correction into a copy of the base."""
 
 from copy import copy, deepcopy
+from functools import partial
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -8,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.types import Estimator, Floats
 from .._fitted.model import Model, first_predictor
+from .._warnings import warn
 from .._wrapped.adapters import adapter_for
 from .._wrapped.walk import all_parts, is_undercal, output_link, output_model
 from ._verify import NotPlain, verify_edit, verify_line
@@ -44,6 +46,12 @@ def to_plain(model: Estimator) -> Estimator:
     ValueError
         If the result would not be exact. The message names the settings that work.
 
+    Warns
+    -----
+    CalibrationWarning
+        If :class:`~undercal.AutoUndersampledClassifier` has calibrated, by default, a
+        base that cannot hold a calibration, such as a forest. The copy then lacks it.
+
     Examples
     --------
     >>> import numpy as np
@@ -59,7 +67,7 @@ def to_plain(model: Estimator) -> Estimator:
     True
     """
     check_exportable(model, "to_plain")
-    return fold(model, np.zeros(len(model.classes_)))
+    return _folded(model, 1.0, np.zeros(len(model.classes_)), may_drop_calibration=True)
 
 
 def fold(model: Estimator, shift: Floats) -> Estimator:
@@ -77,20 +85,37 @@ def check_exportable(model: Estimator, function: str) -> None:
         )
 
 
-def _folded(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
+def _folded(
+    estimator: Estimator,
+    slope: float,
+    shift: Floats,
+    may_drop_calibration: bool = False,
+) -> Estimator:
     """Return a copy whose logs are `slope` times the estimator's, plus `shift`."""
+    inner = partial(_folded, may_drop_calibration=may_drop_calibration)
     if is_undercal(estimator):
-        base, own_slope, own_shift = _as_line(estimator._model)
-        verify_line(estimator._model, own_slope, own_shift)
-        return _folded(base, slope * own_slope, slope * own_shift + shift)
+        model = estimator._model
+        is_dropped = may_drop_calibration and _has_unasked_calibrator(estimator)
+        if is_dropped:
+            model = {**model, "calibrator": None}
+        base, own_slope, own_shift = _as_line(model)
+        verify_line(model, own_slope, own_shift)
+        plain = inner(base, slope * own_slope, slope * own_shift + shift)
+        if is_dropped:
+            warn(
+                f"The plain {type(plain).__name__} lacks this model's calibration, "
+                "which cannot be written into it, so its probabilities differ and are "
+                "probably worse. Keep the undercal model, or use to_onnx."
+            )
+        return plain
     link = output_link(estimator)
     if link and isinstance(estimator, Pipeline):
         pipeline = copy(estimator)
-        last = link.name, _folded(link.part, slope, shift)
+        last = link.name, inner(link.part, slope, shift)
         pipeline.steps = [*deepcopy(estimator.steps[:-1]), last]
         return pipeline
     if link and link.is_transparent:
-        return _folded(link.part, slope, shift)
+        return inner(link.part, slope, shift)
 
     name = type(estimator).__name__
     if any(is_undercal(part) for part in all_parts(estimator)):
@@ -112,6 +137,12 @@ def _folded(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
     adapter.rescale(slope, np.atleast_1d(adapter.to_scores(shift)))
     verify_edit(estimator, plain, slope, shift)
     return plain
+
+
+def _has_unasked_calibrator(estimator: Estimator) -> bool:
+    """Tell whether a calibrator comes from a default, and so must break no export."""
+    is_default = hasattr(estimator, "sampler_") and estimator.calibration == "auto"
+    return is_default and estimator._model["calibrator"] is not None
 
 
 def _as_line(model: Model) -> tuple[Estimator, float, Floats]:

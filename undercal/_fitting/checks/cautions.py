@@ -3,56 +3,69 @@
 import numpy as np
 
 from ..._core.evidence import Scored
-from ..._data.types import Estimator, Floats, Ints
+from ..._data.labels import class_totals
+from ..._data.types import Estimator
 from ..._sample.sample import Sample
 from ..._warnings import warn
 from ..._wrapped.adapter import Family
 from ..._wrapped.adapters import adapter_for
-from ..._wrapped.rebalancing import rebalancing_settings
+from ..._wrapped.rebalancing import Rebalancing, rebalancing_settings
 from ..._wrapped.walk import final_step, scoring_parts
 from ..training.learner import FittedSample, Learner
 
 
-def warn_of_rebalancing(
-    estimator: Estimator, counts: Ints | Floats, totals: Floats
-) -> bool:
-    """Warn of settings that rebalance the classes, and tell whether there are any.
-
-    `counts` and `totals` are the rows and the weight of each class in training.
-    """
-    found = rebalancing_settings(estimator, counts, totals)
-    if found:
-        warn(
-            f"The estimator rebalances the classes too ({', '.join(map(str, found))}). "
-            "The correction cannot undo that, so probabilities will be off, often "
-            "several times too high. Remove the setting, or learn the correction with "
-            "UndersampledCalibratedClassifier(calibration='sigmoid')."
-        )
-    return bool(found)
+def rebalancing_in(fitted: FittedSample, learner: Learner) -> list[Rebalancing]:
+    """List the settings by which a fitted base has rebalanced its training rows."""
+    labels, sample = learner.data.labels, fitted.sample
+    codes = labels.codes[sample.rows]
+    totals = class_totals(codes, learner.terms(sample).weights, len(labels.classes))
+    return rebalancing_settings(fitted.estimator, labels.count(codes), totals)
 
 
-def mismatch_with_training(sample: Sample, learner: Learner) -> str | None:
+def describe_rebalancing(settings: list[Rebalancing], calibrate: str) -> str:
+    """Explain the harm of such settings. `calibrate` says how to calibrate."""
+    return (
+        f"The estimator rebalances the classes too ({', '.join(map(str, settings))}). "
+        "The correction cannot undo that, so probabilities will be off, often several "
+        f"times too high. Remove the setting, or {calibrate}."
+    )
+
+
+def mismatch_with_offsets(learner: Learner) -> str | None:
+    """Explain that prediction lacks the user's own offsets, if there are any."""
+    adapter = learner.base.adapter
+    if learner.base.argument(adapter.offset_argument) is None:
+        return None
+    return (
+        f"{type(adapter.estimator).__name__} was trained from "
+        f"{adapter.offset_argument}, which predict_proba does not have, so its "
+        "probabilities lack that part. For the right log-odds, add each row's offset "
+        "to this model's decision_function(X). Or make the offset a feature."
+    )
+
+
+def mismatch_with_training(
+    sample: Sample, learner: Learner, calibrate: str
+) -> str | None:
     """Describe a way in which prediction will not match training, if there is one."""
     base, adapter = learner.base, learner.base.adapter
     name = type(adapter.estimator).__name__
-    if base.argument(adapter.offset_argument) is not None:
-        return (
-            f"{name} was trained from {adapter.offset_argument}, which predict_proba "
-            "does not have, so its probabilities lack that part. For the right "
-            "log-odds, add each row's offset to this model's decision_function(X). "
-            "Or make the offset a feature."
-        )
     if sample.guide and base.earlier_model is not None:
         return (
             f"{adapter.resume_argument} was not trained under this pilot's keep rates, "
             "so the correction does not fit its trees. Use correct_in='fit' for both."
         )
-    if adapter.family is Family.FOREST and _is_reweighted(sample, learner):
+    is_forest = adapter.family is Family.FOREST
+    if (is_forest or adapter.steps_by_weight()) and _is_reweighted(sample, learner):
+        harm = (
+            "Fully grown trees make little use of sample weights"
+            if is_forest
+            else "Large weights derail stochastic gradient descent"
+        )
         return (
-            f"{name} is corrected by weights here. Fully grown trees make little use "
-            "of sample weights, so probabilities can be far off. Set "
-            "calibration='sigmoid', use "
-            "correct_in='predict' if one rate holds for all rows, or use a booster."
+            f"{name} is corrected by weights here. {harm}, so probabilities can be far "
+            "off. Use a booster, use "
+            f"correct_in='predict' if one rate holds for all rows, or {calibrate}."
         )
     return None
 

@@ -37,6 +37,6 @@ def _refuse_hidden_correction(base: Estimator, root: str) -> None:
         if (
             is_undercal(part)
             and part.estimator is not None
-            and part.calibration is None
+            and part.calibration in (None, "auto")
         ):
             _refuse_hidden_correction(part.estimator, f"{path}__estimator")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
@@ -9,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from ..._core import evidence
 from ..._core.evidence import Bias, Scored
 from ..._data.gaps import find_gaps
-from ..._data.labels import class_totals, rarest
+from ..._data.labels import rarest
 from ..._data.rows import take_rows
 from ..._data.types import Floats, Ints, Mask, Table
 from ..._fitted.model import (
@@ -26,11 +27,20 @@ from ..._sample.evaluation import EvaluationSet, class_limits
 from ..._sample.sample import Sample
 from ..._warnings import warn
 from ..._wrapped.errors import Attempt
+from ..._wrapped.policy import can_overfit
 from ..._wrapped.scores import BadScores, not_probabilities
 from ..._wrapped.walk import final_step
-from ..training.learner import FittedSample, Learner, Limits
+from ..training.held_out import HeldOutRows
+from ..training.learner import FittedSample, Learner
 from ..training.plan import FitResult
-from .cautions import lack_of_splits, mismatch_with_training, warn_of_rebalancing
+from . import log_loss
+from .cautions import (
+    describe_rebalancing,
+    lack_of_splits,
+    mismatch_with_offsets,
+    mismatch_with_training,
+    rebalancing_in,
+)
 
 # Training rows of each class that are scored. They show odds that are off by about 30%.
 TRAINING_ROWS = 400
@@ -45,42 +55,50 @@ _RISKY_GAP = 3
 # class. A warning needs this factor, and this many standard errors.
 _TOTAL_ROWS, _TOTAL_OFF, _TOTAL_ERRORS = 10_000, 1.25, 3
 
-_CALIBRATE = "set calibration='sigmoid' in a sampling estimator of undercal"
 TURN_OFF = "self_check=False turns this check off."
 
 
-def check_fit(
+class Advice(NamedTuple):
+    """The words with which a warning tells the user what to do."""
+
+    calibrate: str
+    turn_off: str
+
+
+def find_fault(
     result: FitResult,
     learner: Learner,
     inner_rates: Floats | None,
     self_check: bool,
     rng: np.random.Generator,
-    hint: str = TURN_OFF,
-) -> None:
-    """Refuse a base that gives no probabilities, and warn if they are far off.
+    advice: Advice,
+    held_out: HeldOutRows | None = None,
+) -> str | None:
+    """Refuse a base that gives no probabilities, and say if they are far off.
 
-    `hint` says how to turn the check off, and is added to what it finds.
+    `held_out` is used, if it is given, for a base that may have memorised its events.
     """
-    if result.model["calibrator"] is not None:  # held-out rows have corrected it
-        return
-    fitted, sample, labels = result.first, result.first.sample, learner.data.labels
-    in_training = (
-        score_training_rows(fitted, learner, rng, hint) if self_check else None
-    )
-    codes = labels.codes[sample.rows]
-    totals = class_totals(codes, learner.terms(sample).weights, len(labels.classes))
+    if result.model["calibration"]:  # held-out rows have corrected it
+        return None
+    fitted, sample = result.first, result.first.sample
+    in_training = None
+    if self_check:
+        in_training = score_training_rows(fitted, learner, rng, advice.turn_off)
     # One warning is enough: a known cause comes before a measured effect.
-    if warn_of_rebalancing(fitted.estimator, labels.count(codes), totals):
-        return
+    if settings := rebalancing_in(fitted, learner):
+        return describe_rebalancing(settings, advice.calibrate)
     if in_training is None:
-        return
-    fault = (
-        mismatch_with_training(sample, learner)
-        or lack_of_splits(in_training, fitted, learner)
-        or SelfCheck(result.model, sample, learner, inner_rates, rng).run(in_training)
+        return None
+    check = SelfCheck(
+        result.model, sample, learner, inner_rates, rng, advice.calibrate, held_out
     )
-    if fault:
-        warn(f"{fault} {hint}".strip())
+    fault = (
+        mismatch_with_offsets(learner)
+        or mismatch_with_training(sample, learner, advice.calibrate)
+        or lack_of_splits(in_training, fitted, learner)
+        or check.run(in_training)
+    )
+    return fault and f"{fault} {advice.turn_off}".strip()
 
 
 def score_training_rows(
@@ -143,6 +161,8 @@ class SelfCheck:
     # nothing of that correction, so it is taken out before they are compared.
     inner_rates: Floats | None
     rng: np.random.Generator
+    calibrate: str  # see `Advice`
+    held_out: HeldOutRows | None
 
     def run(self, in_training: Scored) -> str | None:
         """Return the first fault that shows. See `score_training_rows`."""
@@ -150,9 +170,10 @@ class SelfCheck:
         bias = evidence.bias_on_training_rows(in_training, self.majority)
         seen = self._seen_rows()
         if len(seen) == self.learner.data.n_rows:
-            fault = self._rebalanced(bias) or self._slope(in_training)
+            figure = self._log_loss(None, in_training)
+            fault = self._explain(bias, figure) or self._slope(in_training)
         else:
-            fault = self._check_gaps() or self._check_table(seen, bias)
+            fault = self._check_gaps() or self._check_table(seen, bias, in_training)
         return fault or self._check_total()
 
     @property
@@ -160,7 +181,9 @@ class SelfCheck:
         """The code of the largest class."""
         return int(np.argmax(self.learner.data.labels.counts))
 
-    def _check_table(self, seen: Ints, training_bias: Bias | None) -> str | None:
+    def _check_table(
+        self, seen: Ints, training_bias: Bias | None, in_training: Scored
+    ) -> str | None:
         """Test the predictions for the whole table, on more rows while in doubt."""
         data, counts = self.learner.data, self.learner.data.labels.counts
         given = data.population_weights
@@ -168,8 +191,12 @@ class SelfCheck:
         some_seen = EvaluationSet(data, seen, weights).reduced(TRAINING_ROWS, self.rng)
         on_seen = self._score(self.model, some_seen)
 
-        growth = class_limits(counts, _GROWTH, 1)
-        for unseen in self._draw_unseen(seen).growing([growth], self.rng):
+        # A model of few parameters scores quickly, and errs on a few outlying rows.
+        n_looks = 1 if can_overfit(self.learner.base.adapter) else 2
+        growth = [class_limits(counts, _GROWTH, 1)] * n_looks
+        for look, unseen in enumerate(
+            self._draw_unseen(seen).growing(growth, self.rng)
+        ):
             with Attempt() as attempt:
                 on_unseen = self._score(self.model, unseen)
             if isinstance(attempt.error, BadScores | TypeError):
@@ -180,16 +207,51 @@ class SelfCheck:
             # A draw by weight leaves only light rows, which do not represent the class.
             typical = on_unseen if self.sample.weight_factors is None else on_table
             high = evidence.over_prediction(typical, self.majority, data.prior, counts)
-            if high and high.is_certain:
-                return self._too_high(high, training_bias)
-            if training_bias:
-                return self._rebalanced(training_bias)
             low = evidence.under_prediction(on_table, self.majority, counts)
-            if low and low.is_certain:
-                return self._too_low(low)
-            if not (low or high) or unseen.is_complete:
+            is_certain = any(each and each.is_certain for each in (high, low))
+            has_doubt = (
+                look == 0 and (low or high) and not (is_certain or training_bias)
+            )
+            if unseen.is_complete or not (
+                has_doubt or log_loss.is_in_doubt(on_table, on_unseen)
+            ):
                 break
-        return self._slope(on_table)
+
+        too_high = self._too_high(high) if high and high.is_certain else None
+        return (
+            self._explain(
+                training_bias, self._log_loss(on_table, in_training), too_high
+            )
+            or self._too_low(low if low and low.is_certain else None)
+            or self._slope(on_table)
+        )
+
+    def _log_loss(self, on_table: Scored | None, in_training: Scored) -> str | None:
+        """Give the log loss, if it is far worse than that of the class shares."""
+        where = "on the training events and the dropped rows"
+        figure = on_table and log_loss.describe(on_table, where, self.model)
+        if figure or self.held_out is None or self.inner_rates is not None:
+            return figure
+        return log_loss.describe_held_out(self.held_out, in_training)
+
+    def _explain(self, training_bias: Bias | None, *figures: str | None) -> str | None:
+        """Join whatever was found to its likely cause and the fix."""
+        if training_bias:
+            cause = (
+                "On its own training rows, the estimator's odds of class "
+                f"{self._label(training_bias.column)!r} are "
+                f"{times_off(training_bias.factor)}. It rebalances the classes by some "
+                "means, stops too early, or was trained on other class shares than "
+                f"those of y. Remove the cause, or {self.calibrate}."
+            )
+        elif any(figures):
+            cause = (
+                "The estimator is overconfident, and the formula cannot mend that. To "
+                f"mend it, {self.calibrate}."
+            )
+        else:
+            return None
+        return " ".join([*filter(None, figures), cause])
 
     def _check_gaps(self) -> str | None:
         """Score the rows with missing values or categories that the sample lacks."""
@@ -239,7 +301,7 @@ class SelfCheck:
             f"Weighted by their keep rates, the rows get probabilities of class "
             f"{self._label(bias.column)!r} that are {times_off(bias.factor)}. "
             "Regularise the estimator more, keep more rows where the rate is lowest, "
-            f"or {_CALIBRATE}."
+            f"or {self.calibrate}."
         )
 
     def _fit_on_three_quarters(self) -> tuple[Model, Mask]:
@@ -285,7 +347,7 @@ class SelfCheck:
         return (
             f"The calibration slope of class {self._label(rare)!r} is about "
             f"{slope.estimate:.2g}, where 1 is right, so its probabilities are {how}, "
-            f"or {_CALIBRATE}."
+            f"or {self.calibrate}."
         )
 
     def _is_underconfident(self, rare: int) -> bool:
@@ -301,39 +363,19 @@ class SelfCheck:
         slope = evidence.calibration_slope(held_out, rare, self.majority)
         return slope is not None and slope.estimate - slope.error / 2 > evidence.FAR_OFF
 
-    def _rebalanced(self, bias: Bias | None) -> str | None:
-        return bias and (
-            f"On its own training rows, the estimator's odds of class "
-            f"{self._label(bias.column)!r} are {times_off(bias.factor)}. It rebalances "
-            "the classes by some means, stops too early, or was trained on other class "
-            f"shares than those of y. Remove the cause, or {_CALIBRATE}."
-        )
-
-    def _too_high(self, bias: Bias, training_bias: Bias | None) -> str:
-        cause = (
-            self._rebalanced(training_bias)
-            or "The formula cannot mend an overconfident estimator."
-        )
+    def _too_high(self, bias: Bias) -> str:
         return (
             f"Probabilities of class {self._label(bias.column)!r} are "
             f"{times_off(bias.factor)}, or more, on discarded rows of class "
-            f"{self._label(self.majority)!r}. {cause} Set calibration='sigmoid', "
-            f"regularise the estimator, or {self._keep_more_rows}."
+            f"{self._label(self.majority)!r}."
         )
 
-    @property
-    def _keep_more_rows(self) -> str:
-        if self.learner.limits is not Limits.AS_GIVEN:
-            return "lower the tolerance"
-        return "keep more rows (sampling_strategy=0.1, or n_estimators=5 draws)"
-
-    def _too_low(self, bias: Bias) -> str:
-        return (
+    def _too_low(self, bias: Bias | None) -> str | None:
+        return bias and (
             f"Probabilities of class {self._label(bias.column)!r} are "
             f"{times_off(bias.factor)}: they add up to {bias.factor:.0%} of its rows. "
             "A penalty weighs more on a small sample, most of all where the classes "
-            "are nearly separable. Set calibration='sigmoid', regularise less, or "
-            f"{self._keep_more_rows}."
+            f"are nearly separable. To mend it, {self.calibrate}."
         )
 
     def _label(self, column: int) -> object:

@@ -34,6 +34,8 @@ class Result:
     n_rows: int = 0
     error: str | None = None  # the traceback of a fit that failed
     skill: Estimate | None = None  # in log loss, whatever the scorer is
+    # The rows that pass a probability of 0.5, for each event. NaN with another cut.
+    flagged: float = float("nan")
     row_limits: str = ""  # those that the fit had, after any scaling
     growth: float = 1.0  # how many times the held-out rows a precise score would need
     effort: Effort | None = None  # None if no further effort would change it

@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..._core.evidence import Scored
 from ..._core.skill import Estimate, measured_skill
 from ..._data.compat import parts_of
@@ -38,6 +40,12 @@ class Probe:
     def skill(self, scored: Scored) -> Estimate:
         """Return the gain in log loss over the class shares."""
         return measured_skill(scored, self.prior)
+
+    def flagged(self, scored: Scored) -> float:
+        """Return how many rows `predict` takes for events, for each true event."""
+        majority = self.prior.argmax()
+        is_flagged = scored.proba.argmax(axis=1) != majority
+        return np.average(is_flagged, weights=self.weights) / (1 - self.prior[majority])
 
 
 @dataclass(frozen=True)
@@ -103,10 +111,12 @@ def _score(model: Model, adopt: Adopt, heat: Heat, fit_time: float) -> Result:
         adopt(with_offsets(model, offsets), test.X)
         for offsets in heat.offsets or (None, None)
     )
-    skill, growth = None, 1.0
+    skill, growth, flagged = None, 1.0, np.nan
     with Attempt():  # if the model cannot predict, the scorer will report that
         scored = probe.predict(for_probe)
         skill = probe.skill(scored)
+        if for_probe._threshold() is None:
+            flagged = probe.flagged(scored)
         if held_out.is_probe:
             for_test = Predicted(for_test, scored.proba)
             growth = growth_needed(scored, probe.chances)
@@ -118,6 +128,7 @@ def _score(model: Model, adopt: Adopt, heat: Heat, fit_time: float) -> Result:
         n_rows=0 if member["rows"] is None else len(member["rows"]),
         row_limits=str(adapter_for(final_step(member["estimator"])).row_limits()),
         skill=skill,
+        flagged=flagged,
         growth=growth,
         effort=heat.effort,
     )

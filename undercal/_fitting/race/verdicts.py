@@ -1,12 +1,16 @@
 """Warn where the outcome of a race rests on too little evidence."""
 
+import numpy as np
+
 from ..._core.correction import to_proba
+from ..._data.compat import metric_of, parts_of, scores_labels
 from ..._data.types import Estimator
 from ..._warnings import warn
 from .candidates import Candidate
 from .race import Race
 
 _LEAST_KEPT = 0.5  # of the winner's skill in the race, that its refit must show
+_FEW_FLAGGED = 0.25  # rows for each event; the best cut for F1 flags about one
 
 
 def warn_of_weak_evidence(race: Race, candidates: list[Candidate]) -> None:
@@ -18,6 +22,15 @@ def warn_of_weak_evidence(race: Race, candidates: list[Candidate]) -> None:
             "the other folds. Use a stratified splitter, or fewer folds."
         )
     best = min(candidates, key=race.standing)
+    if _is_misled_by_the_cut(race, best):
+        warn(
+            "scoring judges the labels from predict, which flags an event only where "
+            "it is the most probable class. Rare events seldom pass a probability of "
+            f"0.5, so even the best candidate scores only {race.score(best):.3g}. The "
+            "ranks say little. Use scoring='neg_log_loss' or 'average_precision', or "
+            "set a threshold by wrapping the estimator in FixedThresholdClassifier."
+        )
+        return
     if not race.is_sampled(best):
         return
     if tied := race.tied_by_limits(candidates):
@@ -38,6 +51,18 @@ def warn_of_weak_evidence(race: Race, candidates: list[Candidate]) -> None:
             "events seldom pass a probability of 0.5, so use scoring='neg_log_loss', "
             "or set a threshold by wrapping the estimator in FixedThresholdClassifier."
         )
+
+
+def _is_misled_by_the_cut(race: Race, best: Candidate) -> bool:
+    """Tell whether a metric of labels ranks candidates that flag hardly any row."""
+    scorers = parts_of(race.track.judge.scorer)
+    scorer = scorers.get(race.metric or "", next(iter(scorers.values())))
+    # A cut at 0.5 is the right one for accuracy.
+    if not scores_labels(scorer) or metric_of(scorer)[0] == "accuracy_score":
+        return False
+    return bool(
+        np.mean([each.flagged for each in best.results.values()]) < _FEW_FLAGGED
+    )
 
 
 def check_refit(race: Race, winner: Candidate, refitted: Estimator) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 
+from ..._core.calibrators import METHODS
 from ..._data.data import Data, read_row_rates
 from ..._data.numbers import is_number
 from ..._data.types import Arguments, Estimator, Folds, Table
@@ -23,11 +24,11 @@ from ..._wrapped.traits import fit_arguments, fresh_copy
 from ..._wrapped.walk import argument_path, final_step, scoring_parts, transformers_of
 from ..progress import Progress
 from ..training.calibration import draw_held_out
+from ..training.folds import make_splits
 from ..training.learner import Learner
 from ..training.options import Options
 from ..training.plan import Plan
 from ..training.workers import Workers
-from .folds import make_splits
 from .transformed import read_transformed
 
 
@@ -40,11 +41,11 @@ def make_plan(
     workers: Workers,
 ) -> Plan:
     """Prepare a fit. Nothing is trained yet."""
-    rng = randomness.rng
+    rng, options = randomness.rng, options.resolved(base.estimator)
     # Split before sampling, so that no row calibrates a model that has seen it.
     splits, split_params = [], routed.get("splitter", {})
     per_row_keys(split_params, data.n_rows)  # checks the length of groups
-    if options.calibration is not None:
+    if options.calibration in METHODS:
         splits = make_splits(options.cv, data, split_params, rng, workers.progress)
     folds = [
         (split.train, draw_held_out(data, split.test, options.ensemble, rng))
@@ -55,8 +56,7 @@ def make_plan(
         pilot = _read_pilot(options.pilot, data, routed.get("pilot"))
         if options.correct_in == "predict":
             _warn_of_kept_pilot(base, options.pilot, options.tolerance is not None)
-    groups = split_params.get("groups")
-    return Plan(options, base, data, groups, pilot, folds, randomness, workers)
+    return Plan(options, base, data, split_params, pilot, folds, randomness, workers)
 
 
 def with_upstream(

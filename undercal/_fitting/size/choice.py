@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..._data.types import Ints
+from ..._sample.sample import Split
 from ..progress import Progress
+from ..training.learner import FittedSample
 from ..training.plan import FitResult
 
 _KEYS = "n_rows", "beta", "sampling_loss", "held_out_d2", "fit_time"
@@ -22,6 +24,9 @@ class ChosenSize:
     loss: float  # as a share of the skill
     fitted: FitResult | None = None  # the final model, if the search has made it
     error: BaseException | None = None  # the estimator's, if it ended the search
+    # See `FitResult` for these two.
+    seems_calibrated: bool = False
+    like_trial: tuple[FittedSample, Split] | None = None
 
 
 @dataclass(frozen=True)

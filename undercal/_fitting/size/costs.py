@@ -6,16 +6,20 @@ the same choices on any machine.
 
 import numpy as np
 
-from ..._wrapped.policy import proxy_cost
+from ..._data.types import Arguments
+from ..._wrapped.policy import trial_cost
 from ..training.method import Method
 
 
 class Costs:
     """The costs of the fits of one learner."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Method, trial_settings: Arguments) -> None:
         adapter = method.learner.base.adapter
-        self.counts, self.of_proxy = method.learner.whole.counts, proxy_cost(adapter)
+        self.counts, self.of_proxy = (
+            method.learner.whole.counts,
+            trial_cost(adapter, trial_settings),
+        )
         self.overhead = adapter.overhead_rows(list(map(np.bincount, method.levels)))
 
     def of_fit(self, size: int) -> float:

@@ -8,8 +8,8 @@ from ..._data.rows import as_indexable
 from ..._data.types import Ints, Table
 from ..._sample.draws import draw_rows, draw_where
 from ..._sample.sample import Split, Subset
-from ..reading.copies import has_copies
-from ..reading.folds import assign_groups
+from ..training.copies import has_copies
+from ..training.folds import assign_groups
 from ..training.plan import Plan
 
 # One row in so many is held out. More would measure the trials better, and make them

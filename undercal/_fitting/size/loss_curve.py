@@ -17,6 +17,9 @@ _BIAS_POWER = 0.5  # a bias that the trials share falls more slowly still
 # At least this share of two trials' disagreement counts as a loss, however noisy the
 # base seems by itself.
 _LEAST_REAL_SHARE = 0.2
+# What a base that overfits gains from one trial to the next, as a share of its
+# calibrated skill: the mean over tables, and the standard deviation.
+_USUAL_GAIN = 0.02, 0.05
 _LEAST_SHOWN = 0.25  # of the claimed skill, however the few held-out events fall
 
 
@@ -27,6 +30,12 @@ def estimate_curve(trials: Trials) -> LossCurve:
     bias_curve = replace(noise_curve, power=_BIAS_POWER)
     from_noise = _loss_from_noise(trials, noise_curve)
     from_bias = _loss_from_bias(trials, bias_curve)
+    if (
+        trials.are_calibrated
+        and trials.needs_calibration
+        and can_overfit(trials.adapter)
+    ):
+        from_noise, from_bias = min(from_noise, _loss_from_gain(trials, noise_curve)), 0
 
     unit = _skill_on_all_rows(trials, max(from_noise, from_bias))
     has_learnt = unit > 1e-9 * trials.prior.min()  # if not, it may with more rows
@@ -57,6 +66,21 @@ def _loss_from_noise(trials: Trials, curve: LossCurve) -> float:
     fall = skill.disagreement(earlier[-1].scored, before.scored) - latest
     without_it = curve.after_gaining(fall, earlier[-1].size, last.size)
     return float(np.clip(without_it, _LEAST_REAL_SHARE * loss, loss))
+
+
+def _loss_from_gain(trials: Trials, curve: LossCurve) -> float:
+    """Return the loss that is left, by what the last trial gained on held-out rows.
+
+    Two fits of a base that overfits disagree mostly over the noise of its events. More
+    majority rows do not lessen that, so only a measured gain speaks for them.
+    """
+    *_, before, last = trials.done
+    gain = skill.improvement(before.scored, last.scored, trials.prior)
+    # The noisier the measurement, the more it is pulled towards the usual gain.
+    usual, spread = np.multiply(_USUAL_GAIN, max(trials.held_out_skill(last), 0))
+    trust = spread**2 / (spread**2 + gain.error**2 + 1e-300)
+    gained = max(usual + trust * (gain.value - usual), 0)
+    return curve.after_gaining(gained, before.size, last.size)
 
 
 def _loss_from_bias(trials: Trials, curve: LossCurve) -> float:

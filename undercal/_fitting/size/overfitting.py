@@ -6,8 +6,7 @@ More majority rows do not mend such a base, and all rows may be its worst size.
 from dataclasses import dataclass
 
 from ..._core import skill
-from ..._warnings import warn
-from ..._wrapped.policy import can_overfit, how_to_regularise, overshoots_on_rare_events
+from ..._wrapped.policy import can_overfit, overshoots_on_rare_events
 from .trials import Trial, Trials
 
 # A trial overfits if held-out rows show less than this share of the skill that its
@@ -49,16 +48,3 @@ class OverfitCheck:
         gained = skill.improvement(smaller.scored, larger.scored, self.trials.prior)
         # Without a sign of overfitting, a fall is less plausible and needs more proof.
         return gained.bound(1 if self.overfits(larger) else 2) < 0
-
-    def warn_of(self, trial: Trial) -> None:
-        """Warn if a trial does worse than the class shares, unless it is calibrated."""
-        is_worse = self.overfits(trial) and self.trials.held_out_skill(trial) < 0
-        if is_worse and not self.trials.plan.folds:
-            adapter = self.trials.adapter
-            warn(
-                f"{type(adapter.estimator).__name__} overfits the "
-                f"{self.trials.counts.min():,} events: in a trial fit, held-out rows "
-                "are predicted worse than by the class shares alone. More majority "
-                f"rows will not mend that. {how_to_regularise(adapter)}, or set "
-                "calibration='sigmoid'."
-            )

@@ -4,10 +4,12 @@ The search tries a size, estimates its loss, and chooses the next. Sizes are the
 rows to keep of any class, and costs are shares of the time of one fit on all rows.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._core.skill import LossCurve
-from ..._wrapped.policy import can_overfit
+from ..._wrapped.policy import overshoots_on_rare_events, trial_settings
 from ..training.plan import Plan
 from .choice import ChosenSize, Record
 from .costs import Costs
@@ -31,17 +33,20 @@ _CHEAP_SHARE, _SMALLEST_SAMPLE = 0.015, (1000, 4000)
 _STEP = 4
 _REACH = 6  # times the last trial's size; the curve is not trusted any further
 _TRIALS_BUDGET = 0.25  # what all trials may cost; it is wasted if all rows are chosen
+# The first two may cost more where all rows would need a second fit, to calibrate them.
+# On a small table those fits are quick, and do better.
+_BUDGET_TO_CALIBRATE, _SMALL_TABLE = 0.9, 50_000
 _MILD_IMBALANCE = 0.45  # if a 1:2 sample costs more, no trial is run
 _DEAREST_SAMPLE = 0.7  # a fit that costs more saves too little to give up any skill
-# The share of the rows in a miniature of the table, and its fewest events. A smaller
-# one would overfit where the whole table does not.
-_MINIATURE_SHARE, _MINIATURE_EVENTS = 0.15, 500
-_SMALL_TABLE = 50_000  # rows, whose miniature takes too few seconds to matter
+# A base that overfits gets at least this many majority rows for each event of a trial.
+# With fewer it ranks the rows worse, even where its calibrated log loss is as good.
+_CALIBRATED_RATIO = 3
 
 
 def search_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
     """Return the size to train at."""
-    counts, costs = plan.data.labels.counts, Costs(plan.method)
+    settings = trial_settings(plan.learner.base.adapter, plan.expects_overconfidence)
+    counts, costs = plan.data.labels.counts, Costs(plan.method, settings)
     n_events = int(counts.min())
     if n_events >= FEWEST_EVENTS:
         n_events -= n_events // PARTS
@@ -51,29 +56,22 @@ def search_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize
         n_events = int(min(n_events, np.clip(counts.sum() // 100, *_TRAINING_EVENTS)))
         size = max(n_events, _SMALLEST_TRIAL)
     first_two = sum(costs.of_trial(each, n_events) for each in (size, _STEP * size))
-    if costs.of_fit(2 * counts.min()) > _MILD_IMBALANCE or first_two > _TRIALS_BUDGET:
-        _look_for_overfitting(plan, costs, record)
+    is_dear = plan.expects_overconfidence and counts.sum() > _SMALL_TABLE
+    budget = _BUDGET_TO_CALIBRATE if is_dear else _TRIALS_BUDGET
+    if costs.of_fit(2 * counts.min()) > _MILD_IMBALANCE or first_two > budget:
         return record.choose_all_rows(
             "a sample would save too little to pay for trials"
         )
-    return _SizeSearch(tolerance, Trials(plan, n_events, record), costs).run(size)
-
-
-def _look_for_overfitting(plan: Plan, costs: Costs, record: Record) -> None:
-    """Try a small copy of the table, with nearly its class shares, if that is cheap."""
-    counts = plan.data.labels.counts
-    sizes = np.maximum(_MINIATURE_SHARE * counts, _MINIATURE_EVENTS).astype(np.intp)
-    is_cheap = (
-        costs.of_trial(sizes.max(), sizes.min()) <= _TRIALS_BUDGET
-        or counts.sum() <= _SMALL_TABLE
+    trials = Trials(plan, settings, n_events, record)
+    chosen = _SizeSearch(tolerance, trials, costs).run(size)
+    # Such a booster overshoots more as its events get rarer, which no trial has shown.
+    is_untried = chosen.size == counts.max() and overshoots_on_rare_events(
+        trials.adapter
     )
-    if (
-        is_cheap
-        and can_overfit(plan.learner.base.adapter)
-        and counts.min() >= FEWEST_EVENTS
-    ):
-        trials = Trials(plan, sizes.min(), record)
-        OverfitCheck(trials).warn_of(trials.run_miniature(sizes))
+    is_tested = trials.holds_out and not is_untried
+    if trials.is_like_last(chosen.size):
+        chosen = replace(chosen, like_trial=(trials.last_fit, trials.split))
+    return replace(chosen, seems_calibrated=is_tested and not trials.needs_calibration)
 
 
 class _SizeSearch:
@@ -116,7 +114,6 @@ class _SizeSearch:
         last, needed = self.trials.done[-1], self._needed_size(curve)
         if self._saves_time(needed) and not self.check.overfits(last):
             return self.record.choose(needed, curve.at(needed))
-        self.check.warn_of(last)
         return self.record.choose_all_rows(
             "a sample within the tolerance would save little"
         )
@@ -124,17 +121,29 @@ class _SizeSearch:
     def _choose_best_trial(self) -> ChosenSize:
         """Keep the size that did best on held-out rows; all rows would do no better."""
         best = max(self.trials.done, key=self.trials.held_out_skill)
-        self.check.warn_of(best)
         return self.record.choose(max(best.size, self.smallest), 0.0)
 
     def _needed_size(self, curve: LossCurve) -> int:
         """Return the size at which the curve meets the tolerance."""
-        size = max(curve.size_for(self.tolerance), self.smallest)
+        size, trials = max(curve.size_for(self.tolerance), self.smallest), self.trials
+        if trials.are_calibrated and trials.needs_calibration and self.check.applies:
+            return self._size_to_calibrate(size)
         if self.trials.learner.corrects_in_fit:
             return size
         # With the formula alone, trials share a bias that fades only with the size. So
         # take the rows that cost no more than a fit's overhead does.
         return max(size, self.costs.overhead)
+
+    def _size_to_calibrate(self, size: int) -> int:
+        """Return the size for a base that overfits, whose trials are a noisy guide."""
+        trials = self.trials
+        n_events = int(min(trials.counts.min(), _TRAINING_EVENTS[1]))
+        size = max(size, _CALIBRATED_RATIO * n_events)
+        # At the ratio of the last trial, that trial can calibrate the final fit.
+        like_last = trials.size_like_last()
+        return (
+            like_last if size <= like_last and trials.is_like_last(like_last) else size
+        )
 
     def _saves_time(self, size: int) -> bool:
         return self.costs.of_fit(size) <= _DEAREST_SAMPLE

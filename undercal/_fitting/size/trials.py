@@ -7,16 +7,19 @@ import numpy as np
 
 from ..._core import skill
 from ..._core.calibrators import calibrate, fit_calibrator
-from ..._core.correction import to_logs, to_proba
+from ..._core.correction import normalise, to_logs, to_proba
 from ..._core.evidence import Scored
 from ..._core.logistic import fit_intercepts
 from ..._data.labels import rarest
-from ..._data.types import Floats, Ints
+from ..._data.types import Arguments, Floats
 from ..._sample.draws import new_seed
 from ..._sample.evaluation import EvaluationSet, class_limits
-from ..._sample.sample import Sample
 from ..._warnings import quiet_libraries
-from ..training.calibration import score_held_out
+from ..._wrapped.adapter import Family
+from ..._wrapped.adapters import adapter_for
+from ..._wrapped.walk import output_model
+from ..training.auto_calibration import SUSPECT_GAIN, fit_and_compare
+from ..training.calibration import HeldOutScores, score_held_out
 from ..training.learner import FittedSample
 from ..training.plan import Plan
 from ..training.workers import Workers
@@ -27,6 +30,7 @@ from .held_out import hold_out
 # of the former score like events, they are chosen anew from `_GROWTH` times as many,
 # favouring risky ones.
 _SCORED_ROWS, _SCORED_EVENTS, _RISKY_ROWS, _GROWTH = 2000, 1000, 40, 10
+_MOST_EVENTS = 2 / 3  # the share of them that a trial needs to be like the final fit
 
 
 @dataclass(frozen=True)
@@ -35,56 +39,104 @@ class Trial:
 
     size: int  # the most rows of any class that it was given
     scored: Scored
+    calibrated: Scored  # the same after a sigmoid, which is fitted to those rows
 
 
 class Trials:
     """Fits the base, or its proxy model, on samples with at most `n_events` events."""
 
-    def __init__(self, plan: Plan, n_events: int, record: Record) -> None:
+    def __init__(
+        self, plan: Plan, settings: Arguments, n_events: int, record: Record
+    ) -> None:
         learner = plan.learner
         self.plan, self.record, self.rng = plan, record, plan.randomness.rng
-        self.learner = replace(learner, base=learner.base.as_trial().as_proxy())
+        self.learner = replace(
+            learner, base=learner.base.as_trial().with_settings(settings)
+        )
         self.adapter = learner.base.adapter  # that of the base itself, not of its proxy
         self.counts, self.prior = learner.whole.counts, learner.data.prior
         self.split = hold_out(plan, n_events)
         self.holds_out = self.split.train is not self.split.test
-        self.done: list[Trial] = []
+        self._done: list[Trial] = []
         # The base's own randomness is no loss of sampling, so all trials share a seed.
         self._seed = new_seed(self.rng)
         self._rows: EvaluationSet | None = None
 
-    def run(self, size: int) -> Trial:
+    @property
+    def needs_calibration(self) -> bool:
+        """Whether held-out rows show that a calibration improves the latest trial."""
+        if self.plan.expects_overconfidence and self.adapter.family is Family.FOREST:
+            return True  # its worst mistakes are too few for a trial to be sure to show
+        last = self._done[-1]
+        return skill.calibration_helps(last.scored, last.calibrated, SUSPECT_GAIN)
+
+    @property
+    def are_calibrated(self) -> bool:
+        """Whether the trials are judged as they would be after a calibration."""
+        is_wanted = self.plan.options.calibration == "auto" and self.needs_calibration
+        return is_wanted or bool(self.plan.folds)
+
+    @property
+    def done(self) -> list[Trial]:
+        """The trials so far, with the probabilities by which they are judged."""
+        if not self.are_calibrated:
+            return self._done
+        return [replace(each, scored=each.calibrated) for each in self._done]
+
+    def run(self, size: int) -> None:
         """Fit with at most `size` rows of each class, and score the result."""
         start, train = time.perf_counter(), self.split.train
         (sample,) = self.plan.samplers.draw(
             [train], [np.minimum(train.counts, size)], 1
         )
-        return self._fit_and_score(sample, size, start)
+        role = f"trial at {ratio(size, self.counts)}"
+        with quiet_libraries():  # the final fit will repeat any warning that matters
+            fit = self.learner.new_fit(sample, self._seed)
+            (fitted,) = self.plan.workers.fit(role, [fit], 1)
+            scored = self._evaluate(fitted)
+        self.last_fit = fitted
+        self._done.append(Trial(size, scored, self._calibrated(scored, fitted)))
+        null_loss = float(-self.prior @ np.log(self.prior))
+        d2 = self.held_out_skill(self.done[-1]) / null_loss
+        seconds = time.perf_counter() - start
+        self.record.add(
+            size,
+            len(sample.rows),
+            seconds,
+            held_out_d2=d2 if self.holds_out else np.nan,
+        )
 
-    def run_miniature(self, sizes: Ints) -> Trial:
-        """Fit on a uniform sample with so many rows of each class, and score it."""
-        start, train = time.perf_counter(), self.split.train
-        sizes = np.minimum(train.counts, sizes)
-        (sample,) = self.learner.uniform.draw(train, sizes, 1, self.rng)
-        sample = self.plan.samplers.with_rare_kinds(sample, train)
-        return self._fit_and_score(sample, int(sizes.max()), start)
+    def size_like_last(self) -> int:
+        """Return the size at which all the events have the last trial's ratio."""
+        events = self.counts.min() / self.split.train.counts.min()
+        return round(self._done[-1].size * events)
+
+    def is_like_last(self, size: int) -> bool:
+        """Tell whether the last trial can stand for the final fit at this size."""
+        share = self.split.train.counts.min() / self.counts.min()
+        return (
+            self.holds_out
+            and self.plan.expects_overconfidence
+            and share >= _MOST_EVENTS
+            and size == self.size_like_last()
+        )
 
     def held_out_skill(self, trial: Trial) -> float:
         """Return a trial's gain in log loss over the class shares."""
         return skill.measured_skill(trial.scored, self.prior).value
 
-    def _fit_and_score(self, sample: Sample, size: int, start: float) -> Trial:
-        role = f"trial at {ratio(size, self.counts)}"
-        with quiet_libraries():  # the final fit will repeat any warning that matters
-            fit = self.learner.new_fit(sample, self._seed)
-            (fitted,) = self.plan.workers.fit(role, [fit], 1)
-            trial = Trial(size, self._evaluate(fitted))
-        self.done.append(trial)
-        null_loss = float(-self.prior @ np.log(self.prior))
-        d2 = self.held_out_skill(trial) / null_loss if self.holds_out else np.nan
-        seconds = time.perf_counter() - start
-        self.record.add(size, len(sample.rows), seconds, held_out_d2=d2)
-        return trial
+    def _calibrated(self, scored: Scored, fitted: FittedSample) -> Scored:
+        """Return the probabilities after a calibration like the final one."""
+        codes, logs = scored.codes, to_logs(scored.proba)
+        if not self.holds_out:  # training events say nothing of the slope
+            logs += fit_intercepts(logs, codes, scored.weights)
+            return replace(scored, proba=to_proba(logs))
+        # Back to the scale of training, where a forest's votes are counted.
+        rates = np.broadcast_to(fitted.predictor["correction"], logs.shape)
+        logs = normalise(logs + np.log(rates))
+        scores = HeldOutScores(codes, codes, scored.weights, logs, rates)
+        is_straight = adapter_for(output_model(fitted.estimator)).is_logistic()
+        return replace(scored, proba=fit_and_compare(scores, is_straight)[2].proba)
 
     def _evaluate(self, fitted: FittedSample) -> Scored:
         """Score the evaluation set, which the first trial helps to choose."""
@@ -93,10 +145,7 @@ class Trials:
         data, rng = self.learner.data, self.rng
         majority, rare = int(self.counts.argmax()), rarest(self.counts)
         limits = class_limits(self.counts, _SCORED_ROWS, _SCORED_EVENTS)
-        test = self.split.test
-        for levels in self.learner.levels_to_cover:  # no trial could score these
-            test = test.without(~np.isin(levels, levels[self.split.train.rows()]))
-        small = EvaluationSet.draw(data, test, limits, rng)
+        small = EvaluationSet.draw(data, self.learner.scorable(self.split), limits, rng)
         for rows in small.growing([class_limits(self.counts, _GROWTH, 1)], rng):
             scored = self._score(fitted, rows)
             risk, is_majority = scored.proba[:, rare], scored.codes == majority
@@ -123,10 +172,7 @@ class Trials:
         if fitted.member["margins"]:
             curve = fit_calibrator("sigmoid", logs, rates, codes, weights, margins=True)
             return Scored(to_proba(calibrate(curve, logs, rates)), codes, weights)
-        logs = logs - to_logs(rates)
-        if self.plan.folds:  # a calibrator will follow, and set the intercept
-            logs = logs + fit_intercepts(logs, codes, weights)
-        return Scored(to_proba(logs), codes, weights)
+        return Scored(to_proba(logs - to_logs(rates)), codes, weights)
 
     def _weights(self, rows: EvaluationSet) -> Floats:
         """Weight held-out rows so that the classes have their shares of the table."""

@@ -33,12 +33,16 @@ def fit_within(plan: Plan, tolerance: float) -> tuple[FitResult, Arguments]:
             "was trained on all rows instead, which saves no time. Mend that error, or "
             "set tolerance=0 to skip the trials."
         )
+    result = replace(
+        result, seems_calibrated=chosen.seems_calibrated, like_trial=chosen.like_trial
+    )
     return result, {"sampling_loss_": chosen.loss, "trials_": record.table()}
 
 
 def _find_size(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
-    if tolerance == 0:
-        return record.choose_all_rows("the tolerance is 0")
+    if tolerance == 0:  # the user wants that very model, whatever it is like
+        chosen = record.choose_all_rows("the tolerance is 0")
+        return replace(chosen, seems_calibrated=True)
     is_linear = plan.method.steering is Steering.RISKS
     find = check_on_dropped_rows if is_linear else search_by_trials
     with Attempt() as attempt:

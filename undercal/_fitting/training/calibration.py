@@ -1,6 +1,7 @@
 """Score each fold's held-out rows, and fit one calibrator to all of them."""
 
-from itertools import repeat
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from ..._core.calibrators import Calibrator, calibrate, fit_calibrator
-from ..._core.correction import against_rest
+from ..._core.correction import against_rest, to_proba
+from ..._core.evidence import Scored
+from ..._core.skill import calibration_helps
 from ..._data.data import Data
 from ..._data.labels import rarest
 from ..._data.rows import chunks
@@ -24,7 +27,11 @@ from .workers import Workers
 _ROWS_PER_EVENT = 100
 _ROWS_PER_EVENT_FOR_ONE_MODEL = 20
 _LEAST_HELD_OUT = 2000  # so few rows cost nothing to score, however rare the events are
-_GROWTH = 8  # a larger factor needs fewer rounds of scoring, and overshoots by more
+# Held-out rows grow by these factors. Larger ones would overshoot by more.
+_GROWTH = (8,) * 10
+# A calibration that levels off cannot be written into a linear model. So it is used
+# only where it adds this share of the skill to a straight one.
+_GAIN_FOR_BOUNDS = 0.1
 # This many majority rows among the high scores fix the top of the curve to about 7%.
 _ENOUGH_HIGH_SCORES = 200
 
@@ -42,6 +49,12 @@ class HeldOutScores(NamedTuple):
         """Return some of the rows."""
         return HeldOutScores._make([values[mask] for values in self])
 
+    def in_events(self) -> Floats:
+        """Return the weights on a scale that gives an event a weight of about 1."""
+        totals = np.bincount(self.codes, self.weights, self.logs.shape[1])
+        rare = rarest(np.where(totals > 0, totals, np.inf))
+        return self.weights * np.sum(self.codes == rare) / totals[rare]
+
 
 def draw_held_out(
     data: Data, subset: Subset, ensemble: bool, rng: np.random.Generator
@@ -58,25 +71,21 @@ def calibrate_folds(
     on_folds: list[FittedSample],
     held_out: list[EvaluationSet],
     final: FittedSample | None,
+    may_bound: bool,
     rng: np.random.Generator,
     workers: Workers,
 ) -> Calibrator:
     """Fit one calibrator to all folds, since each alone has too few events.
 
     `final` is the model that the calibrator will serve, unless the folds' are kept.
+    `may_bound` allows a curve that levels off, where a straight line would do badly.
     """
     data = held_out[0].data
     _check_every_class_is_held_out(held_out)
-    growing = (each.growing(repeat(_GROWTH), rng) for each in held_out)
-    for sets in zip(*growing, strict=True):
-        workers.progress.log(
-            f"calibrating on {sum(len(s.rows) for s in sets):,} held-out rows"
-        )
-        scores = score_held_out(on_folds, list(sets), workers)
-        is_complete = all(each.is_complete for each in sets)
-        if is_complete or _covers_the_events(scores, rarest(data.labels.counts)):
-            break
+    score = partial(score_held_out, on_folds, workers=workers)
+    scores, is_separable = score_enough_rows(score, held_out, _GROWTH, rng)
 
+    workers.progress.log(f"calibrating with the method {method!r}")
     members = [member for each in on_folds for member in each.predictor["members"]]
     # Smoothing is for probabilities of exactly 0 and 1, which log-odds never give.
     has_log_odds = len(members) == len(on_folds) and all(m["log_odds"] for m in members)
@@ -87,18 +96,50 @@ def calibrate_folds(
         scores.codes,
         scores.weights,
         margins=members[0]["margins"],
-        smooth=not has_log_odds,
+        smooth=not has_log_odds or (may_bound and needs_bounds(scores)),
     )
-    is_separable, is_binary = sets[0] is not held_out[0], len(data.labels.classes) == 2
+    is_binary = len(data.labels.classes) == 2
     if final and is_separable and is_binary and final.sample.guided_rates is None:
         _match_final_model(calibrator, scores, final, data, workers)
     return calibrator
+
+
+def score_enough_rows(
+    score: Callable[[list[EvaluationSet]], HeldOutScores],
+    sets: list[EvaluationSet],
+    factors: Sequence[int | Ints],
+    rng: np.random.Generator,
+) -> tuple[HeldOutScores, bool]:
+    """Score the sets, and larger ones while too few other rows score like events.
+
+    The second result tells whether that was needed.
+    """
+    rare = rarest(sets[0].data.labels.counts)
+    for larger in zip(*(each.growing(factors, rng) for each in sets), strict=True):
+        scores = score(list(larger))
+        if all(each.is_complete for each in larger) or _covers_the_events(scores, rare):
+            break
+    return scores, larger[0] is not sets[0]
+
+
+def needs_bounds(scores: HeldOutScores) -> bool:
+    """Tell whether a few extreme log-odds would flatten a straight calibration.
+
+    A linear model gives them to rows with outlying features, such as a huge amount.
+    """
+    logs, rates, codes = scores.logs, scores.rates, scores.codes
+    weights, fits = scores.in_events(), []
+    for smooth in (False, True):
+        curve = fit_calibrator("sigmoid", logs, rates, codes, weights, smooth=smooth)
+        fits.append(Scored(to_proba(calibrate(curve, logs, rates)), codes, weights))
+    return calibration_helps(*fits, least_share=_GAIN_FOR_BOUNDS)
 
 
 def score_held_out(
     fitted: list[FittedSample], sets: list[EvaluationSet], workers: Workers
 ) -> HeldOutScores:
     """Let each model score its own evaluation set, and pool the results."""
+    workers.progress.log(f"scoring {sum(len(s.rows) for s in sets):,} held-out rows")
     arguments = (
         (model.predictor, chunk)
         for model, own in zip(fitted, sets, strict=True)

@@ -14,7 +14,7 @@ from ..._data.gaps import first_rows_beyond, unlisted_levels
 from ..._data.rows import take_kernel, take_rows
 from ..._data.types import Estimator, Floats, Ints, Table
 from ..._fitted.model import Member, Predictor, make_member, mean_rates
-from ..._sample.sample import Sample, Subset
+from ..._sample.sample import Sample, Split, Subset
 from ..._sample.uniform import UniformSampler
 from ..._warnings import Finding
 from ..._wrapped.arguments import takes_weights
@@ -165,9 +165,13 @@ class Learner:
         upstream, labels = self.data.upstream, self.data.labels
         if upstream is None or self.base.method != "fit":
             return np.ones(len(labels.classes))
-        if not (self.uses_offsets or self.base.is_shifted_after_training):
+        if not (self.uses_offsets or self._is_shifted):
             return np.ones(len(labels.classes))
         return constant_rates(upstream, labels.codes)
+
+    @property
+    def _is_shifted(self) -> bool:
+        return self.base.is_shifted_after_training(len(self.data.labels.classes))
 
     @cached_property
     def levels_to_cover(self) -> list[Ints]:
@@ -182,6 +186,13 @@ class Learner:
             rows = first_rows_beyond(levels, sample.rows, subset.rows())
             sample = sample.including(rows, subset.codes)
         return sample
+
+    def scorable(self, split: Split) -> Subset:
+        """Return the held-out rows, less any whose levels the base would refuse."""
+        test = split.test
+        for levels in self.levels_to_cover:
+            test = test.without(~np.isin(levels, levels[split.train.rows()]))
+        return test
 
     def terms(self, sample: Sample) -> TrainingTerms:
         """Return the weights and offsets with which the base learns from a sample.
@@ -206,6 +217,8 @@ class Learner:
             Correction.SHARED,
         ):
             by_offsets *= self._own_offset_rates(sample, codes)
+        elif self.corrects_in_fit and self.base.adapter.steps_by_weight():
+            by_offsets *= sample.shares if self._is_shifted else 1
         weights = weights * (own_rates(by_offsets, codes) / own_rates(to_undo, codes))
         if self.correction is Correction.BY_WEIGHTS_AND_BACK:
             by_offsets /= sample.shares

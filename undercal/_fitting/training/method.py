@@ -73,7 +73,9 @@ def choose_method(options: Options, base: Base, data: Data) -> Method:
             learner = replace(learner, data=data.with_object_levels)
         learner = replace(learner, limits=Limits.IN_SAMPLE_UNITS)
         return Method(learner, Steering.LEVELS, levels)
-    if in_fit and policy.gains_from_weights(base.adapter):
+    # Weights bring a booster nearer to all rows, and so to their overconfidence too.
+    will_calibrate = options.calibration and policy.is_unregularised(base.adapter)
+    if in_fit and policy.gains_from_weights(base.adapter) and not will_calibrate:
         learner = replace(learner, correction=Correction.SHARED)
     return Method(learner)
 
@@ -97,6 +99,14 @@ def _many_levels(base: Base, data: Data) -> list[Ints]:
     columns = base.adapter.category_columns(data.X, arguments)
     n_events = data.n_rows - data.labels.counts.max()
     many = max(_MANY_LEVELS, n_events / _EVENTS_PER_LEVEL)
-    if not any(data.of_column(count_levels, position) >= many for position in columns):
+    if not any(data.once(_count_levels, position) >= many for position in columns):
         return []
-    return [data.of_column(level_codes, position) for position in columns]
+    return [data.once(_level_codes, position) for position in columns]
+
+
+def _count_levels(data: Data, position: int) -> int:
+    return count_levels(data.X, position)
+
+
+def _level_codes(data: Data, position: int) -> Ints:
+    return level_codes(data.X, position)

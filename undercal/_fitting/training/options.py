@@ -1,7 +1,7 @@
 """The sampling estimator's options, checked before any row is touched."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
@@ -10,7 +10,7 @@ from ..._core.calibrators import METHODS
 from ..._core.sizes import check_strategy, is_default, sample_sizes
 from ..._data.numbers import check_count, is_count, is_number
 from ..._data.types import Classes, Estimator, Folds, Ints, Shares, Strategy
-from ..._sample.external import check_external
+from ..._sample.external import check_external, is_random_sampler
 from ..._sample.sample import Subset
 from ..._wrapped.errors import blamed
 from ..._wrapped.traits import will_have
@@ -20,6 +20,7 @@ from ..._wrapped.walk import final_step, is_estimator, scoring_parts
 # such as an ID column for y. Pilots, calibrators and trials cost more for each class.
 MOST_MEMBERS = 10_000
 MOST_CLASSES, MOST_CLASSES_BEYOND_DEFAULTS = 10_000, 1_000
+_CALIBRATIONS = ("auto", *METHODS)
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,15 @@ class Options:
                 "sampling_strategy, beta and tolerance alone."
             )
 
+    def resolved(self, base: Estimator) -> "Options":
+        """Settle ``calibration="auto"``, where no evidence is needed for that."""
+        if self.calibration != "auto":
+            return self
+        is_random = isinstance(self.sampler, str) or is_random_sampler(self.sampler)
+        if not (is_random and will_have(base, "predict_proba")):  # there is no formula
+            return replace(self, calibration="sigmoid", ensemble=False)
+        return replace(self, calibration=None) if self.tolerance == 0 else self
+
     def sizes(self, classes: Classes, subset: Subset) -> Ints:
         """Return the rows to keep of each class."""
         strategy = self.sampling_strategy
@@ -101,8 +111,8 @@ class Options:
                 "'predict' or 'fit'",
             ),
             "calibration": (
-                self.calibration is None or _is_among(self.calibration, METHODS),
-                f"None or one of {METHODS}",
+                self.calibration is None or _is_among(self.calibration, _CALIBRATIONS),
+                f"None or one of {_CALIBRATIONS}",
             ),
             "cv": (
                 cv is None

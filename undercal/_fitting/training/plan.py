@@ -16,15 +16,15 @@ import numpy as np
 
 from ..._data.data import Data
 from ..._data.rows import spread, take_rows
-from ..._data.types import Estimator, Floats, Ints, Table
+from ..._data.types import Arguments, Estimator, Floats, Ints, Table
 from ..._fitted.model import Model, Predictor, make_model
 from ..._fitted.predict import LOG_ODDS_ROWS, gives_log_odds
 from ..._sample.draws import Randomness
 from ..._sample.evaluation import EvaluationSet
-from ..._sample.sample import Sample, Subset
+from ..._sample.sample import Sample, Split, Subset
 from ..._wrapped.base import Base
-from ..._wrapped.policy import PILOT_DEPTH
-from ..._wrapped.traits import is_pairwise, seeded_copy
+from ..._wrapped.policy import PILOT_DEPTH, is_unregularised
+from ..._wrapped.traits import is_pairwise, learns_from_labels, seeded_copy
 from ..._wrapped.transformers import assemble, fit_transformers, shell_of
 from .calibration import calibrate_folds
 from .learner import FittedSample, Learner, average_draws
@@ -43,6 +43,10 @@ class FitResult:
 
     model: Model
     first: FittedSample
+    # Trials suggest that a calibration would not improve it.
+    seems_calibrated: bool = False
+    # A trial that is like the model, but for the rows that it held out.
+    like_trial: tuple[FittedSample, Split] | None = None
 
     @classmethod
     def of(cls, fitted: FittedSample, X: Table) -> "FitResult":
@@ -65,13 +69,27 @@ class Plan:
     options: Options
     base: Base
     data: Data
-    groups: Table  # of rows that must not be split, or None
+    split_params: Arguments  # for the splitter, such as `groups`
     own_pilot: Learner | None  # the user's, which reads X as it was given
     # With calibration: each fold's training rows, and rows that are held out from them.
     folds: list[tuple[Subset, EvaluationSet]]
     randomness: Randomness
     workers: Workers
     shared: Transformed | None = None  # by another plan with the same transformers
+
+    @property
+    def groups(self) -> Table:
+        """The groups of rows that must not be split, or None."""
+        return self.split_params.get("groups")
+
+    @property
+    def may_bound_scores(self) -> bool:
+        """Whether a calibration may level off, and so be no line in the log-odds.
+
+        Trees bound their own scores. Under a tolerance, the draw or the size sees to
+        outlying rows.
+        """
+        return self.options.tolerance is None and not self.base.adapter.has_trees
 
     @cached_property
     def unwraps(self) -> bool:
@@ -119,6 +137,12 @@ class Plan:
         """Whether a pilot guides the draws."""
         return self.options.sampler == "guided" and self.method.steering is None
 
+    @property
+    def expects_overconfidence(self) -> bool:
+        """Whether the base will probably need the calibration that it may get."""
+        adapter = self.learner.base.adapter
+        return self.options.calibration == "auto" and is_unregularised(adapter)
+
     @cached_property
     def samplers(self) -> Samplers:
         """The samplers, which remember their pilots."""
@@ -127,13 +151,13 @@ class Plan:
 
     def within(self, subset: Subset) -> "Plan":
         """Return an uncalibrated plan for a table that holds only these rows."""
-        rows, pilot = subset.rows(), self.own_pilot
+        rows, pilot, groups = subset.rows(), self.own_pilot, self.groups
         return replace(
             self,
             options=replace(self.options, calibration=None),
             base=self.base.take(rows),
             data=self.data.take(rows),
-            groups=None if self.groups is None else take_rows(self.groups, rows),
+            split_params={} if groups is None else {"groups": take_rows(groups, rows)},
             own_pilot=pilot and Learner(pilot.base.take(rows), pilot.data.take(rows)),
             folds=[],
         )
@@ -143,9 +167,9 @@ class Plan:
         return self.options.sizes(self.data.labels.classes, subset)
 
     def fit_at(self, size: Size) -> FitResult:
-        """Draw the samples, fit the members, and calibrate them if that is wanted."""
+        """Draw the samples, fit the members, and calibrate them on any folds."""
         options, whole = self.options, self.learner.whole
-        if options.calibration is None:
+        if options.calibration is None or not self.folds:
             return FitResult.of(self._train([whole], size)[0], self.learner.data.X)
 
         # Unless the folds' models are kept, the final one learns from all the rows.
@@ -160,26 +184,55 @@ class Plan:
             _record_log_odds(trained, self.data.X)
         held_out, rng = [rows for _, rows in self.folds], self.randomness.rng
         calibrator = calibrate_folds(
-            options.calibration, on_folds, held_out, final, rng, self.workers
+            options.calibration,
+            on_folds,
+            held_out,
+            final,
+            self.may_bound_scores,
+            rng,
+            self.workers,
         )
         kept = [final] if final else on_folds
         model = make_model([each.predictor for each in kept], calibrator)
         return FitResult(model, kept[0])
 
+    def fit_on_fold(self, train: Subset, size: Size) -> tuple[FittedSample, Data]:
+        """Fit a model like the final one, unseen by the user's callbacks and logs.
+
+        It is returned with the table in the form in which it reads the rows.
+        """
+        if self.unwraps and learns_from_labels(self.base.estimator):
+            quiet = replace(self, base=self.base.as_trial())
+            fitted, data = quiet._train_apart(train, size, "fold fit"), self.data
+        else:
+            learner = self.learner.for_trials()
+            (fitted,), data = (
+                self._train([train], size, "fold fit", learner),
+                learner.data,
+            )
+        _record_log_odds([fitted], data.X)
+        return fitted, data
+
     def finish(self, result: FitResult) -> Model:
         """Return a model that predicts on rows like those that the plan was given."""
-        if result.model["calibrator"] is None:  # calibration has needed that already
+        if not self.folds:  # with folds, `fit_at` has put the Pipelines together
             self._put_together(result.first.predictor)
         return result.model
 
-    def _train(self, subsets: list[Subset], size: Size) -> list[FittedSample]:
+    def _train(
+        self,
+        subsets: list[Subset],
+        size: Size,
+        role: str = "member",
+        learner: Learner | None = None,
+    ) -> list[FittedSample]:
         """Fit `n_estimators` members on each subset, and return their averages."""
-        learner, n_draws = self.learner, self.options.n_estimators
+        learner, n_draws = learner or self.learner, self.options.n_estimators
         samples = self.samplers.draw(subsets, [size(each) for each in subsets], n_draws)
         seeds = self.randomness.seeds(len(subsets) * n_draws)
         # One at a time, since a sampler that makes rows can make more than X has.
         fits = map(learner.new_fit, samples, seeds)
-        draws = self.workers.fit("member", fits, len(seeds))
+        draws = self.workers.fit(role, fits, len(seeds))
         for draw in draws:
             self.workers.progress.report(draw.findings)
         return [
@@ -187,10 +240,12 @@ class Plan:
             for start in range(0, len(draws), n_draws)
         ]
 
-    def _train_apart(self, subset: Subset, size: Size) -> FittedSample:
+    def _train_apart(
+        self, subset: Subset, size: Size, role: str = "member"
+    ) -> FittedSample:
         """Train with transformers that have seen no row outside the subset."""
-        plan = self if subset is self.learner.whole else self.within(subset)
-        (fitted,), rows = plan._train([plan.learner.whole], size), subset.rows()
+        plan = self if subset.n_rows == self.data.n_rows else self.within(subset)
+        (fitted,), rows = plan._train([plan.learner.whole], size, role), subset.rows()
         plan._put_together(fitted.predictor)
         for member in fitted.predictor["members"]:
             member["rows"] = rows[member["rows"]]

@@ -14,7 +14,6 @@ from ..adapter import (
     Adapter,
     Convention,
     Family,
-    Regulariser,
     Schedule,
     ValidationSet,
     random_rows,
@@ -112,14 +111,6 @@ class CatBoost(Adapter):
         )
         self._load(joined)
         self.prepare_for_export()
-
-    def penalties(self) -> list[Regulariser]:
-        name = self._name_of("l2_leaf_reg", "reg_lambda")
-        return [Regulariser(name, self.params.get(name, 3), 10)]
-
-    def capacities(self) -> list[Regulariser]:
-        name = self._name_of("depth", "max_depth")
-        return [Regulariser(name, self.params.get(name, 6), 4)]
 
     def overhead_rows(self, levels: list[Ints]) -> int:
         return 15_000

@@ -15,7 +15,6 @@ from ..adapter import (
     Balance,
     Convention,
     Family,
-    Regulariser,
     Schedule,
     ValidationSet,
     active_constraints,
@@ -109,16 +108,9 @@ class LightGBM(Adapter):
         guards = (self._setting(key)[1] for key in ("penalty", "leaf_weight", "step"))
         return any(float(guard or 0) >= _GUARD for guard in guards)
 
-    def penalties(self) -> list[Regulariser]:
-        name, value = self._setting("penalty")
-        return [Regulariser(name or "reg_lambda", float(value or 0), 10)]
-
-    def capacities(self) -> list[Regulariser]:
-        return [Regulariser("num_leaves", self._count_leaves(), 8)]
-
     def overhead_rows(self, levels: list[Ints]) -> int:
         n_common = sum(int(np.sum(rows >= 10)) for rows in levels)  # it skips the rest
-        return 1000 + 120 * self._count_leaves() + 8 * n_common
+        return 1000 + 120 * self.count_leaves() + 8 * n_common
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         given = arguments.get("callbacks") or ()
@@ -232,7 +224,7 @@ class LightGBM(Adapter):
             )
         register_classifier(type(self.estimator), convert_lightgbm)
 
-    def _count_leaves(self) -> int:
+    def count_leaves(self) -> int:
         params = self.params
         return count_leaves(params.get("num_leaves"), params.get("max_depth"))
 

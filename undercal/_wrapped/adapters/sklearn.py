@@ -17,6 +17,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import check_array
 
 from ..._data.compat import rescale_hist_boosting
 from ..._data.levels import positions_of, typed_categories
@@ -45,6 +46,9 @@ _FAMILIES = {
     Family.BOOSTER: _BOOSTERS,
     Family.FOREST: (*_FORESTS, DecisionTreeClassifier),
 }
+# A third of a forest's trees score a row out of bag. In a smaller forest than this,
+# those votes are too much noisier than the whole forest's to stand for them.
+_TREES_FOR_VOTES = 50
 _DEFAULT_TOL = 1e-4  # of LogisticRegression
 _DEFAULT_ROUNDS = 100  # of HistGradientBoosting
 _AUTO_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" is on
@@ -73,7 +77,10 @@ class ScikitLearn(Adapter):
                 return not one_against_rest
             return params.get("multi_class") != "multinomial"  # this doubles the score
         if isinstance(model, SGDClassifier):
-            return params["loss"] == "log_loss" and len(model.classes_) == 2
+            return (
+                params["loss"] == "log_loss"
+                and len(getattr(model, "classes_", ())) <= 2
+            )
         if isinstance(model, GradientBoostingClassifier):
             return params["loss"] == "log_loss" and params["init"] is None
         others = (
@@ -83,9 +90,14 @@ class ScikitLearn(Adapter):
         )
         return isinstance(model, others)
 
-    def is_shifted_after_training(self) -> bool:
-        # Without a penalty on their leaves, these overshoot where events weigh little.
-        return isinstance(self.estimator, _BOOSTERS) and self.is_logistic()
+    def is_shifted_after_training(self, n_classes: int) -> bool:
+        # Without a penalty on leaves, a booster overshoots where events weigh little.
+        is_booster = isinstance(self.estimator, _BOOSTERS)
+        is_binary_sgd = self.steps_by_weight() and n_classes == 2
+        return (is_booster or is_binary_sgd) and self.is_logistic()
+
+    def steps_by_weight(self) -> bool:
+        return isinstance(self.estimator, SGDClassifier)
 
     def rescale(self, slope: float, shift: Floats) -> None:
         model = self.estimator
@@ -102,14 +114,46 @@ class ScikitLearn(Adapter):
             intercept = slope * model.intercept_ + shift
             model.intercept_ = intercept.astype(model.coef_.dtype)
 
+    def has_out_of_bag_votes(self) -> bool:
+        model = self.estimator
+        return (
+            type(model) in _FORESTS  # a subclass may draw or vote in another way
+            and model.bootstrap
+            and model.n_estimators >= _TREES_FOR_VOTES
+        )
+
+    def out_of_bag_votes(
+        self, X: Table, places: Ints, rng: np.random.Generator
+    ) -> Floats:
+        forest, is_new = self.estimator, places < 0
+        X = check_array(X, "csr", dtype=np.float32, ensure_all_finite=False)
+        bags = forest.estimators_samples_
+        n_trained = max(places.max(), *(bag.max() for bag in bags)) + 1
+        votes = np.zeros((len(places), len(forest.classes_)))
+        for tree, bag in zip(forest.estimators_, bags, strict=True):
+            is_left_out = np.bincount(bag, minlength=n_trained) == 0
+            rows = is_left_out[places]
+            rows[is_new] = rng.random(is_new.sum()) < is_left_out.mean()
+            if rows.any():
+                votes[rows] += tree.predict_proba(X[rows], check_input=False)
+        with np.errstate(invalid="ignore"):
+            return votes / votes.sum(axis=1, keepdims=True)
+
+    def count_leaves(self) -> int:
+        return count_leaves(
+            self.params.get("max_leaf_nodes"), self.params.get("max_depth")
+        )
+
+    def grows_full_trees(self) -> bool:
+        params = self.params
+        leaf, limits = params["min_samples_leaf"], ("max_depth", "max_leaf_nodes")
+        return is_count(leaf, 1) and leaf < 5 and not any(map(params.get, limits))
+
     def overhead_rows(self, levels: list[Ints]) -> int:
         if isinstance(self.estimator, MLPClassifier):
             return 150_000  # on fewer rows, a network takes more epochs to converge
         if isinstance(self.estimator, HistGradientBoostingClassifier):
-            params = self.params
-            return 4000 + 1000 * count_leaves(
-                params["max_leaf_nodes"], params["max_depth"]
-            )
+            return 4000 + 1000 * self.count_leaves()
         return super().overhead_rows(levels)
 
     def has_leaf_penalty(self) -> bool:

@@ -13,7 +13,6 @@ from ..adapter import (
     Adapter,
     Convention,
     Family,
-    Regulariser,
     Schedule,
     count_leaves,
     not_convertible,
@@ -126,19 +125,14 @@ class XGBoost(Adapter):
             attributes["best_iteration"] = str(best)
         _load(self.estimator.get_booster(), model)
 
-    def penalties(self) -> list[Regulariser]:
-        return [Regulariser("reg_lambda", self.params.get("reg_lambda") or 0, 10)]
-
-    def capacities(self) -> list[Regulariser]:
-        depth = self.params.get("max_depth") or 6
-        return [Regulariser("max_depth", depth, 3)] if self.has_trees else []
-
-    def overhead_rows(self, levels: list[Ints]) -> int:
+    def count_leaves(self) -> int:
         depth = self.params.get("max_depth")
-        leaves = count_leaves(
+        return count_leaves(
             self.params.get("max_leaves"), 6 if depth is None else depth
         )
-        return 3000 + 270 * leaves + 12 * sum(map(len, levels))
+
+    def overhead_rows(self, levels: list[Ints]) -> int:
+        return 3000 + 270 * self.count_leaves() + 12 * sum(map(len, levels))
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         from xgboost.callback import EarlyStopping

@@ -35,30 +35,66 @@ def make_splits(
             f"Class {labels.classes.tolist()[rare]!r} has {labels.counts[rare]} rows, "
             f"fewer than the {n_folds} folds of cv. Lower cv."
         )
-    is_plain_count = cv is None or is_count(cv, 2)
-    groups, is_repeated = params.get("groups"), False
-    if groups is None or not is_plain_count:
-        is_repeated, findings = has_copies(data)
-        progress.report(findings)
-    masks: Iterator[tuple[Mask, Mask]]
-    if is_plain_count:
-        if is_repeated:
-            groups = fingerprints(data.X, np.arange(data.n_rows))
-        fold_of = _assign_folds(n_folds, labels, groups, rng)
-        masks = ((fold_of != fold, fold_of == fold) for fold in range(n_folds))
-    else:
-        masks = _masks(splitter.split(data.X, labels.codes, **params), data.n_rows)
-    splits = [_make_split(number, *pair, labels) for number, pair in enumerate(masks)]
+    if params.get("groups") is None or not is_fold_count(cv):
+        progress.report(has_copies(data)[1])
+    splits = list(_splits(cv, data, params, rng))
+    for number, split in enumerate(splits):
+        if is_fold_count(cv) and not split.test.n_rows:
+            raise ValueError(
+                f"There are {number} groups, fewer than the {n_folds} folds of cv. "
+                "Lower cv."
+            )
+    for number, split in enumerate(splits):
+        if not split.train.counts.all():
+            raise ValueError(
+                f"Fold {number} of cv has no training rows of class "
+                f"{labels.classes[split.train.counts == 0].tolist()}. Use a stratified "
+                "splitter, or fewer folds."
+            )
     if not splits:
         raise ValueError(
             "cv gave no folds. A generator of splits runs out after one fit; pass a "
             "list or a splitter."
         )
-    if is_repeated and not is_plain_count:
+    if not is_fold_count(cv) and has_copies(data)[0]:
         train, test = splits[0].train, splits[0].test
         events = (np.flatnonzero(subset.codes == rare) for subset in (train, test))
         warn_of_leaked_copies(data, *events)
     return splits
+
+
+def usable_splits(
+    cv: Folds, data: Data, params: Arguments, rng: np.random.Generator
+) -> Iterator[Split]:
+    """Yield the folds that can train a model and hold out some of its events.
+
+    A splitter's last fold comes first: in time order, it has the most training rows.
+    """
+    splits, rare = _splits(cv, data, params, rng), rarest(data.labels.counts)
+    for split in splits if is_fold_count(cv) else reversed(list(splits)):
+        if split.train.counts.all() and split.test.counts[rare]:
+            yield split
+
+
+def is_fold_count(cv: Folds) -> bool:
+    """Tell whether `cv` leaves it to undercal to choose the rows of each fold."""
+    return cv is None or is_count(cv, 2)
+
+
+def _splits(
+    cv: Folds, data: Data, params: Arguments, rng: np.random.Generator
+) -> Iterator[Split]:
+    splitter, labels = check_cv(cv, np.array([0, 1]), classifier=True), data.labels
+    masks: Iterator[tuple[Mask, Mask]]
+    if is_fold_count(cv):
+        groups, n_folds = params.get("groups"), splitter.n_splits
+        if groups is None and has_copies(data)[0]:
+            groups = fingerprints(data.X, np.arange(data.n_rows))
+        fold_of = _assign_folds(n_folds, labels, groups, rng)
+        masks = ((fold_of != fold, fold_of == fold) for fold in range(n_folds))
+    else:
+        masks = _masks(splitter.split(data.X, labels.codes, **params), data.n_rows)
+    return (_make_split(number, *pair, labels) for number, pair in enumerate(masks))
 
 
 def _assign_folds(
@@ -73,13 +109,7 @@ def _assign_folds(
     """
     codes, counts, n_rows = labels.codes, labels.counts, len(labels.codes)
     if groups is not None:
-        fold_of = assign_groups(n_folds, groups, codes == rarest(counts), rng)
-        if fold_of.max() + 1 < n_folds:
-            raise ValueError(
-                f"There are {fold_of.max() + 1} groups, fewer than the {n_folds} folds "
-                "of cv. Lower cv."
-            )
-        return fold_of
+        return assign_groups(n_folds, groups, codes == rarest(counts), rng)
     kind = np.min_scalar_type(n_folds)
     fold_of = rng.integers(n_folds, size=n_rows, dtype=kind)
     for code in np.flatnonzero(counts < max(_SMALL_SHARE * n_rows, _SMALL_CLASS)):
@@ -117,11 +147,5 @@ def _make_split(number: int, in_train: Mask, in_test: Mask, labels: Labels) -> S
             f"Fold {number} of cv has rows in both its training and its test set. A "
             "model cannot be measured on rows that it saw; keep the two apart."
         )
-    train = Subset.whole(labels).without(~in_train)
-    if not train.counts.all():
-        raise ValueError(
-            f"Fold {number} of cv has no training rows of class "
-            f"{labels.classes[train.counts == 0].tolist()}. Use a stratified splitter, "
-            "or fewer folds."
-        )
-    return Split(train, Subset.whole(labels).without(~in_test))
+    whole = Subset.whole(labels)
+    return Split(whole.without(~in_train), whole.without(~in_test))

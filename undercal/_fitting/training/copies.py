@@ -15,9 +15,9 @@ _EVENTS_COMPARED = 20_000
 # Fewer repeated events than this share, or than this number of sets, leak too little
 # to matter.
 _LEAST_SHARE, _LEAST_SETS = 0.05, 10
-# The share of repeated events that also equal a majority row. Below the first value
-# they are copies, above the second the features are merely coarse.
-_CLEARLY_COPIES, _CLEARLY_COARSE = 0.25, 0.5
+# If this share of the repeated events also equal a majority row, the features are
+# merely coarse. Copies of a record would all have its label.
+_COARSE = 0.25
 
 
 def has_copies(data: Data) -> tuple[bool, list[Finding]]:
@@ -26,6 +26,10 @@ def has_copies(data: Data) -> tuple[bool, list[Finding]]:
     The copies of an event are events too. Rows that equal it by chance are mostly of
     the majority class, of which at least ten rows for each event are looked at.
     """
+    return data.once(_look_for_copies)
+
+
+def _look_for_copies(data: Data) -> tuple[bool, list[Finding]]:
     rng = np.random.default_rng(0)
     is_event = data.labels.codes == rarest(data.labels.counts)
     events = draw_where(is_event, _EVENTS_COMPARED, rng)
@@ -43,16 +47,9 @@ def has_copies(data: Data) -> tuple[bool, list[Finding]]:
         f"{share:.0%} of the events have the same features as another event, and "
         f"{by_chance:.0%} of those the same as a majority row"
     )
-    if by_chance < _CLEARLY_COPIES:
+    if by_chance < _COARSE:
         return True, [Finding(f"{seen}, so the table is taken to repeat its rows.")]
-    if by_chance >= _CLEARLY_COARSE:
-        return False, [Finding(f"{seen}, so they are not taken for copies.")]
-    message = (
-        f"{seen}. They may be copies, which would make held-out rows look too easy. "
-        "They are treated as separate rows. If they are copies, drop the duplicates or "
-        "pass groups."
-    )
-    return False, [Finding(message, is_unclear=True)]
+    return False, [Finding(f"{seen}, so they are not taken for copies.")]
 
 
 def warn_of_leaked_copies(data: Data, trained_on: Ints, held_out: Ints) -> None:

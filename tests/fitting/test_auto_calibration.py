@@ -1,0 +1,301 @@
+"""calibration="auto", measured against a known posterior."""
+
+import pickle
+
+import numpy as np
+import pytest
+from imblearn.over_sampling import SMOTE
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.model_selection import FixedThresholdClassifier, TimeSeriesSplit
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+from undercal import (
+    AutoUndersampledClassifier,
+    CalibrationWarning,
+    PriorCorrectedClassifier,
+    sampling_curve,
+)
+from undercal._wrapped.adapters import adapter_for
+from undercal.export import to_onnx, to_plain
+
+from ..helpers import (
+    BOOSTERS,
+    event_ratio,
+    learner,
+    logistic_data,
+    three_class_data,
+    wrap,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
+
+X, y, _ = logistic_data(60_000, intercept=-5.8)
+X_new, y_new, truth = logistic_data(8000, intercept=-5.8, seed=1)
+
+
+def auto(estimator=None, **options):
+    return AutoUndersampledClassifier(estimator, **{"random_state": 0, **options})
+
+
+def overconfident(name, **settings):
+    if name == "hist":
+        return HistGradientBoostingClassifier(
+            max_iter=40, learning_rate=0.3, **settings
+        )
+    loose = {"max_depth": 6, "learning_rate": 0.9 if name == "catboost" else 0.5}
+    return learner(name, **loose | settings)
+
+
+def true_d2(proba, truth=truth):
+    """Return the expected D², as a share of that of the true probabilities."""
+    truth = np.c_[1 - truth, truth] if truth.ndim == 1 else truth
+    null, ours, best = (
+        np.sum(truth * np.log(np.maximum(each, 1e-15)))
+        for each in (truth.mean(axis=0), proba, truth)
+    )
+    return (ours - null) / (best - null)
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """Count the rows of each fit of scikit-learn's classifiers below."""
+    sizes = []
+    for kind in (RandomForestClassifier, ExtraTreesClassifier, GaussianNB):
+
+        def fit(self, X, y, sample_weight=None, original=kind.fit):
+            sizes.append(len(y))
+            return original(self, X, y, sample_weight)
+
+        monkeypatch.setattr(kind, "fit", fit)
+    return sizes
+
+
+@pytest.mark.parametrize("name", ["hist", *BOOSTERS])
+def test_a_booster_is_calibrated_inside_the_estimator(name):
+    base = make_pipeline(StandardScaler(), overconfident(name))
+    model = auto(base).fit(X, y)
+    proba = model.predict_proba(X_new)
+    assert model.calibration_ == "sigmoid"
+    assert true_d2(proba) > 0.45 > true_d2(base.fit(X, y).predict_proba(X_new)) + 0.3
+    assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.2)
+    assert_allclose(to_plain(model).predict_proba(X_new), proba, rtol=1e-3)
+    odds = np.divide(*model.estimator_.predict_proba(X_new).T[::-1])
+    assert_allclose(
+        expit(np.log(odds) + model.log_odds_offset_), proba[:, 1], rtol=1e-3
+    )
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X_new), proba)
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # raised in the converter
+def test_a_forest_is_calibrated_after_the_formula(kind):
+    model = auto(kind(50)).fit(X, y)
+    proba = model.predict_proba(X_new)
+    assert true_d2(proba) > 0.7
+    assert 0 < proba.min() < proba.max() < 1
+    assert model.beta_ < 0.2
+    with pytest.warns(CalibrationWarning, match="A calibration follows"):
+        assert model.log_odds_offset_ == pytest.approx(np.log(model.beta_))
+    pytest.importorskip("onnxmltools")
+    assert to_onnx(model, X_new.astype(np.float32)).graph.node
+
+
+def test_a_plain_forest_says_that_it_lacks_the_calibration():
+    model = auto(RandomForestClassifier(50)).fit(*logistic_data(600, -2)[:2])
+    with pytest.warns(CalibrationWarning, match="lacks this model's calibration"):
+        assert type(to_plain(model)) is RandomForestClassifier
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_fits"), [(RandomForestClassifier, 1), (ExtraTreesClassifier, 2)]
+)
+def test_it_costs_one_more_fit_or_none_with_out_of_bag_votes(kind, n_fits, fits):
+    X, y, _ = logistic_data(20_000)
+    base = make_pipeline(StandardScaler(), kind(50))
+    model = wrap(base, calibration="auto").fit(X, y)
+    assert len(fits) == n_fits
+    assert fits[-1] == pytest.approx(fits[0], rel=0.21)
+    assert (len(model.estimators_), model.calibration_) == (1, "sigmoid")
+    X_new, _, truth = logistic_data(8000, seed=1)
+    assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.12)
+
+
+def test_out_of_bag_votes_are_scikit_learns():
+    X, y, _ = logistic_data(500, intercept=-1)
+    forest = RandomForestClassifier(50, oob_score=True, random_state=0).fit(X, y)
+    votes = adapter_for(forest).out_of_bag_votes(
+        X[::-1], np.arange(500)[::-1], np.random.default_rng(0)
+    )
+    assert_allclose(votes[::-1], forest.oob_decision_function_)
+
+
+@pytest.mark.parametrize("name", ["logistic", "hist", *BOOSTERS])
+def test_a_sound_base_gives_the_model_of_no_calibration_in_as_many_fits(name, capsys):
+    base = learner(name, **({"reg_lambda": 10} if name in BOOSTERS else {}))
+    runs = []
+    for calibration in (None, "auto"):
+        model = auto(base, calibration=calibration, verbose=1).fit(X, y)
+        runs.append(
+            (model.predict_proba(X_new), capsys.readouterr().out.count("fitted"))
+        )
+    assert model.calibration_ is None
+    assert_array_equal(runs[0][0], runs[1][0])
+    assert runs[0][1] == runs[1][1]
+
+
+def test_a_sound_base_on_all_rows_is_fitted_once(fits):
+    assert auto(GaussianNB()).fit(*logistic_data(3000, -2)[:2]).calibration_ is None
+    assert fits == [3000]
+
+
+def test_a_tolerance_of_zero_is_not_calibrated():
+    base = overconfident("hist", random_state=0)
+    X, y, _ = logistic_data(3000)
+    model = auto(base, tolerance=0).fit(X, y)
+    assert model.calibration_ is None
+    assert_allclose(model.predict_proba(X), base.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize("n_events", [1, 2, 4, 12])
+def test_very_few_events_are_no_error(n_events):
+    X = np.random.default_rng(0).standard_normal((400, 3))
+    model = auto(ExtraTreesClassifier(20)).fit(X, np.arange(400) < n_events)
+    assert (model.calibration_ is None) == (n_events == 1)
+    assert model.predict_proba(X + 0.5)[:, 1].mean() < 3 * n_events / 400 + 0.01
+
+
+@pytest.mark.parametrize("name", ["hist", "forest", *BOOSTERS])
+def test_three_classes_with_text_labels_on_all_rows(name):
+    (X, y, _), (X_new, _, truth) = three_class_data(2000), three_class_data(seed=1)
+    base = RandomForestClassifier(50) if name == "forest" else overconfident(name)
+    labels = y if name == "xgboost" else np.array(["a", "b", "c"])[y]
+    model = auto(base).fit(X, labels)
+    proba = model.predict_proba(X_new)
+    assert (model.beta_, model.calibration_) == (1, "sigmoid")
+    assert true_d2(proba, truth) > 0.2
+    assert_allclose(proba.mean(axis=0), truth.mean(axis=0), rtol=0.25)
+    if name != "forest":
+        assert_allclose(to_plain(model).predict_proba(X_new), proba, rtol=1e-3)
+
+
+@pytest.mark.parametrize("argument", ["sample_weight", "sample_beta"])
+def test_it_calibrates_to_the_population_that_weights_describe(argument):
+    values = (
+        np.where(y, 1, 4.0) if argument == "sample_weight" else np.full(len(y), 0.25)
+    )
+    model = auto(overconfident("hist")).fit(X, y, **{argument: values})
+    assert model.calibration_ == "sigmoid"
+    rarer = truth / (4 - 3 * truth)
+    assert event_ratio(model, X_new, rarer) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("how", ["groups", "copies"])
+def test_rows_that_are_alike_are_held_out_together(how):
+    X, y, _ = logistic_data(4000)
+    groups = np.repeat(np.arange(len(y)), 5)
+    given = {"groups": groups} if how == "groups" else {}
+    noise = np.random.default_rng(0).normal(0, 1e-3 * len(given), (len(groups), 4))
+    model = auto(RandomForestClassifier(50)).fit(X[groups] + noise, y[groups], **given)
+    X_new, _, truth = logistic_data(seed=1)
+    assert true_d2(model.predict_proba(X_new), truth) > 0.4
+
+
+def test_a_transformer_that_reads_the_labels_is_fitted_anew_on_each_fold():
+    X, X_new = np.random.default_rng(0).standard_normal((2, 1500, 1000))
+    base = make_pipeline(SelectKBest(k=30), LogisticRegression())
+    model = auto(base).fit(X, np.arange(1500) < 60)
+    assert model.predict_proba(X_new)[:, 1].max() < 0.15  # the columns are noise
+
+
+@pytest.mark.parametrize("name", BOOSTERS)
+def test_early_stopping_and_a_threshold_around_the_booster(name):
+    base = overconfident(name, early_stopping_rounds=30, scale_pos_weight=5)
+    quiet = {"verbose": False} if name == "xgboost" else {}
+    model = auto(base).fit(X, y, eval_set=[(X_new, y_new)], **quiet)
+    assert model.calibration_ == "sigmoid"
+    assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.2)
+    cut = auto(FixedThresholdClassifier(overconfident(name), threshold=0.02)).fit(X, y)
+    assert_array_equal(cut.predict(X_new), expit(cut.decision_function(X_new)) >= 0.02)
+
+
+def test_boosting_continues_from_a_calibrated_model():
+    first = auto(overconfident("lightgbm")).fit(X[:30_000], y[:30_000])
+    second = auto(overconfident("lightgbm"))
+    second.fit(X[30_000:], y[30_000:], init_model=first)
+    assert second.estimator_.booster_.num_trees() == 80
+    assert true_d2(second.predict_proba(X_new)) > 0.45
+
+
+def test_the_users_offsets_keep_their_slope_of_one():
+    offsets, new_offsets = (1.2 * each[:, 0] - 5.8 for each in (X, X_new))
+    with pytest.warns(CalibrationWarning, match="init_score"):
+        model = auto(overconfident("lightgbm")).fit(X[:, 1:], y, init_score=offsets)
+    risk = expit(model.decision_function(X_new[:, 1:]) + new_offsets)
+    assert model.calibration_ == "sigmoid"
+    assert true_d2(np.c_[1 - risk, risk]) > 0.75
+
+
+def test_a_splitter_in_time_order_calibrates_on_its_last_fold(fits):
+    X, y, _ = logistic_data(12_000, intercept=-3)
+    options = {"calibration": "auto", "cv": TimeSeriesSplit(5)}
+    wrap(RandomForestClassifier(50), **options).fit(X, y)
+    assert fits[1:] == [pytest.approx(2 * y[:10_000].sum(), rel=0.03)]
+
+
+@pytest.mark.parametrize(
+    ("base", "options"),
+    [
+        (LinearSVC(), {}),
+        (LogisticRegression(), {"sampler": SMOTE()}),
+        (LogisticRegression(class_weight={1: 10}), {"n_estimators": 2}),
+        (LogisticRegression(class_weight={1: 10}), {"sampler": "guided"}),
+        (SGDClassifier(loss="modified_huber"), {"correct_in": "predict"}),
+    ],
+    ids=["margins", "smote", "draws", "pilot", "huber"],
+)
+def test_with_other_options(base, options):
+    model = wrap(base, calibration="auto", **options).fit(X[:20_000], y[:20_000])
+    assert len(model.estimators_) == options.get("n_estimators", 1)
+    assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.25)
+    assert true_d2(model.predict_proba(X_new)) > 0.4
+
+
+def test_a_move_to_another_prevalence_inside_the_base_is_not_undone():
+    base = PriorCorrectedClassifier(GaussianNB(), beta=0.2)
+    model = wrap(base, calibration="auto").fit(X, y)
+    assert event_ratio(model, X_new, truth / (5 - 4 * truth)) == pytest.approx(
+        1, abs=0.2
+    )
+
+
+def test_a_fit_that_fails_on_a_fold_warns_and_keeps_the_model():
+    class Fussy(GaussianNB):
+        def fit(self, X, y):
+            if len(y) < 2 * 500:
+                raise RuntimeError("too few rows for me")
+            return super().fit(X, y)
+
+    X = np.random.default_rng(0).standard_normal((5000, 2))
+    with pytest.warns(CalibrationWarning, match="too few rows for me"):
+        model = wrap(Fussy(), calibration="auto").fit(X, np.arange(5000) < 500)
+    assert model.calibration_ is None
+
+
+def test_the_curve_compares_with_all_rows_calibrated_alike():
+    X, y, _ = logistic_data(8000)
+    model = auto(ExtraTreesClassifier(20))
+    curve = sampling_curve(model, X, y, betas=[0.2], cv=2, random_state=0)
+    null = np.mean(np.log(np.where(y, y.mean(), 1 - y.mean())))
+    assert (curve["score"] > null).all()
+    assert 0.7 < curve["kept"][0] < 1.5
