@@ -184,7 +184,7 @@ def test_three_classes_with_text_labels_on_all_rows(name):
     proba = model.predict_proba(X_new)
     assert (model.beta_, model.calibration_) == (1, "sigmoid")
     assert true_d2(proba, truth) > 0.2
-    assert_allclose(proba.mean(axis=0), truth.mean(axis=0), rtol=0.25)
+    assert_allclose(proba.mean(axis=0), np.bincount(y) / len(y), rtol=0.25)
     if name != "forest":
         assert_allclose(to_plain(model).predict_proba(X_new), proba, rtol=1e-3)
 

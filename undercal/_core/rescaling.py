@@ -46,7 +46,8 @@ def fit_line(
 
     def evaluate(slope: float, intercepts: Floats) -> tuple[float, Floats]:
         fitted = normalise(slope * logs + intercepts + offsets)
-        return _RIDGE * (slope - 1) ** 2 / 2 - weights @ fitted[own], np.exp(fitted)
+        loss = _RIDGE * (slope - 1) ** 2 / 2 - weights @ fitted[own]
+        return float(loss), np.exp(fitted)
 
     # From the class shares, Newton's steps are sound however extreme the scores are.
     slope, intercepts = least_slope, np.log(totals / totals.sum() + 1e-300)

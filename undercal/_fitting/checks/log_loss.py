@@ -30,6 +30,11 @@ def loss_ratio(rows: Scored) -> float:
     return float(rows.weights @ log_losses(rows) / _null_loss(rows))
 
 
+def is_far_worse(rows: Scored) -> bool:
+    """Tell whether the log loss is clearly above that of the class shares."""
+    return loss_ratio(rows) >= _FAR_WORSE
+
+
 def is_in_doubt(on_table: Scored, on_unseen: Scored) -> bool:
     """Tell whether more of the dropped rows could change the verdict on the log loss.
 
@@ -53,7 +58,7 @@ def describe(rows: Scored, where: str, model: Model | None = None) -> str | None
     ratio, own = loss_ratio(rows), rows.proba[np.arange(len(rows.codes)), rows.codes]
     is_certain = own == 0
     has_votes = model is not None and not first_member(model)["log_odds"]
-    if ratio < _FAR_WORSE and not (has_votes and is_certain.any()):
+    if not (is_far_worse(rows) or (has_votes and is_certain.any())):
         return None
     text = (
         f"The log loss {where} is {ratio:.2f} times that of predicting the class "

@@ -8,6 +8,7 @@ from ..._core.correction import to_logs
 from ..._core.skill import calibration_helps
 from ..._warnings import warn
 from ..._wrapped.policy import can_overfit
+from ..._wrapped.traits import learns_from_labels
 from ..._wrapped.walk import final_step
 from ..training.auto_calibration import (
     SUSPECT_GAIN,
@@ -71,6 +72,9 @@ def _is_suspect(plan: Plan, result: FitResult, turn_off: str) -> bool:
     if not can_overfit(learner.base.adapter):
         classifier = final_step(result.first.estimator)
         n_columns = getattr(classifier, "n_features_in_", np.inf)
+        if plan.unwraps and learns_from_labels(plan.base.estimator):
+            # A selector has chosen among all the columns of X.
+            n_columns = max(n_columns, *getattr(plan.data.X, "shape", (0, 0))[1:], 0)
         if data.labels.counts.min() < _EVENTS_PER_COLUMN * n_columns:
             return True
         # It is fitted to be like all rows, on which its optimum is calibrated.

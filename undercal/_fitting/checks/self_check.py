@@ -229,10 +229,11 @@ class SelfCheck:
     def _log_loss(self, on_table: Scored | None, in_training: Scored) -> str | None:
         """Give the log loss, if it is far worse than that of the class shares."""
         where = "on the training events and the dropped rows"
-        figure = on_table and log_loss.describe(on_table, where, self.model)
-        if figure or self.held_out is None or self.inner_rates is not None:
+        figure = log_loss.describe(on_table, where, self.model) if on_table else None
+        is_proven = on_table is not None and log_loss.is_far_worse(on_table)
+        if is_proven or self.held_out is None or self.inner_rates is not None:
             return figure
-        return log_loss.describe_held_out(self.held_out, in_training)
+        return log_loss.describe_held_out(self.held_out, in_training) or figure
 
     def _explain(self, training_bias: Bias | None, *figures: str | None) -> str | None:
         """Join whatever was found to its likely cause and the fix."""

@@ -52,18 +52,17 @@ def calibrate_if_helpful(
     if not is_helpful:
         log("not calibrating, since held-out rows show no gain from it")
         return result
-    if not isinstance(calibration, Line):
-        log("calibrating with a sigmoid")
-        changes = {"calibrator": calibration}
-    else:
-        log(
-            f"calibrating with a slope of {calibration.slope:.2f}, inside the estimator"
-        )
+    model = result.model.copy()
+    model["calibration"] = "sigmoid"
+    if isinstance(calibration, Line):
+        log(f"calibrating inside the estimator, at a slope of {calibration.slope:.2f}")
         rows = result.first.sample.rows
         X = take_rows(plan.learner.data.X, rows[spread(len(rows), LOG_ODDS_ROWS)])
         _rescale(predictor, calibration, X)
-        changes = {}
-    return replace(result, model={**result.model, **changes, "calibration": "sigmoid"})
+    else:
+        log("calibrating with a sigmoid")
+        model["calibrator"] = calibration
+    return replace(result, model=model)
 
 
 def fit_and_compare(

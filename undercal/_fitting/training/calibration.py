@@ -132,7 +132,7 @@ def needs_bounds(scores: HeldOutScores) -> bool:
     for smooth in (False, True):
         curve = fit_calibrator("sigmoid", logs, rates, codes, weights, smooth=smooth)
         fits.append(Scored(to_proba(calibrate(curve, logs, rates)), codes, weights))
-    return calibration_helps(*fits, least_share=_GAIN_FOR_BOUNDS)
+    return calibration_helps(fits[0], fits[1], _GAIN_FOR_BOUNDS)
 
 
 def score_held_out(
