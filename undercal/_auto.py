@@ -1,8 +1,9 @@
 """The estimator that chooses how to sample."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Threshold
+from ._fitted.model import Model, first_member
 from ._fitting.training.options import Options, check_tolerance
 from ._fitting.training.plan import Plan
 from ._sampling import SamplingClassifier
@@ -153,6 +154,11 @@ class AutoUndersampledClassifier(SamplingClassifier):
     def _check_options(self, classes: Classes, has_rates: bool) -> None:
         check_tolerance(self.tolerance)
         super()._check_options(classes, has_rates)
+
+    def _store(self, model: Model, *arguments: Any, **attributes: Any) -> None:
+        if (first_member(model)["rates"] == 1).all():  # no row was favoured
+            attributes["sampler_"] = "uniform"
+        super()._store(model, *arguments, **attributes)
 
     def _describe(self, plan: Plan) -> Arguments:
         is_guided = plan.method.is_steered or plan.has_pilot

@@ -18,9 +18,9 @@ from ._core.correction import normalise
 from ._core.decisions import check_threshold, decide
 from ._data.data import Data, own_rates, read_rows
 from ._data.labels import check_classes
-from ._data.rows import as_indexable, describe_features
+from ._data.rows import as_indexable, describe_features, is_reordered, take_columns
 from ._data.types import Arguments, Classes, Estimator, Floats, Table, Threshold
-from ._fitted.linear import linear_terms
+from ._fitted.linear import has_linear_log_odds, linear_terms
 from ._fitted.migrate import migrate, migrate_stream
 from ._fitted.model import (
     Member,
@@ -36,6 +36,7 @@ from ._fitting.reading.arguments import with_upstream
 from ._fitting.training.options import check_flag
 from ._warnings import warn
 from ._wrapped.traits import check_is_classifier, rebuild, tags_of, will_have
+from ._wrapped.walk import all_parts
 
 _OPTIONAL_ATTRIBUTES = (
     "n_features_in_",
@@ -105,7 +106,7 @@ class CorrectedClassifier(Wrapper):
         proba : ndarray of shape (n_samples, n_classes)
             In float64, in the order of `classes_`. Each row sums to 1.
         """
-        return predict_proba(self._fitted(), X)
+        return predict_proba(self._fitted(), self._as_in_fit(X))
 
     @available_if(_base_has_proba)
     def predict_proba_uncorrected(self, X: Table) -> Floats:
@@ -122,7 +123,7 @@ class CorrectedClassifier(Wrapper):
             Probabilities in the training sample, not in the population, unless the
             correction was made in training.
         """
-        scores = mean_scores(self._members(), X)
+        scores = mean_scores(self._members(), self._as_in_fit(X))
         # Rows of float32 sum to 1 too loosely for scikit-learn's float64 metrics.
         return scores / scores.sum(axis=1, keepdims=True)
 
@@ -139,7 +140,7 @@ class CorrectedClassifier(Wrapper):
         log_proba : ndarray of shape (n_samples, n_classes)
             ``-inf`` where the probability is 0.
         """
-        return normalise(predict_logs(self._fitted(), X))
+        return normalise(predict_logs(self._fitted(), self._as_in_fit(X)))
 
     def decision_function(self, X: Table) -> Floats:
         """Return corrected, finite log-odds; never the base's raw score.
@@ -156,7 +157,7 @@ class CorrectedClassifier(Wrapper):
             log-probabilities. `threshold` has no effect on them. Where the base has
             no log-odds of its own, probabilities of 0 and 1 give about -42.6 and 42.6.
         """
-        logs = finite_logs(self._fitted(), X)
+        logs = finite_logs(self._fitted(), self._as_in_fit(X))
         return logs if len(self.classes_) > 2 else logs[:, 1] - logs[:, 0]
 
     def predict(self, X: Table) -> Classes:
@@ -217,7 +218,14 @@ class CorrectedClassifier(Wrapper):
     @property
     def intercept_(self) -> Floats:
         """The intercept that goes with `coef_`, on the population's scale."""
-        return linear_terms(self._fitted())[1]
+        intercept = linear_terms(self._fitted())[1]
+        if not has_linear_log_odds(self._model):
+            warn(
+                "The estimator's linear scores are not its log-odds, so coef_ and "
+                "intercept_ do not give the corrected probabilities. Use predict_proba "
+                "or decision_function, or a logistic regression."
+            )
+        return intercept
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that sends the metadata of `fit` to the parts.
@@ -306,6 +314,21 @@ class CorrectedClassifier(Wrapper):
         if not hasattr(self, "_model"):  # check_is_fitted is slow beside one row
             check_is_fitted(self, "_model")
         return self._model
+
+    def _as_in_fit(self, X: Table) -> Table:
+        """Put the columns of a data frame into the order that they had in `fit`.
+
+        LightGBM, for one, goes by position. scikit-learn's own estimators refuse
+        another order, and are left to do so.
+        """
+        names = getattr(self, "feature_names_in_", None)
+        if names is None or not is_reordered(X, names.tolist()):
+            return X
+        base = self._members()[0]["estimator"]
+        modules = (type(part).__module__ for part in (base, *all_parts(base)))
+        if all(module.startswith("sklearn.") for module in modules):
+            return X
+        return take_columns(X, names.tolist())
 
     def _threshold(self) -> Threshold:
         return self._fitted()["threshold"] if self.threshold is None else self.threshold

@@ -23,6 +23,7 @@ from ._fitted.model import (
     make_member,
     make_model,
 )
+from ._fitting.checks.cautions import warn_of_double_correction
 from ._fitting.checks.class_weights import undoes_class_weights
 from ._fitting.checks.nesting import corrected_prior
 from ._fitting.checks.self_check import (
@@ -206,6 +207,7 @@ default=None
         shares = data.prior if known_shares is None else known_shares
         rates = self._rates(data.labels.classes, shares)
 
+        warn_of_double_correction(data, 1.0 if self.beta is None else rates)
         is_downsampled = (
             wraps_undercal
             or self.beta is None

@@ -11,10 +11,15 @@ from ._core.correction import correct
 from ._data.compat import CallbackSupportMixin, callback_context, with_callbacks
 from ._data.data import Data
 from ._data.types import Arguments, Classes, Estimator, Folds, Ints, Seed, Table
-from ._fitted.model import Member, Model
+from ._fitted.model import Member, Model, first_member
+from ._fitting.checks.cautions import warn_of_double_correction
 from ._fitting.checks.nesting import inner_rates
 from ._fitting.checks.review import review
 from ._fitting.checks.self_check import TURN_OFF
+from ._fitting.checks.wrappers import (
+    warn_of_hidden_transformers,
+    warn_of_lost_threshold,
+)
 from ._fitting.progress import Progress
 from ._fitting.reading.arguments import (
     make_plan,
@@ -32,6 +37,7 @@ from ._sample.draws import Randomness
 from ._wrapped.arguments import route
 from ._wrapped.base import Base
 from ._wrapped.traits import fixed_threshold
+from ._wrapped.transformers import shell_of
 
 Self = TypeVar("Self", bound="SamplingClassifier")
 
@@ -91,6 +97,7 @@ default=None
         progress = Progress(self.verbose, context, self)
         with progress.running(fitted=True, X=data.X, y=y):
             plan = self._prepare(data, sample_weight, fit_params, progress)
+            warn_of_double_correction(plan.data)
             attributes: Arguments = {}
             if options.tolerance is None:
                 result = plan.fit_at(plan.given_size)
@@ -98,7 +105,10 @@ default=None
                 result, attributes = fit_within(plan, options.tolerance)
             hint = TURN_OFF if "self_check" in vars(self) else ""
             result = review(plan, result, self.self_check, hint)
-            self._adopt(plan.finish(result), data.X, self._describe(plan) | attributes)
+            model = plan.finish(result)
+            if options.tolerance is not None:
+                self._check_wrappers(plan, model)
+            self._adopt(model, data.X, self._describe(plan) | attributes)
         return self
 
     @property
@@ -166,6 +176,15 @@ default=None
             base = sample_validation(base, data, randomness.rng, progress)
         workers = Workers(self.n_jobs, progress)
         return make_plan(options, base, data, routed, randomness, workers)
+
+    def _check_wrappers(self, plan: Plan, model: Model) -> None:
+        base, member = plan.base.estimator, first_member(model)
+        if (member["rates"] < 1).any():
+            warn_of_hidden_transformers(
+                shell_of(base)[-1].part if plan.unwraps else base
+            )
+        if self.threshold is None:
+            warn_of_lost_threshold(base, member["estimator"], plan.data.labels.classes)
 
     def _describe(self, plan: Plan) -> Arguments:
         """Return what `_adopt` needs to know of a plan. It holds nothing row by row."""

@@ -112,7 +112,8 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
     refit : bool, str or callable, default=True
         Fit the winner on a sample of all the rows, so that the search can predict. With
         several metrics, the name of the one that picks the winner. A callable gets
-        `cv_results_`, and returns the winner's position.
+        `cv_results_`, and returns the winner's position. If it picks a candidate that
+        was dropped, that one is run in the last stage too, and it is asked again.
     n_jobs : int, default=None
         Fits to run at once, through joblib. It does not change the result.
     random_state : int, RandomState or Generator, default=None
@@ -273,14 +274,19 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
             race.run(candidates)
 
             fitted = self._summarise(race, candidates)
+            # A callable may pick a candidate that was dropped on a score from one fold.
+            while callable(self.refit) and race.run_to_the_end(
+                candidates[fitted["best_index_"]]
+            ):
+                fitted = self._summarise(race, candidates)
             fitted |= describe_features(X, None)
             warn_of_weak_evidence(race, candidates)
             if self.refit:
                 best = fitted["best_index_"]
                 progress.announce(f"refitting {settings[best]}")
                 start, winner = time.perf_counter(), models[best]
-                if candidates[best].needs_all_rows:
-                    winner.set_params(tolerance=0)
+                is_whole = candidates[best].needs_all_rows
+                winner.set_params(tolerance=0 if is_whole else self.tolerance)
                 winner.fit(X, y, sample_beta=sample_beta, **for_fit)
                 fitted["refit_time_"] = time.perf_counter() - start
                 check_refit(race, candidates[best], winner)
@@ -419,7 +425,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
     def _model_for(self, settings: Arguments, seed: int) -> AutoUndersampledClassifier:
         estimator = fresh_copy(self.estimator).set_params(**fresh_copy(settings))
         return AutoUndersampledClassifier(
-            estimator, tolerance=self.tolerance, calibration=None, random_state=seed
+            estimator, calibration=None, random_state=seed
         )
 
     def _summarise(self, race: Race, candidates: list[Candidate]) -> Arguments:

@@ -84,6 +84,14 @@ class Data:
 def read_rows(X: Table, y: Table) -> Labels:
     """Read the labels, and make sure that X has a row for each."""
     refuse_lazy(X, "X")
+    if type(X).__name__ in ("Pool", "DMatrix", "QuantileDMatrix", "Dataset") and (
+        type(X).__module__.startswith(("catboost", "xgboost", "lightgbm"))
+    ):
+        raise TypeError(
+            f"X is a {type(X).__name__}, whose rows cannot be sampled. Pass the data "
+            "frame or array as X and the labels as y, and give any category columns or "
+            "weights to the estimator or to fit."
+        )
     labels = read_labels(y)
     n_rows = count_rows(X)
     if n_rows != len(labels.codes):

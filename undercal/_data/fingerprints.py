@@ -23,7 +23,9 @@ def fingerprints(X: Table, rows: Ints) -> NDArray[np.uint64]:
             if column.dtype.kind not in "biufmM":
                 texts = map(repr, column.tolist())
                 column = np.array([seen.setdefault(text, len(seen)) for text in texts])
-            total = (total ^ column.astype(np.float64).view(np.uint64)) * _ODD
+            # A float could not tell large integers apart.
+            kind = np.float64 if column.dtype.kind == "f" else np.int64
+            total = (total ^ column.astype(kind).view(np.uint64)) * _ODD
             total ^= total >> np.uint64(32)
         parts.append(total)
     return np.concatenate(parts)

@@ -68,7 +68,7 @@ def take_rows(data: Table, rows: Ints) -> Table:
     if type(data) is np.ndarray and data.flags.c_contiguous:
         return data.take(rows, axis=0)  # twice as fast as indexing
     library = library_of(data)
-    if library == "pyarrow":  # safe_indexing knows Arrow from scikit-learn 1.7 only
+    if library == "pyarrow":  # safe_indexing would go through a Python list
         return data.take(rows)
     if library == "polars":  # safe_indexing would go through a Python list
         return data[rows]
@@ -89,6 +89,19 @@ def take_kernel(kernel: Table, columns: Ints, rows: Ints | None = None) -> Table
 def column_names(frame: Table) -> list[object]:
     """Return the column names of a data frame or an Arrow table."""
     return list(frame.column_names if library_of(frame) == "pyarrow" else frame.columns)
+
+
+def is_reordered(X: Table, names: list[object]) -> bool:
+    """Tell whether X is a data frame with just these columns, in another order."""
+    if not library_of(X) or len(getattr(X, "shape", ())) != 2:
+        return False
+    found = column_names(X)
+    return found != names and len(found) == len(names) and set(found) == set(names)
+
+
+def take_columns(frame: Table, names: list[object]) -> Table:
+    """Return these columns of a data frame or an Arrow table."""
+    return frame[names] if library_of(frame) == "pandas" else frame.select(names)
 
 
 def chunk_size(data: Table) -> int:

@@ -11,7 +11,7 @@ from sklearn import config_context
 from .._data.compat import call_scorer
 from .._data.data import Data
 from .._data.numbers import check_weights
-from .._data.rows import as_indexable, take_rows
+from .._data.rows import as_indexable, private_copy, take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints, Table
 from .._fitted.model import Model
 from .._sample.evaluation import EvaluationSet
@@ -39,8 +39,9 @@ class TestRows:
         """Return a score or a dict of them. Failures are handled as in scikit-learn."""
         unrouted = config_context(enable_metadata_routing=False)
         with unrouted if self.is_reweighted else nullcontext():
+            X = private_copy(self.X)  # a transformer may work in place
             return call_scorer(
-                estimator, self.X, self.y, self.scorer, self.params, self.error_score
+                estimator, X, self.y, self.scorer, self.params, self.error_score
             )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from .._data.numbers import is_count, is_number
 from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
+from .settings import Settings
 
 _MOST_CELLS = 2**21  # of made-up rows
 
@@ -80,6 +81,7 @@ class Schedule(NamedTuple):
 class Adapter:
     """A classifier, with what is known of its library."""
 
+    settings: ClassVar[Settings] = Settings()
     conventions: ClassVar[tuple[Convention, ...]] = ()
     offset_argument: ClassVar[str | None] = None  # per-row log-odds to start from
     resume_argument: ClassVar[str | None] = None  # an earlier model to continue
@@ -99,6 +101,10 @@ class Adapter:
         if not hasattr(self.estimator, "get_params"):
             return {}
         return self.estimator.get_params(deep=False)
+
+    def setting(self, name: str) -> tuple[str, Any]:
+        """Return the name under which a setting is given, and its value or None."""
+        return name, self.params.get(name)
 
     @property
     def family(self) -> Family:
@@ -239,7 +245,23 @@ class Adapter:
 
     def row_limits(self) -> dict[str, int]:
         """Return the settings that count rows, such as the least rows in a leaf."""
+        given = map(self.setting, self.settings.scaled.split())
+        return {name: value for name, value in given if is_count(value, 1)}
+
+    def scaled_settings(self, share: float, smallest: int) -> Arguments:
+        """Return those for a share of the rows, but scale none below `smallest`."""
+        limits = self.row_limits()
+        scaled = {name: max(round(n * share), smallest) for name, n in limits.items()}
+        return {name: n for name, n in scaled.items() if n < limits[name]}
+
+    def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
+        """Spell out the defaults of a fit on classes with so many rows."""
         return {}
+
+    def needs_all_rows(self) -> list[str]:
+        """Name the settings in use whose effect no sample can imitate."""
+        given = map(self.setting, self.settings.need_all_rows.split())
+        return [name for name, value in given if np.any(value)]
 
     def in_sample_units(self, share: float) -> Arguments:
         """Return the settings that go with weights which are multiplied by `share`.
@@ -338,7 +360,7 @@ class Adapter:
         yield from ()
 
     def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
-        """Name the settings that mean something else once events are less rare."""
+        """Name the settings that a sample would flatter, and so rank wrongly."""
         yield from ()
 
     def balances_by_weight(self) -> bool:

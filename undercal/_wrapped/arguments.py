@@ -11,7 +11,7 @@ from .._data.rows import count_rows
 from .._data.types import Arguments, Estimator
 from .errors import blamed
 from .traits import fit_arguments
-from .walk import argument_path, is_sampler, is_undercal, links
+from .walk import argument_path, is_sampler, is_search, is_undercal, links
 
 _PER_ROW = ("sample_weight", "groups", "base_margin", "init_score", "baseline")
 # These can be as long as X by chance.
@@ -108,8 +108,7 @@ def can_set_argument(base: Estimator) -> bool:
     return all(
         isinstance(part, Pipeline)
         or type(part) is RFE
-        or hasattr(part, "param_grid")
-        or hasattr(part, "param_distributions")
+        or is_search(part)
         or "sample_weight" in fit_arguments(part)
         for part in wrappers
     )

@@ -27,11 +27,7 @@ from .scores import as_logs
 from .traits import fit_arguments, fresh_copy
 from .transformers import apply_transformers, inner_arguments, shell_of
 from .validation import Validation, final_arguments, find_validation
-from .walk import all_parts, argument_path, final_step, transformers_of
-
-# Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
-# single events, and so fit noise.
-_SMALLEST_LEAF = 10
+from .walk import all_parts, argument_path, final_step, is_search, transformers_of
 
 
 @dataclass(frozen=True)
@@ -163,7 +159,7 @@ class Base:
         names = self.validation.convention.arguments if self.validation else []
         return replace(self.without(names), validation=None)
 
-    def scaled_to(self, share: float) -> "Base":
+    def scaled_to(self, share: float, smallest: int) -> "Base":
         """Return a copy whose limits on rows suit a sample with this share of them.
 
         A leaf of 100 rows of the table has far fewer in a sample, so the same limit
@@ -171,11 +167,31 @@ class Base:
         """
         estimator = fresh_copy(self.estimator)
         for part in (estimator, *all_parts(estimator)):
-            for name, limit in adapter_for(part).row_limits().items():
-                scaled = max(round(limit * share), _SMALLEST_LEAF)
-                if scaled < limit:
-                    part.set_params(**{name: scaled})
+            if settings := adapter_for(part).scaled_settings(share, smallest):
+                part.set_params(**settings)
         return replace(self, estimator=estimator)
+
+    def pinned_to(self, counts: Ints) -> "Base":
+        """Return a copy whose defaults are those for classes with so many rows.
+
+        Trials, proxy models and the final fit are then all the learner of all rows.
+        """
+        estimator = fresh_copy(self.estimator)
+        parts, final = (estimator, *all_parts(estimator)), final_step(estimator)
+        given = final_arguments(estimator, self.params) if self.params else {}
+        is_searched = any(map(is_search, parts))
+        for part in parts:
+            adapter = adapter_for(part)
+            settings = adapter.pinned_settings(counts, given if part is final else {})
+            # A search may change the rounds, which CatBoost's defaults follow.
+            if settings and not (is_searched and "learning_rate" in settings):
+                part.set_params(**settings)
+        return replace(self, estimator=estimator)
+
+    def needs_all_rows(self) -> list[str]:
+        """Name the settings, at any depth, whose effect no sample can imitate."""
+        parts = self.estimator, *all_parts(self.estimator)
+        return [name for part in parts for name in adapter_for(part).needs_all_rows()]
 
     def as_trial(self) -> "Base":
         """Return a copy whose fits the user's callbacks and logs do not notice."""

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._data.rows import private_copy
+from .._data.rows import count_rows, private_copy
 from .._data.types import Estimator, Floats, Table
 from .adapters import adapter_for
 from .errors import blamed, call
@@ -25,6 +25,11 @@ class BadScores(ValueError):
 def read_proba(estimator: Estimator, X: Table, n_classes: int) -> Floats:
     """Return (n, k) probabilities in float64, or refuse scores that are none."""
     proba = np.asarray(call(estimator.predict_proba, X), dtype=np.float64)
+    if proba.shape == (n_classes,) and count_rows(X) != 1 and np.ndim(X) == 1:
+        raise BadScores(  # CatBoost takes it for one row, and others refuse it
+            "X has one dimension. For a single row, pass a table of one row, such as "
+            "X.iloc[[0]] or X.reshape(1, -1)."
+        )
     _check_shape(proba, n_classes, f"{type(estimator).__name__}.predict_proba")
     low, high = (proba.min(), proba.max()) if proba.size else (0, 1)
     if low >= 0 and high <= 1:

@@ -1,24 +1,30 @@
 """Train the estimator once, with any weights, offsets and validation sets."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.stats import entropy
 
 from .._data.data import own_rates
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
-from .._warnings import Finding
+from .._warnings import Finding, quiet_libraries
 from .adapter import Adapter, ValidationSet
 from .adapters import adapter_for
 from .arguments import get_argument, key_for, set_argument
 from .continuation import check_transformers, join_trees, measure_shift
+from .convergence import remaining_loss
 from .errors import call
 from .scores import as_logs
 from .traits import fit_arguments
 from .transformers import apply_transformers, fit_transformers
 from .validation import Validation, final_arguments
 from .walk import argument_path, final_step
+
+# A solver goes on if it could still save this share of the class shares' log loss. It
+# then gets this many times the iterations, and this share of its tolerance.
+_UNSAVED_SHARE, _MORE_ITERATIONS, _FINER = 1e-4, 10, 1e-4
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,10 @@ class _Start:
     earlier: object = None  # the model that gives the rest, if any
 
 
-def train(job: Job) -> list[Finding]:
-    """Fit the job's estimator in place, and return what had to be inferred for that.
+def train(job: Job) -> tuple[list[Finding], float]:
+    """Fit the job's estimator in place, so that it predicts without any offsets.
 
-    Afterwards the estimator predicts without needing any offsets.
+    Return what had to be inferred, and the loss that a solver has left unsaved.
     """
     estimator, adapter, params = job.estimator, job.adapter, dict(job.params)
     if job.weights is not None:
@@ -99,8 +105,12 @@ def train(job: Job) -> list[Finding]:
         for name, value in changed.items():
             set_argument(estimator, params, name, value)
 
-    with _starting_from(job):
-        call(getattr(estimator, job.method), job.X, job.y, **params)
+    fit = partial(call, getattr(estimator, job.method), job.X, job.y, **params)
+    unsaved = 0.0
+    if job.start is None:
+        fit()
+    else:
+        unsaved = _solve(job, job.start, fit)
 
     if start is not None and start.intercepts is not None:
         adapter.add_to_scores(np.atleast_1d(adapter.to_scores(start.intercepts)))
@@ -113,19 +123,31 @@ def train(job: Job) -> list[Finding]:
         adapter.add_to_scores(np.atleast_1d(adapter.to_scores(-np.log(job.rates[0]))))
     if start is not None and start.earlier is not None:
         join_trees(adapter, start.earlier, job.X, transformers)
-    return findings
+    return findings, unsaved
 
 
-@contextmanager
-def _starting_from(job: Job) -> Iterator[None]:
-    """Begin at the solution of `job.start`, and leave the settings as they were."""
-    if job.start is None:
-        yield
-        return
-    settings = job.adapter.params
-    job.adapter.start_from(job.start)
-    yield
-    job.estimator.set_params(**settings)
+def _solve(job: Job, start: Estimator, fit: Callable[[], object]) -> float:
+    """Fit a logistic regression from an earlier solution; return its unsaved loss.
+
+    The estimator's settings are left as they were.
+    """
+    model, settings = job.estimator, job.adapter.params
+    job.adapter.start_from(start)
+    fit()
+    if "C" not in settings:  # LogisticRegressionCV has no one objective to compare with
+        return 0.0
+    weights = np.ones(len(job.codes)) if job.weights is None else job.weights
+    null_loss = entropy(np.bincount(job.codes, weights))
+    unsaved = remaining_loss(model, job.X, job.codes, weights)
+    if unsaved > _UNSAVED_SHARE * null_loss:
+        model.set_params(
+            tol=_FINER * model.tol, max_iter=_MORE_ITERATIONS * model.max_iter
+        )
+        with quiet_libraries():  # the loss that is left says if it has converged
+            fit()
+        unsaved = remaining_loss(model, job.X, job.codes, weights)
+    model.set_params(**settings)
+    return unsaved
 
 
 def _find_start(

@@ -7,12 +7,14 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.model_selection import FixedThresholdClassifier, KFold, StratifiedKFold
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import Tags, get_tags
 
 from .._data.compat import copy_settings
+from .._data.numbers import is_count
 from .._data.types import Classes, Estimator, Label
+from .adapters import adapter_for
 from .walk import argument_path, final_step, is_estimator, transformers_of
 
 
@@ -77,10 +79,12 @@ def fixed_threshold(
     for part in (link.part for link in argument_path(estimator)):
         if isinstance(part, FixedThresholdClassifier) and part.threshold != "auto":
             label = classes.tolist()[1] if part.pos_label is None else part.pos_label
-            is_log_odds = part.response_method == "decision_function"
-            return {
-                label: float(expit(part.threshold) if is_log_odds else part.threshold)
-            }
+            inner, method = part.estimator, part.response_method
+            if method != "decision_function" and will_have(inner, "predict_proba"):
+                return {label: float(part.threshold)}
+            # Any other score than the log-odds has no probability to go with it.
+            if adapter_for(final_step(inner)).is_logistic():
+                return {label: float(expit(part.threshold))}
     return None
 
 
@@ -138,6 +142,12 @@ def seeded_copy(
     for offset, name in enumerate(sorted(names)):
         if not _refuses_a_seed(params.get(name.rpartition("__")[0])):
             estimator.set_params(**{name: (seed + offset) % (2**31 - 1)})
+    for part in params.values():
+        # From scikit-learn 1.9, a target encoder takes its seed in a splitter.
+        is_new = isinstance(part, TargetEncoder) and part.random_state == "deprecated"
+        if is_new and is_count(part.cv, 2) and part.shuffle:
+            kind = KFold if part.target_type == "continuous" else StratifiedKFold
+            part.cv = kind(part.cv, shuffle=True, random_state=seed)
     return estimator
 
 

@@ -41,6 +41,11 @@ def is_sampler(value: object) -> bool:
     return hasattr(value, "fit_resample") and not isinstance(value, type)
 
 
+def is_search(value: object) -> bool:
+    """Tell whether `value` is a search over the settings of its estimator."""
+    return hasattr(value, "param_grid") or hasattr(value, "param_distributions")
+
+
 def is_undercal(value: object) -> bool:
     """Tell whether `value` is an undercal classifier."""
     return hasattr(type(value), "predict_proba_uncorrected")

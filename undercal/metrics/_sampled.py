@@ -127,7 +127,7 @@ def requesting_weights(scorer: Scorer) -> Scorer:
         return scorer
     requests = get_routing_for_object(scorer).score.requests
     if not requests and scorer_takes_weights(scorer):
-        requests = {"sample_weight": None}  # scikit-learn 1.6 lists no default requests
+        requests = {"sample_weight": None}  # older versions list no default requests
     if requests.get("sample_weight", False) is not None:
         return scorer
     return deepcopy(scorer).set_score_request(**requests | {"sample_weight": True})
@@ -137,8 +137,9 @@ def sample_factor(scorer: Scorer) -> int | None:
     """Return how many times the usual sample a scorer needs, or None for every row."""
     factors = []
     for name, options in map(metric_of, parts_of(scorer).values()):
-        is_weighted = options.get("multi_class") != "ovo"  # that AUC takes no weights
-        factors.append(rows_needed(name) if is_weighted else None)
+        # The first kind of AUC takes no weights, and the second rests on a few rows.
+        is_special = options.get("multi_class") == "ovo" or options.get("max_fpr")
+        factors.append(None if is_special else rows_needed(name))
     return None if None in factors else max(filter(None, factors))
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ..._core.evidence import Scored
+from ..._core.evidence import FAR_OFF, Scored
+from ..._data.data import Data
 from ..._data.labels import class_totals
-from ..._data.types import Estimator
+from ..._data.types import Estimator, Floats
 from ..._sample.sample import Sample
 from ..._warnings import warn
 from ..._wrapped.adapter import Family
@@ -115,3 +116,22 @@ def _is_reweighted(sample: Sample, learner: Learner) -> bool:
         sample.weights(learner.data.weights), 1e-300
     )
     return bool(ratios.max() > 2 * ratios[ratios > 0].min())
+
+
+def warn_of_double_correction(data: Data, rates: Floats | float = 1.0) -> None:
+    """Warn if the sample weights undo the same downsampling as `beta` or `sample_beta`.
+
+    `rates` are those of `beta`.
+    """
+    if data.weights is None:
+        return
+    by_weights = np.log(data.mix / data.labels.counts)
+    by_rates = np.log(data.prior / data.mix / rates)
+    is_alike = np.ptp(by_weights - by_rates) < np.ptp(by_rates) / 4
+    if is_alike and np.ptp(by_rates) > np.log(FAR_OFF):
+        warn(
+            "sample_weight already makes up for the downsampling that beta or "
+            "sample_beta describes, so it is corrected twice, and the odds will be "
+            f"about {np.exp(np.ptp(by_rates)):.2g} times too low. Give only one of "
+            "them, unless the weights have another meaning."
+        )

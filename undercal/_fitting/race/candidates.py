@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..._core.skill import Estimate
 from ..._data.types import Arguments
+from ..._fitted.model import Model
 from ..._wrapped.adapters import adapter_for
 from ..._wrapped.policy import common_proxy_settings
 from ..._wrapped.rebalancing import rebalancing_settings
@@ -39,6 +40,7 @@ class Result:
     row_limits: str = ""  # those that the fit had, after any scaling
     growth: float = 1.0  # how many times the held-out rows a precise score would need
     effort: Effort | None = None  # None if no further effort would change it
+    model: tuple[Model, Adopt] | None = None
 
     def score(self, metric: str | None) -> float:
         """Return the score by one metric. None means the first."""
@@ -71,7 +73,7 @@ class Candidate:
         """The settings that would mean something else on a sample, by their names."""
         estimator, data = self.plan.base.estimator, self.plan.data
         rebalancing = rebalancing_settings(estimator, data.labels.counts, data.mix)
-        return [str(each) for each in rebalancing] + [
+        return [*map(str, rebalancing), *self.plan.base.needs_all_rows()] + [
             name
             for _, part in scoring_parts(estimator)
             for name in adapter_for(part).tied_to_class_mix(data.prior.min())

@@ -3,13 +3,15 @@
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._core.evidence import Scored
 from ..._core.skill import Estimate, measured_skill
 from ..._data.compat import parts_of
+from ..._data.rows import private_copy
 from ..._data.types import Estimator, Floats, Ints, Table
 from ..._fitted.model import Model, first_member
 from ..._wrapped.adapters import adapter_for
@@ -34,7 +36,7 @@ class Probe:
 
     def predict(self, estimator: Estimator) -> Scored:
         """Return the rows with an estimator's probabilities."""
-        proba = read_proba(estimator, self.X, len(self.prior))
+        proba = read_proba(estimator, private_copy(self.X), len(self.prior))
         return Scored(proba, self.codes, self.weights)
 
     def skill(self, scored: Scored) -> Estimate:
@@ -82,9 +84,11 @@ def run_heat(heat: Heat) -> list[Result]:
     results, longest = [], heat.entries[0][1]
     for adopt, rounds in heat.entries:
         if rounds is not None and rounds != longest:
+            model = deepcopy(model) if heat.held_out.is_probe else model
             booster = final_step(first_member(model)["estimator"])
             adapter_for(booster).keep_first_rounds(rounds)
-        results.append(_score(model, adopt, heat, fit_time))
+        fitted = Result(np.nan, fit_time, effort=heat.effort, model=(model, adopt))
+        results.append(score_model(fitted, heat.held_out, heat.offsets))
     return results
 
 
@@ -104,12 +108,15 @@ def failure(
     return Result(scores, fit_time, error="".join(traceback.format_exception(error)))
 
 
-def _score(model: Model, adopt: Adopt, heat: Heat, fit_time: float) -> Result:
-    start, held_out = time.perf_counter(), heat.held_out
+def score_model(
+    fitted: Result, held_out: HeldOut, offsets: tuple[Floats, Floats] | None
+) -> Result:
+    """Fill in the scores. The model is kept while its held-out rows may yet grow."""
+    assert fitted.model is not None
+    start, (model, adopt) = time.perf_counter(), fitted.model
     test, probe = held_out.test, held_out.probe
     for_test, for_probe = (
-        adopt(with_offsets(model, offsets), test.X)
-        for offsets in heat.offsets or (None, None)
+        adopt(with_offsets(model, each), test.X) for each in offsets or (None, None)
     )
     skill, growth, flagged = None, 1.0, np.nan
     with Attempt():  # if the model cannot predict, the scorer will report that
@@ -121,14 +128,14 @@ def _score(model: Model, adopt: Adopt, heat: Heat, fit_time: float) -> Result:
             for_test = Predicted(for_test, scored.proba)
             growth = growth_needed(scored, probe.chances)
     scores, member = test.score(for_test), first_member(model)
-    return Result(
-        scores,
-        fit_time,
+    return replace(
+        fitted,
+        scores=scores,
         score_time=time.perf_counter() - start,
         n_rows=0 if member["rows"] is None else len(member["rows"]),
         row_limits=str(adapter_for(final_step(member["estimator"])).row_limits()),
         skill=skill,
         flagged=flagged,
         growth=growth,
-        effort=heat.effort,
+        model=fitted.model if held_out.is_probe else None,
     )

@@ -105,6 +105,9 @@ class Lanes:
         prefix = "".join(f"{link.name}__" for link in argument_path(base.estimator)[1:])
         names = [prefix + name for name in schedule.names]
         others = {k: v for k, v in candidate.settings.items() if k not in names}
+        # Some defaults follow the rounds, and have been pinned.
+        pinned = set(base.adapter.settings.pinned.split()) - set(schedule.names)
+        others |= {name: base.adapter.params.get(name) for name in pinned}
         return (identify(others), rate, bool(candidate.needs_all_rows)), rounds
 
     def effort_of(self, candidate: Candidate, fold: int, effort: Effort) -> Effort:

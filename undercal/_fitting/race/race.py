@@ -75,6 +75,19 @@ class Race:
                 }
                 self._run_stage(number, tied, efforts)
 
+    def run_to_the_end(self, candidate: Candidate) -> bool:
+        """Run a dropped candidate in the last stage. Tell whether that was needed."""
+        last = len(STAGES) - 1
+        if candidate.stage >= last:
+            return False
+        efforts = {
+            fold: _effort(STAGES[last], split) for fold, split in enumerate(self.splits)
+        }
+        self.track.run([candidate], efforts)
+        candidate.stage = last
+        self.depth.setdefault(last, last)
+        return True
+
     def score(self, candidate: Candidate, metric: str | None = None) -> float:
         """Return a candidate's mean over the folds that can tell candidates apart."""
         results = candidate.results
@@ -151,10 +164,7 @@ class Race:
             self._find_blind_folds(running)
             while (growth := self._growth_needed(running)) >= 1.5:
                 self.depth[number] = number
-                self.track.enlarge_held_out(growth)
-                for each in running:
-                    each.results.clear()
-                self.track.run(running, efforts)
+                self.track.enlarge_held_out(growth, running)
         leader = min(running, key=self.standing)
         n_rows = np.mean([each.n_rows for each in leader.results.values()])
         progress.log(

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from joblib import effective_n_jobs
 
+from ..._data.types import Floats
 from ..._sample.draws import new_seed
 from ..._sample.sample import Split
 from ..._wrapped.errors import Attempt
 from ..scoring import Judge
 from ..training.workers import Workers
 from .candidates import Candidate, Effort
-from .heats import Heat, HeldOut, failure, run_heat
+from .heats import Heat, HeldOut, failure, run_heat, score_model
 from .held_out import draw_held_out
 from .lanes import Lanes
 
@@ -67,10 +68,23 @@ class Track:
             )
         return self._held_out[fold]
 
-    def enlarge_held_out(self, factor: float) -> None:
-        """Score all further fits on so many times the rows."""
+    def enlarge_held_out(self, factor: float, candidates: list[Candidate]) -> None:
+        """Score the candidates' models, and all further ones, on more rows."""
         self._growth *= factor
         self._held_out.clear()
+        pairs = [
+            (each, fold, result)
+            for each in candidates
+            for fold, result in each.results.items()
+            if result.model
+        ]
+        arguments = [
+            (result, self.held_out(fold), self._offsets(each, fold))
+            for each, fold, result in pairs
+        ]
+        scored = self.workers.map(score_model, arguments, len(pairs))
+        for (each, fold, _), result in zip(pairs, scored, strict=True):
+            each.results[fold] = result
 
     def _group(
         self, candidates: list[Candidate], efforts: dict[int, Effort]
@@ -119,10 +133,12 @@ class Track:
         entries = [
             (each.adopter(training.plan), group.rounds[each]) for each in candidates
         ]
-        held_out, offsets = self.held_out(group.fold), candidates[0].plan.base.offsets
-        cut = (
-            None
-            if offsets is None
-            else (offsets[held_out.rows], offsets[held_out.probe.rows])
-        )
-        return Heat(training.run, entries, held_out, cut, training.effort)
+        held_out = self.held_out(group.fold)
+        offsets = self._offsets(candidates[0], group.fold)
+        return Heat(training.run, entries, held_out, offsets, training.effort)
+
+    def _offsets(self, candidate: Candidate, fold: int) -> tuple[Floats, Floats] | None:
+        offsets, held_out = candidate.plan.base.offsets, self.held_out(fold)
+        if offsets is None:
+            return None
+        return offsets[held_out.rows], offsets[held_out.probe.rows]

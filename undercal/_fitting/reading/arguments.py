@@ -21,7 +21,7 @@ from ..._wrapped.arguments import (
 )
 from ..._wrapped.base import Base, given_weights, inspect_base
 from ..._wrapped.traits import fit_arguments, fresh_copy
-from ..._wrapped.walk import argument_path, final_step, scoring_parts, transformers_of
+from ..._wrapped.walk import argument_path, final_step, scoring_parts
 from ..progress import Progress
 from ..training.calibration import draw_held_out
 from ..training.folds import make_splits
@@ -42,6 +42,8 @@ def make_plan(
 ) -> Plan:
     """Prepare a fit. Nothing is trained yet."""
     rng, options = randomness.rng, options.resolved(base.estimator)
+    if options.tolerance:
+        base = base.pinned_to(data.labels.counts)
     # Split before sampling, so that no row calibrates a model that has seen it.
     splits, split_params = [], routed.get("splitter", {})
     per_row_keys(split_params, data.n_rows)  # checks the length of groups
@@ -55,7 +57,7 @@ def make_plan(
     if options.sampler == "guided" and options.pilot is not None:
         pilot = _read_pilot(options.pilot, data, routed.get("pilot"))
         if options.correct_in == "predict":
-            _warn_of_kept_pilot(base, options.pilot, options.tolerance is not None)
+            _warn_of_kept_pilot(base, options.pilot)
     return Plan(options, base, data, split_params, pilot, folds, randomness, workers)
 
 
@@ -126,14 +128,8 @@ def _read_pilot(pilot: Estimator, data: Data, params: Arguments | None) -> Learn
     return Learner(base, data)
 
 
-def _warn_of_kept_pilot(base: Base, pilot: Estimator, has_tolerance: bool) -> None:
-    """Warn of what a pilot that is part of each prediction rules out."""
-    if has_tolerance and transformers_of(base.estimator):
-        warn(
-            "With a pilot of your own and correct_in='predict', the Pipeline's "
-            "transformers learn from the sample alone, and tolerance cannot see what "
-            "that costs. Put them in front of this estimator, or use correct_in='fit'."
-        )
+def _warn_of_kept_pilot(base: Base, pilot: Estimator) -> None:
+    """Warn if a pilot that is part of each prediction breaks monotone constraints."""
     constraints = base.adapter.monotone_constraints()
     if (
         constraints

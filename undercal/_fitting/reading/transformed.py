@@ -150,9 +150,11 @@ def _distances(seen: Table, table: Table, rows: Ints) -> Floats:
     """Return how far each column of some rows is from that of `seen`, from 0 to 1."""
     try:
         first, second = _as_numbers(seen), _as_numbers(table)[rows]
-        return ks_2samp(first, second, axis=0, method="asymp").statistic
     except (TypeError, ValueError):  # the columns are not numbers, so they tell nothing
         return np.full(1, np.nan)
+    if first.shape[1] != second.shape[1]:
+        return np.full(1, np.nan)
+    return ks_2samp(first, second, axis=0, method="asymp").statistic
 
 
 def _as_numbers(X: Table) -> Floats:

@@ -55,7 +55,7 @@ def check_on_dropped_rows(plan: Plan, tolerance: float, record: Record) -> Chose
 
         in_training = _skill(losses, data)
         skill = max(in_training - optimism, _LEAST_REAL_SKILL * in_training)
-        cost = abs(_gap(losses - before, sample, data)) / 2
+        cost = abs(_gap(losses - before, sample, data)) / 2 + fitted.unsaved_loss
         loss = cost / (skill + cost) if skill > 0 else 1.0
         record.set_loss(size, loss)
         if loss <= tolerance:

@@ -89,7 +89,7 @@ class Trials:
         (sample,) = self.plan.samplers.draw(
             [train], [np.minimum(train.counts, size)], 1
         )
-        role = f"trial at {ratio(size, self.counts)}"
+        role = f"trial at {ratio(size, train.counts)}"
         with quiet_libraries():  # the final fit will repeat any warning that matters
             fit = self.learner.new_fit(sample, self._seed)
             (fitted,) = self.plan.workers.fit(role, [fit], 1)

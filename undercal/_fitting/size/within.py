@@ -43,6 +43,8 @@ def _find_size(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
     if tolerance == 0:  # the user wants that very model, whatever it is like
         chosen = record.choose_all_rows("the tolerance is 0")
         return replace(chosen, seems_calibrated=True)
+    if names := plan.base.needs_all_rows():
+        return record.choose_all_rows(f"{names[0]} means something else on a sample")
     is_linear = plan.method.steering is Steering.RISKS
     find = check_on_dropped_rows if is_linear else search_by_trials
     with Attempt() as attempt:

@@ -41,14 +41,6 @@ class Correction(Enum):
     BY_WEIGHTS_AND_BACK = auto()
 
 
-class Limits(Enum):
-    """What becomes of settings that count rows, such as the least rows in a leaf."""
-
-    AS_GIVEN = auto()
-    SCALED = auto()  # to the sample, so that they mean what they do on all rows
-    IN_SAMPLE_UNITS = auto()  # likewise, and weights too where the library needs that
-
-
 @dataclass(frozen=True)
 class FittedSample:
     """A fitted estimator, with the rows and keep rates that it learnt from.
@@ -59,6 +51,7 @@ class FittedSample:
     predictor: Predictor
     sample: Sample
     findings: list[Finding] = field(default_factory=list)  # for the caller to report
+    unsaved_loss: float = 0.0  # because a solver has stopped short of its optimum
 
     @property
     def member(self) -> Member:
@@ -84,14 +77,14 @@ class Fit:
     def run(self) -> FittedSample:
         """Train the estimator, and pair it with its correction."""
         job, sample = self.job, self.sample
-        findings = self.findings + train(job)
+        findings, unsaved = train(job)
         member = make_member(
             job.estimator, job.classes, sample.shares, sample.rows, self.n_rows
         )
         predictor = Predictor(
             members=[member], correction=self.correction, guide=sample.guide
         )
-        return FittedSample(predictor, sample, findings)
+        return FittedSample(predictor, sample, self.findings + findings, unsaved)
 
     def with_own_callbacks(self) -> "Fit":
         """Copy the callbacks, or fits would share state such as the best round."""
@@ -121,7 +114,10 @@ class Learner:
     base: Base
     data: Data
     correction: Correction = Correction.IN_PREDICTION
-    limits: Limits = Limits.AS_GIVEN
+    # Settings that count rows are scaled to the sample, but not below this number.
+    # None leaves them as they are given.
+    smallest_leaf: int | None = None
+    scales_weights: bool = False  # see `Adapter.in_sample_units`
 
     def __post_init__(self) -> None:
         if not self.corrects_in_fit and self.data.upstream is None:
@@ -254,12 +250,10 @@ class Learner:
         """
         base, unit = self.base, 1.0
         share = len(sample.rows) / (drawn_from or self.whole).n_rows
-        if share < 1 and self.limits is not Limits.AS_GIVEN:
-            in_units = self.limits is Limits.IN_SAMPLE_UNITS
-            if settings := in_units and base.adapter.in_sample_units(share):
+        if share < 1 and self.smallest_leaf is not None:
+            base = base.scaled_to(share, self.smallest_leaf)
+            if settings := self.scales_weights and base.adapter.in_sample_units(share):
                 base, unit = base.with_settings(settings), share
-            else:
-                base = base.scaled_to(share)
         if seed is None and base.fits_transformers_twice:
             seed = 0  # they must come out alike both times
         fit = self.next_fit(seeded_copy(base.estimator, seed), sample)

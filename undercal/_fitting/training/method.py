@@ -13,10 +13,12 @@ from ..._wrapped.base import Base
 from ..._wrapped.rebalancing import rebalancing_settings
 from ..._wrapped.validation import final_arguments
 from ..._wrapped.walk import transformers_of
-from .learner import Correction, Learner, Limits
+from .learner import Correction, Learner
 from .options import Options
 
-_EVENTS_TO_STOP = 40  # with fewer, a tenth of them is too few to stop early on
+# Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
+# single events, and so fit noise.
+_SMALLEST_LEAF = 10
 # A column has many levels if there are at least so many, with fewer events than this
 # for each. A sample of a few rows for each event then leaves many levels nearly empty.
 _MANY_LEVELS, _EVENTS_PER_LEVEL = 100, 10
@@ -51,9 +53,7 @@ def choose_method(options: Options, base: Base, data: Data) -> Method:
     if options.tolerance is None:
         return Method(Learner(base, data, correction))
 
-    if data.labels.counts.min() >= _EVENTS_TO_STOP:
-        base = base.with_settings(base.adapter.automatic_settings(data.n_rows, True))
-    learner = Learner(base, data, correction, Limits.SCALED)
+    learner = Learner(base, data, correction, _SMALLEST_LEAF)
     can_steer = (
         options.pilot is None
         and takes_weights(base.estimator)
@@ -62,7 +62,9 @@ def choose_method(options: Options, base: Base, data: Data) -> Method:
     if can_steer and _is_plain_glm(base, data):
         weights = Correction.BY_WEIGHTS if in_fit else Correction.BY_WEIGHTS_AND_BACK
         return Method(replace(learner, correction=weights), Steering.RISKS)
-    if can_steer and (levels := _many_levels(base, data)):
+    columns = _category_columns(base, data) if can_steer else []
+    learner = replace(learner, scales_weights=bool(columns) and base.is_adjustable)
+    if levels := _many_levels(columns, data):
         if base.adapter.encodes_by_counts:
             # Favouring the levels that have events would leak the labels into those
             # counts, and a new level would look safe.
@@ -71,8 +73,10 @@ def choose_method(options: Options, base: Base, data: Data) -> Method:
             learner = replace(learner, correction=Correction.BY_WEIGHTS)
         if base.adapter.lists_levels:  # that can take half the time of a small fit
             learner = replace(learner, data=data.with_object_levels)
-        learner = replace(learner, limits=Limits.IN_SAMPLE_UNITS)
-        return Method(learner, Steering.LEVELS, levels)
+        learner = replace(
+            learner, smallest_leaf=1 if base.adapter.lists_levels else _SMALLEST_LEAF
+        )
+        return Method(replace(learner, scales_weights=True), Steering.LEVELS, levels)
     # Weights bring a booster nearer to all rows, and so to their overconfidence too.
     will_calibrate = options.calibration and policy.is_unregularised(base.adapter)
     if in_fit and policy.gains_from_weights(base.adapter) and not will_calibrate:
@@ -91,12 +95,15 @@ def _is_plain_glm(base: Base, data: Data) -> bool:
     )
 
 
-def _many_levels(base: Base, data: Data) -> list[Ints]:
-    """Return the levels of the base's category columns, if one of them has many."""
+def _category_columns(base: Base, data: Data) -> list[int]:
     if transformers_of(base.estimator):  # the columns of X are not the classifier's
         return []
     arguments = final_arguments(base.estimator, base.params)
-    columns = base.adapter.category_columns(data.X, arguments)
+    return base.adapter.category_columns(data.X, arguments)
+
+
+def _many_levels(columns: list[int], data: Data) -> list[Ints]:
+    """Return the levels of these category columns, if one of them has many."""
     n_events = data.n_rows - data.labels.counts.max()
     many = max(_MANY_LEVELS, n_events / _EVENTS_PER_LEVEL)
     if not any(data.once(_count_levels, position) >= many for position in columns):

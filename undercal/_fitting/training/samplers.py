@@ -15,6 +15,7 @@ from ..._sample.external import ExternalSampler
 from ..._sample.guided import GuidedSampler
 from ..._sample.sample import Sample, Sampler, Subset
 from ..._sample.steered import SteeredSampler, by_level
+from ..._wrapped.arguments import can_set_argument
 from .learner import Learner
 from .method import Method, Steering
 from .options import Options
@@ -120,7 +121,9 @@ class Samplers:
 
         They are added only where the size of the sample is not the user's own choice.
         """
-        is_chosen = self.options.tolerance is not None and self.learner.uses_offsets
+        base = self.learner.base
+        is_booster = base.adapter.offset_argument and can_set_argument(base.estimator)
+        is_chosen = self.options.tolerance is not None and is_booster
         if not is_chosen or (sample.shares == 1).all():
             return sample
         added = [rows[subset.codes[rows] < len(subset.counts)] for rows in self._gaps]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._data.levels import positions_of
+from ..._data.numbers import is_count
 from ..._data.rows import take_rows
 from ..._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from ..adapter import (
@@ -19,16 +20,48 @@ from ..adapter import (
     random_rows,
     read_schedule,
 )
+from ..settings import CATBOOST
 
 _COLUMN_KINDS = ("cat_features", "text_features", "embedding_features")
 _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
-# By default CatBoost takes 1000 steps, at a rate near this one that it chooses itself.
-_DEFAULT_SCHEDULE = 1000, 0.03
+_DEFAULT_ROUNDS, _DEFAULT_RATE = 1000, 0.03
+# CatBoost chooses the rate exp(b) * rows ** a * (rounds / 1000) ** c, unless one of
+# `_LEAF_SETTINGS` is given. These are its (a, b, c), from its options_helper.cpp, by
+# task_type, the loss, use_best_model and boost_from_average.
+_RATES: dict[object, tuple[float, float, float]] = {
+    ("CPU", "Logloss", False, False): (0.427, -7.525, -0.917),
+    ("CPU", "Logloss", False, True): (0.408, -7.299, -0.928),
+    ("CPU", "Logloss", True, False): (0.247, -5.158, -0.435),
+    ("CPU", "Logloss", True, True): (0.246, -5.127, -0.451),
+    ("CPU", "MultiClass", False, False): (0.051, -2.889, -0.845),
+    ("CPU", "MultiClass", True, False): (0.02, -2.364, -0.382),
+    ("GPU", "Logloss", False, False): (-0.055, -3.01, -0.896),
+    ("GPU", "Logloss", False, True): (0.427, -7.316, -0.907),
+    ("GPU", "Logloss", True, False): (-0.085, -2.055, -0.414),
+    ("GPU", "Logloss", True, True): (0.04, -3.226, -0.488),
+    ("GPU", "MultiClass", False, False): (0.204, -4.144, -0.833),
+    ("GPU", "MultiClass", True, False): (0.101, -2.95, -0.437),
+}
+_LEAF_SETTINGS = {
+    *("l2_leaf_reg", "reg_lambda"),
+    *("leaf_estimation_method", "leaf_estimation_iterations"),
+}
+# With fewer rounds, CatBoost combines no category columns, and on a narrow table it
+# takes one step for each leaf. Otherwise it takes these, by the loss and the method.
+_MANY_ROUNDS = 200
+_LEAF_STEPS: dict[object, int] = {
+    ("Logloss", "Newton"): 10,
+    ("Logloss", "Gradient"): 40,
+    ("CrossEntropy", "Newton"): 10,
+    ("CrossEntropy", "Gradient"): 40,
+    ("MultiClass", "Gradient"): 10,
+    ("MultiClassOneVsAll", "Gradient"): 10,
+}
 _QUIET = {"verbose": False, "silent": True, "logging_level": "Silent"}
 _NO_FILES = {"allow_writing_files": False, "save_snapshot": False}
 _REPORTING = {*_QUIET, "callbacks", "verbose_eval", "plot", "save_snapshot"}
 _NOT_FOR_PILOTS = {
-    *(*_ROUNDS, "eta"),
+    *(*_ROUNDS, "eta", "leaf_estimation_iterations", "max_ctr_complexity"),
     *("early_stopping_rounds", "od_type", "od_wait", "od_pval", "use_best_model"),
     *("eval_fraction", "best_model_min_trees", "save_snapshot"),
 }
@@ -37,6 +70,7 @@ _NOT_FOR_PILOTS = {
 class CatBoost(Adapter):
     # The last two stand for what a Pool holds; fit has no such arguments.
     conventions = (Convention("eval_set", None, "eval_set", "eval_set"),)
+    settings = CATBOOST
     offset_argument = "baseline"
     resume_argument = "init_model"
     stopping_arguments = ("early_stopping_rounds", "use_best_model", *_REPORTING)
@@ -133,9 +167,35 @@ class CatBoost(Adapter):
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         return positions_of(X, self._column_kinds(arguments).get("cat_features", ()))
 
-    def row_limits(self) -> dict[str, int]:
-        names = ("min_data_in_leaf", "min_child_samples")
-        return {name: value for name, value in self.params.items() if name in names}
+    def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
+        params, pinned = self.params, {}
+        rounds = params.get(self._name_of(*_ROUNDS), _DEFAULT_ROUNDS)
+        if not is_count(rounds, 1):  # CatBoost will refuse it
+            return {}
+        loss = self._loss() or ("Logloss" if len(counts) == 2 else "MultiClass")
+        if not params.keys() & {"learning_rate", "eta"}:
+            pinned["learning_rate"] = self._own_rate(loss, rounds, counts, arguments)
+        if rounds >= _MANY_ROUNDS:  # a proxy model may have fewer
+            method = params.get("leaf_estimation_method", "Newton")
+            if steps := _LEAF_STEPS.get((loss, method)):
+                pinned["leaf_estimation_iterations"] = steps
+            pinned["max_ctr_complexity"] = 4
+        return {name: value for name, value in pinned.items() if name not in params}
+
+    def _own_rate(
+        self, loss: object, rounds: int, counts: Ints, arguments: Arguments
+    ) -> float:
+        """Return the learning rate that CatBoost would choose on all rows."""
+        params = self.params | arguments
+        held_out = params.get("eval_fraction", 0)
+        stops = params.get("use_best_model", "eval_set" in params or held_out > 0)
+        device, start = params.get("task_type", "CPU"), params.get("boost_from_average")
+        fit = _RATES.get((device, loss, bool(stops), bool(start)))
+        if fit is None or params.keys() & _LEAF_SETTINGS:
+            return _DEFAULT_RATE
+        by_rows, constant, by_rounds = fit
+        rate = np.exp(constant) * (counts.sum() * (1 - held_out)) ** by_rows
+        return round(float(min(rate * (rounds / _DEFAULT_ROUNDS) ** by_rounds, 0.5)), 6)
 
     def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator:
         params = {k: v for k, v in self.params.items() if k not in _NOT_FOR_PILOTS}
@@ -146,9 +206,9 @@ class CatBoost(Adapter):
     def schedule(self) -> Schedule | None:
         params = self.params
         names = self._name_of(*_ROUNDS), self._name_of("learning_rate", "eta")
-        if names[0] in params and names[1] not in params:  # the rate depends on both
+        if names[1] not in params:  # the rate depends on the rows; see `_own_rate`
             return None
-        return read_schedule(params, names, _DEFAULT_SCHEDULE)
+        return read_schedule(params, names, (_DEFAULT_ROUNDS, _DEFAULT_RATE))
 
     def validation_pairs(
         self, convention: Convention, arguments: Arguments
@@ -197,9 +257,13 @@ class CatBoost(Adapter):
         return {"eval_set": pools}
 
     def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
-        # It starts at even odds, and each round lowers the log-odds by about its rate.
-        schedule = self.schedule()
-        if schedule and schedule.rounds * schedule.rate < 1 - np.log(rare_share):
+        # On all rows it starts at even odds, and may end before it has reached the
+        # event rate. With one step for each leaf, a round lowers the log-odds by about
+        # its learning rate. With several, it covers that share of the remaining way.
+        schedule, way = self.schedule(), -np.log(rare_share)
+        is_quick = self.params.get("leaf_estimation_iterations", 1) > 1
+        needed = np.log(10 * way) if is_quick else 1 + way
+        if schedule and schedule.rounds * schedule.rate < needed:
             yield schedule.names[1]
 
     def balances_by_weight(self) -> bool:

@@ -23,32 +23,39 @@ from ..adapter import (
     read_schedule,
     register_classifier,
 )
+from ..settings import LIGHTGBM
 
-# The names under which LightGBM takes a parameter, in the order that it prefers.
+# The other names under which LightGBM takes a setting that is read here.
 _ALIASES = {
-    "objective": "objective app loss application objective_type",
-    "boosting": "boosting boost boosting_type",
-    "frequency": "bagging_freq subsample_freq",
-    "positive": "pos_bagging_fraction pos_bagging pos_sub_row pos_subsample",
-    "negative": "neg_bagging_fraction neg_bagging neg_sub_row neg_subsample",
-    "unbalance": "is_unbalance unbalance unbalanced_sets",
-    "monotone": "monotone_constraints mc monotonic_cst monotone_constraint",
-    "rounds": "num_iterations n_iter nrounds max_iter num_tree num_round num_trees "
+    "objective": "app loss application objective_type",
+    "boosting": "boost boosting_type",
+    "bagging_freq": "subsample_freq",
+    "pos_bagging_fraction": "pos_bagging pos_sub_row pos_subsample",
+    "neg_bagging_fraction": "neg_bagging neg_sub_row neg_subsample",
+    "is_unbalance": "unbalance unbalanced_sets",
+    "monotone_constraints": "mc monotonic_cst monotone_constraint",
+    "num_iterations": "n_iter nrounds max_iter num_tree num_round num_trees "
     "num_rounds num_iteration num_boost_round",
-    "rate": "shrinkage_rate eta",
-    "stopping": "early_stopping_round early_stopping n_iter_no_change "
-    "early_stopping_rounds",
-    "penalty": "lambda_l2 lambda l2_regularization reg_lambda",
-    "leaf_weight": "min_sum_hessian_in_leaf min_hessian min_sum_hessian "
-    "min_sum_hessian_per_leaf min_child_weight",
-    "sparsity": "lambda_l1 l1_regularization reg_alpha",
-    "gain": "min_gain_to_split min_split_gain",
-    "categories": "categorical_feature cat_column cat_feature categorical_column "
+    "learning_rate": "eta shrinkage_rate",
+    "early_stopping_round": "early_stopping n_iter_no_change early_stopping_rounds",
+    "lambda_l2": "lambda l2_regularization reg_lambda",
+    "lambda_l1": "l1_regularization reg_alpha",
+    "min_sum_hessian_in_leaf": "min_hessian min_sum_hessian min_sum_hessian_per_leaf "
+    "min_child_weight",
+    "min_gain_to_split": "min_split_gain",
+    "categorical_feature": "cat_column cat_feature categorical_column "
     "categorical_features",
-    "step": "max_delta_step max_leaf_output max_tree_output",
-    "leaf_rows": "min_data_in_leaf min_data min_data_per_leaf min_samples_leaf "
-    "min_child_samples",
+    "max_delta_step": "max_leaf_output max_tree_output",
+    "min_data_in_leaf": "min_data min_data_per_leaf min_samples_leaf min_child_samples",
 }
+# The settings that are added to sums of weights, or compared with them; and defaults.
+_IN_WEIGHTS = {"cat_smooth": 10, "cat_l2": 10} | dict.fromkeys(
+    [
+        *("lambda_l1", "lambda_l2", "linear_lambda", "cegb_penalty_feature_coupled"),
+        *("min_gain_to_split", "min_sum_hessian_in_leaf"),
+    ],
+    0,
+)
 _GUARD = 0.1  # from this value on, any of three settings bounds the step of a leaf
 _MULTICLASS = ("multiclass", "softmax")
 _SHIFTED = ("leaf_value", "internal_value", "leaf_const")
@@ -60,6 +67,7 @@ class LightGBM(Adapter):
         Convention("eval_set", None, "eval_sample_weight", "eval_init_score"),
         Convention("eval_X", "eval_y", "eval_sample_weight", "eval_init_score"),
     )
+    settings = LIGHTGBM
     offset_argument = "init_score"
     resume_argument = "init_model"
     lists_levels = True
@@ -67,18 +75,18 @@ class LightGBM(Adapter):
 
     @property
     def family(self) -> Family:
-        is_forest = self._setting("boosting")[1] in ("rf", "random_forest")
+        is_forest = self.setting("boosting")[1] in ("rf", "random_forest")
         return Family.FOREST if is_forest else Family.BOOSTER
 
     def is_logistic(self) -> bool:
         return (
-            self._setting("objective")[1] in (None, "binary", *_MULTICLASS)
+            self.setting("objective")[1] in (None, "binary", *_MULTICLASS)
             and float(self.params.get("sigmoid", 1)) == 1
             and self.family is Family.BOOSTER
         )
 
     def has_score_per_class(self) -> bool:
-        return self._setting("objective")[1] in _MULTICLASS
+        return self.setting("objective")[1] in _MULTICLASS
 
     def raw_scores(self, X: Table) -> Floats:
         return self.estimator.predict(X, raw_score=True)
@@ -105,7 +113,8 @@ class LightGBM(Adapter):
             self.estimator._best_iteration = booster.best_iteration
 
     def has_leaf_penalty(self) -> bool:
-        guards = (self._setting(key)[1] for key in ("penalty", "leaf_weight", "step"))
+        names = "lambda_l2", "min_sum_hessian_in_leaf", "max_delta_step"
+        guards = (self.setting(name)[1] for name in names)
         return any(float(guard or 0) >= _GUARD for guard in guards)
 
     def overhead_rows(self, levels: list[Ints]) -> int:
@@ -123,10 +132,11 @@ class LightGBM(Adapter):
         return {verbosity: -1}, {"callbacks": stopping or None}
 
     def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator:
-        dropped = " ".join(_ALIASES[key] for key in ("rounds", "rate", "stopping"))
+        names = "num_iterations", "learning_rate", "early_stopping_round"
+        dropped = " ".join(f"{name} {_ALIASES[name]}" for name in names)
         params = {k: v for k, v in self.params.items() if k not in dropped.split()}
         params |= {"n_estimators": n_trees, "learning_rate": rate}
-        name, least = self._setting("leaf_rows")
+        name, least = self.setting("min_data_in_leaf")
         params[name or "min_child_samples"] = min(least or leaf_rows, leaf_rows)
         return type(self.estimator)(**params | self.for_trials({})[0])
 
@@ -134,42 +144,37 @@ class LightGBM(Adapter):
         return {"num_leaves": min(self.params.get("num_leaves", 31), 2**depth)}
 
     def schedule(self) -> Schedule | None:
-        has_alias = any(self._setting(key)[0] for key in ("rounds", "rate"))
-        if has_alias or self.family is Family.FOREST:
+        # The rounds under any other name would beat a proxy model's n_estimators.
+        if self.setting("num_iterations")[0] or self.family is Family.FOREST:
             return None
         return read_schedule(self.params, ("n_estimators", "learning_rate"))
 
     def can_keep_first_rounds(self) -> bool:
-        return self._setting("boosting")[1] in (None, "gbdt")
+        return self.setting("boosting")[1] in (None, "gbdt")
 
     def keep_first_rounds(self, n_rounds: int) -> None:
         self.estimator.booster_.best_iteration = n_rounds
 
     def row_limits(self) -> dict[str, int]:
-        params = self.params
-        # The wrapper's own min_child_samples is always set, and other names beat it.
-        leaf = self._setting("leaf_rows")
-        limits = dict([leaf]) if leaf[0] else {}
-        return limits | {"min_data_per_group": params.get("min_data_per_group") or 100}
+        name, leaf = self.setting("min_data_in_leaf")
+        group = self.params.get("min_data_per_group") or 100
+        return ({name: leaf} if name else {}) | {"min_data_per_group": group}
+
+    def scaled_settings(self, share: float, smallest: int) -> Arguments:
+        scaled = super().scaled_settings(share, smallest)
+        if smoothing := self.params.get("path_smooth"):
+            scaled["path_smooth"] = float(smoothing) * share
+        # The default of 3 matters only where a level with few rows needs its own bin.
+        if in_bin := self.params.get("min_data_in_bin", 3 * (smallest == 1)):
+            scaled["min_data_in_bin"] = max(round(in_bin * share), 1)
+        return scaled
 
     def in_sample_units(self, share: float) -> Arguments:
         # A level with fewer rows than cat_smooth is ignored, and cat_smooth is also
         # added to sums of weights. No one value serves both, unless they count alike.
-        params = self.params
-        given = (
-            self._setting(key) for key in ("penalty", "sparsity", "gain", "leaf_weight")
-        )
-        weights = {name: params.get(name, 10) for name in ("cat_smooth", "cat_l2")}
-        weights |= {name: value for name, value in given if name}
-        return (
-            {name: float(value) * share for name, value in weights.items()}
-            | {name: max(round(n * share), 1) for name, n in self.row_limits().items()}
-            | {
-                "min_data_in_bin": max(
-                    round(params.get("min_data_in_bin", 3) * share), 1
-                )
-            }
-        )
+        given = {name: n for name, n in _IN_WEIGHTS.items() if n}
+        given |= {name: n for name, n in map(self.setting, _IN_WEIGHTS) if name}
+        return {name: np.multiply(n, share).tolist() for name, n in given.items()}
 
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         named = arguments.get("categorical_feature", "auto")
@@ -177,7 +182,7 @@ class LightGBM(Adapter):
             return positions_of(X, named)
         if typed := typed_categories(X):  # these override the constructor's list
             return typed
-        named = self._setting("categories")[1]
+        named = self.setting("categorical_feature")[1]
         if isinstance(named, str):  # such as "0,2" or "name:shop,item"
             parts = named.removeprefix("name:").split(",")
             named = [int(part) if part.isdigit() else part for part in parts]
@@ -199,16 +204,16 @@ class LightGBM(Adapter):
         return changed
 
     def rebalancing(self, balance: Balance) -> Iterator[str]:
-        name, value = self._setting("unbalance")
+        name, value = self.setting("is_unbalance")
         if str(value).lower() in ("true", "+") and not balance.in_rows:
             yield name
-        shares = [self._setting(key) for key in ("positive", "negative")]
+        shares = [self.setting(f"{key}_bagging_fraction") for key in ("pos", "neg")]
         low, high = sorted((float(share or 1), name) for name, share in shares)
-        if int(self._setting("frequency")[1] or 0) > 0 and low[0] < high[0]:
+        if int(self.setting("bagging_freq")[1] or 0) > 0 and low[0] < high[0]:
             yield low[1]
 
     def monotone_constraints(self) -> object:
-        return active_constraints(self._setting("monotone")[1])
+        return active_constraints(self.setting("monotone_constraints")[1])
 
     def prepare_for_onnx(self) -> None:
         from onnxmltools.convert.lightgbm.operator_converters.LightGbm import (
@@ -228,12 +233,12 @@ class LightGBM(Adapter):
         params = self.params
         return count_leaves(params.get("num_leaves"), params.get("max_depth"))
 
-    def _setting(self, key: str) -> tuple[str, Any]:
-        """Return the name under which a parameter is set, and its value."""
-        params = self.params
-        given = (name for name in _ALIASES[key].split() if params.get(name) is not None)
-        name = next(given, "")
-        return name, params.get(name)
+    def setting(self, name: str) -> tuple[str, Any]:
+        # LightGBM prefers the main name, and after it the shortest.
+        aliases = sorted(_ALIASES.get(name, "").split(), key=lambda a: (len(a), a))
+        given = (each for each in (name, *aliases) if self.params.get(each) is not None)
+        found = next(given, "")
+        return found, self.params.get(found)
 
 
 def _as_booster(model: Any) -> Any:

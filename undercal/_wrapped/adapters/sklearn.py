@@ -32,6 +32,7 @@ from ..adapter import (
     random_rows,
     read_schedule,
 )
+from ..settings import SCIKIT_LEARN
 
 _FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 _BOOSTERS = (HistGradientBoostingClassifier, GradientBoostingClassifier)
@@ -52,10 +53,12 @@ _TREES_FOR_VOTES = 50
 _DEFAULT_TOL = 1e-4  # of LogisticRegression
 _DEFAULT_ROUNDS = 100  # of HistGradientBoosting
 _AUTO_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" is on
+_EVENTS_TO_STOP = 40  # with fewer, a tenth of them is too few to stop early on
 
 
 class ScikitLearn(Adapter):
     conventions = (Convention("X_val", "y_val", "sample_weight_val", listed=False),)
+    settings = SCIKIT_LEARN
 
     @property
     def family(self) -> Family:
@@ -187,12 +190,6 @@ class ScikitLearn(Adapter):
         rounds = "max_iter" if "max_iter" in self.params else "n_estimators"
         return read_schedule(self.params, (rounds, "learning_rate"))
 
-    def row_limits(self) -> dict[str, int]:
-        # A float in these settings is a share of the rows, which needs no scaling.
-        names = ("min_samples_leaf", "min_samples_split", "max_samples")
-        params = self.params
-        return {name: params[name] for name in names if is_count(params.get(name), 1)}
-
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         named = self.params.get("categorical_features")
         if named is None or self.family is not Family.BOOSTER:
@@ -221,6 +218,11 @@ class ScikitLearn(Adapter):
             return {"early_stopping": True}
         return {}
 
+    def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
+        if counts.min() < _EVENTS_TO_STOP:
+            return {}
+        return self.automatic_settings(int(counts.sum()), is_needed=True)
+
     def prepare_for_weights(self, rare_share: float) -> None:
         # The gradient of the mean loss is of the order of that share from the start, so
         # the default would end the fit before it has learnt much.
@@ -231,9 +233,8 @@ class ScikitLearn(Adapter):
             model.set_params(tol=min(model.tol, float(rare_share) / 50))
 
     def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
-        # The first two are in units of impurity, which is tiny where events are rare.
-        names = ("ccp_alpha", "min_impurity_decrease", "min_weight_fraction_leaf")
-        yield from (name for name in (*names, "n_neighbors") if self.params.get(name))
+        if self.params.get("n_neighbors"):
+            yield "n_neighbors"
 
     def balances_by_weight(self) -> bool:
         return isinstance(self.estimator, LogisticRegression)

@@ -20,6 +20,7 @@ from ..adapter import (
     read_schedule,
     register_classifier,
 )
+from ..settings import XGBOOST
 
 Json = dict[str, Any]
 
@@ -28,6 +29,7 @@ class XGBoost(Adapter):
     conventions = (
         Convention("eval_set", None, "sample_weight_eval_set", "base_margin_eval_set"),
     )
+    settings = XGBOOST
     refuses_unseen_levels = True
     offset_argument = "base_margin"
     resume_argument = "xgb_model"
@@ -165,6 +167,12 @@ class XGBoost(Adapter):
 
     def keep_first_rounds(self, n_rounds: int) -> None:
         self.estimator.get_booster().set_attr(best_iteration=str(n_rounds - 1))
+
+    def needs_all_rows(self) -> list[str]:
+        if self.family is not Family.PARAMETRIC:
+            return []
+        penalties = "reg_alpha", "reg_lambda", "alpha", "lambda"
+        return [name for name in penalties if self.params.get(name)]
 
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         kinds = self.params.get("feature_types")
