@@ -1,9 +1,14 @@
 """Race AutoUndersampledClassifier and its rivals against a tuned learner on all rows.
 
-python benchmarks/race.py [TABLE ...] [--learner lightgbm] [--seeds 3] [--plot PNG]
+    python benchmarks/race.py [TABLE ...] [--learner lightgbm] [--seeds 3] [--plot PNG]
+
+`--rounds 5` gives the booster five times the rounds, at a fifth of the rate. `--earlier`
+takes the path of another version's `undercal` folder, which then runs too.
 """
 
 import argparse
+import importlib.util
+import sys
 import warnings
 
 import numpy as np
@@ -14,11 +19,10 @@ from threadpoolctl import threadpool_limits
 
 from undercal import AutoUndersampledClassifier, UndersampledCalibratedClassifier
 
-OURS = "AutoUndersampledClassifier"
+OURS, RIVAL, EARLIER = "AutoUndersampledClassifier", "weighted 1:20", "earlier version"
 METHODS = {
     OURS: lambda base, seed: AutoUndersampledClassifier(base, random_state=seed),
-    "weighted 1:10": lambda base, seed: WeightedSample(base, 10, seed),
-    "weighted 1:50": lambda base, seed: WeightedSample(base, 50, seed),
+    RIVAL: lambda base, seed: WeightedSample(base, 20, seed),
     "1:1 with the formula": lambda base, seed: UndersampledCalibratedClassifier(
         base, random_state=seed
     ),
@@ -37,14 +41,25 @@ def run(model, train, test):
     }
 
 
-def heat(task, learner, seed, methods):
+def earlier_version(folder):
+    """Return the method of another version of the package."""
+    spec = importlib.util.spec_from_file_location("earlier", f"{folder}/__init__.py")
+    sys.modules["earlier"] = package = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+    return lambda base, seed: package.AutoUndersampledClassifier(base, random_state=seed)
+
+
+def compare(task, learner, seed, methods, rounds):
     """Yield each method's result, as a ratio to that of all rows."""
     settings = tuned(learner, task)
     train, test = task.prepared(learner).split(seed)
     base = make(learner, train.X, **settings, random_state=seed)
+    if rounds != 1:
+        rate = base.get_params()["learning_rate"] / rounds
+        base.set_params(n_estimators=rounds * settings["n_estimators"], learning_rate=rate)
     reference = run(base, train, test)
-    for method in methods:
-        result = run(METHODS[method](base, seed), train, test)
+    for method, make_model in methods.items():
+        result = run(make_model(base, seed), train, test)
         yield result | {
             "data": task.name,
             "method": method,
@@ -53,7 +68,7 @@ def heat(task, learner, seed, methods):
         }
 
 
-def report(results):
+def report(results, rounds):
     means = dict.fromkeys([*RATIOS, "stated loss", "rows kept", "seconds"], "mean")
     means |= {"final fit's share": "mean", "times faster": geometric_mean}
     groups = results.groupby(["method", "data"], sort=False)
@@ -65,7 +80,13 @@ def report(results):
     understated = 1 - ours["skill"] - ours["stated loss"]
     verdict("mean skill kept", ours["skill"].mean(), at_least=0.98)
     verdict("measured loss above the stated", understated.max(), at_most=0.03)
-    verdict("times faster", overall.loc[OURS, "times faster"], at_least=10)
+    speed, skill = overall["times faster"], overall["skill"]
+    verdict("times faster", speed[OURS], at_least=10)
+    if RIVAL in speed and rounds > 1:
+        verdict("skill below the rival's", skill[RIVAL] - skill[OURS], at_most=0.01)
+        verdict("times the rival's speed", speed[OURS] / speed[RIVAL], at_least=2.5)
+    if EARLIER in speed:
+        print(f"times the earlier version's speed: {speed[OURS] / speed[EARLIER]:.3f}")
     return by_set
 
 
@@ -107,15 +128,19 @@ def main():
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--plot", help="where to save the picture")
+    parser.add_argument("--rounds", type=int, default=1, help="times the tuned rounds")
+    parser.add_argument("--earlier", help="the package folder of another version")
     args = parser.parse_args()
-    by_set = report(
-        pd.DataFrame(
-            row
-            for task in read_tasks(args.tables)
-            for seed in range(args.seeds)
-            for row in heat(task, args.learner, seed, args.methods)
-        )
+    methods = {name: METHODS[name] for name in args.methods}
+    if args.earlier:
+        methods[EARLIER] = earlier_version(args.earlier)
+    results = pd.DataFrame(
+        row
+        for task in read_tasks(args.tables)
+        for seed in range(args.seeds)
+        for row in compare(task, args.learner, seed, methods, args.rounds)
     )
+    by_set = report(results, args.rounds)
     if args.plot:
         plot(by_set, args.plot)
 

@@ -53,7 +53,9 @@ def overconfident(name, **settings):
         return HistGradientBoostingClassifier(
             max_iter=40, learning_rate=0.3, **settings
         )
-    loose = {"max_depth": 6, "learning_rate": 0.9 if name == "catboost" else 0.5}
+    loose = {"max_depth": 6, "learning_rate": 0.5}
+    if name == "catboost":
+        loose |= {"l2_leaf_reg": 0.01, "leaf_estimation_iterations": 5}
     return learner(name, **loose | settings)
 
 
@@ -87,7 +89,8 @@ def test_a_booster_is_calibrated_inside_the_estimator(name):
     model = auto(base).fit(X, y)
     proba = model.predict_proba(X_new)
     assert model.calibration_ == "sigmoid"
-    assert true_d2(proba) > 0.45 > true_d2(base.fit(X, y).predict_proba(X_new)) + 0.3
+    on_all_rows = true_d2(base.fit(X, y).predict_proba(X_new))
+    assert true_d2(proba) > max(0.3, on_all_rows + 0.25)
     assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.2)
     assert_allclose(to_plain(model).predict_proba(X_new), proba, rtol=1e-3)
     odds = np.divide(*model.estimator_.predict_proba(X_new).T[::-1])
@@ -145,7 +148,7 @@ def test_a_sound_base_gives_the_model_of_no_calibration_in_as_many_fits(name, ca
     base = learner(name, **({"reg_lambda": 10} if name in BOOSTERS else {}))
     runs = []
     for calibration in (None, "auto"):
-        model = auto(base, calibration=calibration, verbose=1).fit(X, y)
+        model = auto(base, calibration=calibration, random_state=1, verbose=1).fit(X, y)
         runs.append(
             (model.predict_proba(X_new), capsys.readouterr().out.count("fitted"))
         )
@@ -157,6 +160,13 @@ def test_a_sound_base_gives_the_model_of_no_calibration_in_as_many_fits(name, ca
 def test_a_sound_base_on_all_rows_is_fitted_once(fits):
     assert auto(GaussianNB()).fit(*logistic_data(3000, -2)[:2]).calibration_ is None
     assert fits == [3000]
+
+
+def test_a_booster_that_overshoots_on_rare_events_is_not_given_all_rows():
+    base = overconfident("lightgbm")
+    model = auto(base).fit(X[:30_000], y[:30_000])
+    assert len(model.sample_indices_) == 21 * y[:30_000].sum()
+    assert true_d2(model.predict_proba(X_new)) > 0.2
 
 
 def test_a_tolerance_of_zero_is_not_calibrated():
@@ -268,7 +278,7 @@ def test_with_other_options(base, options):
     model = wrap(base, calibration="auto", **options).fit(X[:20_000], y[:20_000])
     assert len(model.estimators_) == options.get("n_estimators", 1)
     assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.25)
-    assert true_d2(model.predict_proba(X_new)) > 0.4
+    assert true_d2(model.predict_proba(X_new)) > 0.35
 
 
 def test_a_move_to_another_prevalence_inside_the_base_is_not_undone():

@@ -6,6 +6,7 @@ from typing import Any
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
+from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, KFold, StratifiedKFold
 from sklearn.preprocessing import TargetEncoder
@@ -52,6 +53,8 @@ def learns_from_labels(estimator: Estimator) -> bool:
             tags = tags_of(part)
             is_known = type(part).__module__.startswith("sklearn.")
             if not is_known or tags is None or tags.target_tags.required:
+                return True
+            if isinstance(part, SelectorMixin):  # SelectKBest does not declare it
                 return True
     return False
 

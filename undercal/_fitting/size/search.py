@@ -41,6 +41,10 @@ _DEAREST_SAMPLE = 0.7  # a fit that costs more saves too little to give up any s
 # A base that overfits gets at least this many majority rows for each event of a trial.
 # With fewer it ranks the rows worse, even where its calibrated log loss is as good.
 _CALIBRATED_RATIO = 3
+# A loose booster without a penalty on its leaves gets at most this many majority rows
+# for each event, or so many in all. With more, a few of its leaves overshoot so far
+# that no calibration mends them, and all rows do worse than such a sample.
+_SAFE_RATIO, _SAFE_ROWS = 20, 4000
 
 
 def search_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
@@ -58,12 +62,15 @@ def search_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize
     first_two = sum(costs.of_trial(each, n_events) for each in (size, _STEP * size))
     is_dear = plan.expects_overconfidence and counts.sum() > _SMALL_TABLE
     budget = _BUDGET_TO_CALIBRATE if is_dear else _TRIALS_BUDGET
+    largest = _largest_size(plan)
     if costs.of_fit(2 * counts.min()) > _MILD_IMBALANCE or first_two > budget:
+        if largest < counts.max():
+            return record.choose(largest, 0.0)
         return record.choose_all_rows(
             "a sample would save too little to pay for trials"
         )
     trials = Trials(plan, settings, n_events, record)
-    chosen = _SizeSearch(tolerance, trials, costs).run(size)
+    chosen = _SizeSearch(tolerance, trials, costs, largest).run(size)
     # Such a booster overshoots more as its events get rarer, which no trial has shown.
     is_untried = chosen.size == counts.max() and overshoots_on_rare_events(
         trials.adapter
@@ -74,11 +81,20 @@ def search_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize
     return replace(chosen, seems_calibrated=is_tested and not trials.needs_calibration)
 
 
+def _largest_size(plan: Plan) -> int:
+    """Return the size beyond which more rows would do harm, or else that of all rows."""
+    counts, adapter = plan.data.labels.counts, plan.learner.base.adapter
+    if plan.expects_overconfidence and overshoots_on_rare_events(adapter):
+        return int(min(counts.max(), max(_SAFE_RATIO * counts.min(), _SAFE_ROWS)))
+    return int(counts.max())
+
+
 class _SizeSearch:
     """The trials so far, and the choices that they allow."""
 
-    def __init__(self, tolerance: float, trials: Trials, costs: Costs) -> None:
+    def __init__(self, tolerance: float, trials: Trials, costs: Costs, largest: int) -> None:
         self.tolerance, self.trials, self.costs = tolerance, trials, costs
+        self.largest = largest
         self.check, self.record = OverfitCheck(trials), trials.record
         counts = trials.counts
         cheap = np.clip(_CHEAP_SHARE * counts.sum(), *_SMALLEST_SAMPLE)
@@ -114,6 +130,8 @@ class _SizeSearch:
         last, needed = self.trials.done[-1], self._needed_size(curve)
         if self._saves_time(needed) and not self.check.overfits(last):
             return self.record.choose(needed, curve.at(needed))
+        if self.largest < self.trials.counts.max():
+            return self.record.choose(self.largest, 0.0)
         return self.record.choose_all_rows(
             "a sample within the tolerance would save little"
         )
@@ -127,12 +145,12 @@ class _SizeSearch:
         """Return the size at which the curve meets the tolerance."""
         size, trials = max(curve.size_for(self.tolerance), self.smallest), self.trials
         if trials.are_calibrated and trials.needs_calibration and self.check.applies:
-            return self._size_to_calibrate(size)
-        if self.trials.learner.corrects_in_fit:
-            return size
-        # With the formula alone, trials share a bias that fades only with the size. So
-        # take the rows that cost no more than a fit's overhead does.
-        return max(size, self.costs.overhead)
+            size = self._size_to_calibrate(size)
+        elif not trials.learner.corrects_in_fit:
+            # With the formula alone, trials share a bias that fades only with the size.
+            # So take the rows that cost no more than a fit's overhead does.
+            size = max(size, self.costs.overhead)
+        return min(size, self.largest)
 
     def _size_to_calibrate(self, size: int) -> int:
         """Return the size for a base that overfits, whose trials are a noisy guide."""
