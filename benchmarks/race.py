@@ -2,8 +2,8 @@
 
     python benchmarks/race.py [TABLE ...] [--learner lightgbm] [--seeds 3] [--plot PNG]
 
-`--rounds 5` gives the booster five times the rounds, at a fifth of the rate. `--earlier`
-takes the path of another version's `undercal` folder, which then runs too.
+`--rounds 5` gives the booster five times the rounds, at a fifth of the rate.
+`--earlier` takes the path of another version's `undercal` folder, which then runs too.
 """
 
 import argparse
@@ -46,7 +46,9 @@ def earlier_version(folder):
     spec = importlib.util.spec_from_file_location("earlier", f"{folder}/__init__.py")
     sys.modules["earlier"] = package = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(package)
-    return lambda base, seed: package.AutoUndersampledClassifier(base, random_state=seed)
+    return lambda base, seed: package.AutoUndersampledClassifier(
+        base, random_state=seed
+    )
 
 
 def compare(task, learner, seed, methods, rounds):
@@ -56,7 +58,9 @@ def compare(task, learner, seed, methods, rounds):
     base = make(learner, train.X, **settings, random_state=seed)
     if rounds != 1:
         rate = base.get_params()["learning_rate"] / rounds
-        base.set_params(n_estimators=rounds * settings["n_estimators"], learning_rate=rate)
+        base.set_params(
+            n_estimators=rounds * settings["n_estimators"], learning_rate=rate
+        )
     reference = run(base, train, test)
     for method, make_model in methods.items():
         result = run(make_model(base, seed), train, test)

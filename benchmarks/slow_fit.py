@@ -26,7 +26,7 @@ def true_skill(model, X, truth):
 
 
 def peak_megabytes(model, X, y):
-    """Return the peak size of the arrays that a fit makes; the booster's own are not seen."""
+    """Return the peak size of a fit's arrays, without the booster's own memory."""
     tracemalloc.start()
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
@@ -43,7 +43,9 @@ def main(args):
     print(f"All rows take {slow:.0f} s, and X has {X.to_numpy().nbytes / 1e6:.0f} MB.")
     full_skill, results = true_skill(reference, X_new, truth), {}
     for name in (OURS, RIVAL):
-        fits = [timed(METHODS[name](base, seed).fit, X, y) for seed in range(args.seeds)]
+        fits = [
+            timed(METHODS[name](base, seed).fit, X, y) for seed in range(args.seeds)
+        ]
         kept = [true_skill(model, X_new, truth) / full_skill for model, _ in fits]
         results[name] = {
             "skill kept": np.mean(kept),

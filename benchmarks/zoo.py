@@ -1,4 +1,4 @@
-"""Try AutoUndersampledClassifier with many learners, tuned and untuned.
+"""Try AutoUndersampledClassifier with many regularised learners.
 
     python benchmarks/zoo.py [TABLE ...] [--learners ...] [--seeds 3] [--rows 300000]
 
@@ -38,21 +38,15 @@ _BOOSTERS = "LightGBM", "XGBoost", "CatBoost"
 
 def learners(X):
     from catboost import CatBoostClassifier
-    from lightgbm import LGBMClassifier
-    from xgboost import XGBClassifier
 
     quiet = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
     return {
-        "LightGBM, regularised": make("lightgbm", X, num_leaves=16, n_estimators=150),
-        "LightGBM, default": LGBMClassifier(n_jobs=1, verbose=-1),
-        "XGBoost, regularised": make("xgboost", X, max_depth=4, n_estimators=200),
-        "XGBoost, default": XGBClassifier(n_jobs=1),
-        "CatBoost, regularised": CatBoostClassifier(200, 0.08, depth=5, **quiet),
-        "CatBoost, default": CatBoostClassifier(**quiet),
-        "HistGradientBoosting, regularised": HistGradientBoostingClassifier(
+        "LightGBM": make("lightgbm", X, num_leaves=16, n_estimators=150),
+        "XGBoost": make("xgboost", X, max_depth=4, n_estimators=200),
+        "CatBoost": CatBoostClassifier(200, 0.08, depth=5, **quiet),
+        "HistGradientBoosting": HistGradientBoostingClassifier(
             max_leaf_nodes=16, l2_regularization=10, random_state=0
         ),
-        "HistGradientBoosting, default": HistGradientBoostingClassifier(random_state=0),
         "forest": RandomForestClassifier(30, min_samples_leaf=10, random_state=0),
         "linear Pipeline": make_pipeline(
             SplineTransformer(n_knots=3), StandardScaler(), LogisticRegression()
@@ -67,9 +61,7 @@ def learners_for_ids(X):
     chosen = {
         name: base for name, base in learners(X).items() if name.startswith(_BOOSTERS)
     }
-    chosen["XGBoost, default"].set_params(enable_categorical=True)
-    chosen["CatBoost, regularised"].set_params(cat_features=tuple(kinds))
-    del chosen["CatBoost, default"]  # it takes minutes on all rows
+    chosen["CatBoost"].set_params(cat_features=tuple(kinds))
     encoder = OneHotEncoder(handle_unknown="ignore")
     columns = make_column_transformer((encoder, kinds), remainder=QuantileTransformer())
     return chosen | {"linear Pipeline": make_pipeline(columns, LogisticRegression())}
@@ -120,7 +112,7 @@ def runs(args):
         references = {
             name: on_all_rows(clone(base), train, test) for name, base in chosen.items()
         }
-        # An untuned learner's own skill can be negative, so it cannot be the unit.
+        # A poor learner's own skill can be negative, so it cannot be the unit.
         best = max(each["skill"] for each in references.values())
         for (name, base), seed in product(chosen.items(), range(args.seeds)):
             model = undercal.AutoUndersampledClassifier(base, random_state=seed)

@@ -71,10 +71,9 @@ def parts_of(scorer: Any) -> dict[str, Any]:
 
 def scorer_takes_weights(scorer: Any) -> bool:
     """Tell whether a scorer of one metric can be called with `sample_weight`."""
-    if hasattr(scorer, "_accept_sample_weight"):  # from scikit-learn 1.7
+    if hasattr(scorer, "_accept_sample_weight"):
         return scorer._accept_sample_weight()
-    function = getattr(scorer, "_score_func", scorer)
-    return "sample_weight" in signature(function).parameters
+    return "sample_weight" in signature(scorer).parameters
 
 
 def remove_callbacks(estimator: object) -> None:

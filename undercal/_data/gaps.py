@@ -59,11 +59,12 @@ def first_rows_beyond(levels: Ints, sample: Ints, rows: Ints) -> Ints:
 def _missing_values(X: Table, sample: Ints) -> Iterator[tuple[object, Mask]]:
     library = library_of(X)
     if isinstance(X, np.ndarray):
-        # The minimum is NaN if any value is, and takes no memory to find.
-        if X.ndim == 2 and X.dtype.kind == "f" and X.size and np.isnan(X.min()):
+        if X.ndim == 2 and _has_nan(X):
             for index in np.flatnonzero(~np.isnan(X[sample]).any(axis=0)).tolist():
                 yield index, np.isnan(X[:, index])
     elif library == "pandas" and X.ndim == 2:
+        if _is_row_major(X) and not _has_nan(X.to_numpy()):
+            return
         for name, column in X.items():
             is_whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu"
             if not (is_whole or column.iloc[sample[:_GLANCE]].hasnans):
@@ -74,3 +75,15 @@ def _missing_values(X: Table, sample: Ints) -> Iterator[tuple[object, Mask]]:
             if column.dtype.is_float():
                 missing = missing | column.is_nan().fill_null(True)
             yield column.name, missing.to_numpy()
+
+
+def _has_nan(array: np.ndarray) -> bool:
+    # The minimum is NaN if any value is, and takes no memory to find.
+    return array.dtype.kind == "f" and array.size > 0 and bool(np.isnan(array.min()))
+
+
+def _is_row_major(frame: Table) -> bool:
+    """Tell whether a frame wraps one array, whose columns are slow to scan."""
+    kinds = set(frame.dtypes)
+    is_floats = kinds in ({np.dtype(np.float32)}, {np.dtype(np.float64)})
+    return is_floats and not frame.iloc[:, 0].to_numpy().flags.contiguous

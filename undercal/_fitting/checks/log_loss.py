@@ -74,11 +74,11 @@ def describe(rows: Scored, where: str, model: Model | None = None) -> str | None
     return f"{text}."
 
 
-def has_memorised(in_training: Scored) -> bool:
+def has_memorised(in_training: Scored, share: float = _MEMORISED) -> bool:
     """Tell whether the training rows are predicted better than the model expects."""
     expected = in_training.weights @ entr(in_training.proba).sum(axis=1)
     found = in_training.weights @ log_losses(in_training)
-    return bool(found <= _MEMORISED * expected + 1e-9)
+    return bool(found <= share * expected + 1e-9)
 
 
 def describe_held_out(held_out: HeldOutRows, in_training: Scored) -> str | None:

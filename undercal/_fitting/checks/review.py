@@ -24,6 +24,9 @@ from .log_loss import has_memorised
 from .nesting import inner_rates
 from .self_check import Advice, find_fault, score_training_rows
 
+# Trials with few of the events raise only a suspicion. It stands if the final model's
+# training loss is under this share of what its own probabilities imply.
+_OVERFIT = 0.85
 _EVENTS_PER_COLUMN = 10  # with fewer, even a linear model overfits noticeably
 
 
@@ -83,10 +86,13 @@ def _is_suspect(plan: Plan, result: FitResult, turn_off: str) -> bool:
 
     rows = score_training_rows(result.first, learner, plan.randomness.rng, turn_off)
     has_dropped_rows = len(result.first.sample.rows) < data.n_rows
-    if rows is None or has_dropped_rows or plan.expects_overconfidence:
+    if rows is None or plan.expects_overconfidence:
         return True
-    # Where no row was dropped, the training rows show what is wrong, or else that the
-    # model has memorised them.
+    if has_dropped_rows and (
+        not result.outgrew_trials or has_memorised(rows, _OVERFIT)
+    ):
+        return True
+    # The training rows show what is wrong, or else that the model has memorised them.
     logs, ones = to_logs(rows.proba), np.ones(rows.proba.shape)
     scores = HeldOutScores(rows.codes, rows.codes, rows.weights, logs, ones)
     return (

@@ -24,8 +24,9 @@ class ChosenSize:
     loss: float  # as a share of the skill
     fitted: FitResult | None = None  # the final model, if the search has made it
     error: BaseException | None = None  # the estimator's, if it ended the search
-    # See `FitResult` for these two.
+    # See `FitResult` for these three.
     seems_calibrated: bool = False
+    outgrew_trials: bool = False
     like_trial: tuple[FittedSample, Split] | None = None
 
 

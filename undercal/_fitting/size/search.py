@@ -78,11 +78,15 @@ def search_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize
     is_tested = trials.holds_out and not is_untried
     if trials.is_like_last(chosen.size):
         chosen = replace(chosen, like_trial=(trials.last_fit, trials.split))
-    return replace(chosen, seems_calibrated=is_tested and not trials.needs_calibration)
+    return replace(
+        chosen,
+        seems_calibrated=is_tested and not trials.needs_calibration,
+        outgrew_trials=n_events < counts.min() / 2,
+    )
 
 
 def _largest_size(plan: Plan) -> int:
-    """Return the size beyond which more rows would do harm, or else that of all rows."""
+    """Return the size beyond which more rows do harm, or else that of all rows."""
     counts, adapter = plan.data.labels.counts, plan.learner.base.adapter
     if plan.expects_overconfidence and overshoots_on_rare_events(adapter):
         return int(min(counts.max(), max(_SAFE_RATIO * counts.min(), _SAFE_ROWS)))
@@ -92,7 +96,9 @@ def _largest_size(plan: Plan) -> int:
 class _SizeSearch:
     """The trials so far, and the choices that they allow."""
 
-    def __init__(self, tolerance: float, trials: Trials, costs: Costs, largest: int) -> None:
+    def __init__(
+        self, tolerance: float, trials: Trials, costs: Costs, largest: int
+    ) -> None:
         self.tolerance, self.trials, self.costs = tolerance, trials, costs
         self.largest = largest
         self.check, self.record = OverfitCheck(trials), trials.record

@@ -34,7 +34,10 @@ def fit_within(plan: Plan, tolerance: float) -> tuple[FitResult, Arguments]:
             "set tolerance=0 to skip the trials."
         )
     result = replace(
-        result, seems_calibrated=chosen.seems_calibrated, like_trial=chosen.like_trial
+        result,
+        seems_calibrated=chosen.seems_calibrated,
+        outgrew_trials=chosen.outgrew_trials,
+        like_trial=chosen.like_trial,
     )
     return result, {"sampling_loss_": chosen.loss, "trials_": record.table()}
 

@@ -26,6 +26,7 @@ from .workers import Workers
 # Rows that crossed pilots score for each row that is kept, and in all. A larger pool
 # holds harder rows to choose from, and takes longer to score.
 _POOL_PER_KEPT_ROW, _SMALLEST_POOL = 6, 1000
+_MOST_PILOT_EVENTS = 4000  # for both crossed pilots; their few trees need no more
 # Trials share one pool, so they cannot see its noise. It must be large enough for that
 # noise not to matter: this many rows for each event, up to a limit.
 _TRIALS_POOL_PER_EVENT, _TRIALS_POOL_MOST = 20, 120_000
@@ -82,7 +83,7 @@ def crossed_pilots(
     """Return one sampler for all folds, whose pilots are dropped after the fit."""
     X, labels = pilot.data.X, pilot.data.labels
     whole, rare = pilot.whole, rarest(labels.counts)
-    sizes = np.minimum(labels.counts, labels.counts[rare])
+    sizes = np.minimum(labels.counts, min(labels.counts[rare], _MOST_PILOT_EVENTS))
     (sample,) = pilot.uniform.draw(whole, sizes, 1, randomness.rng)
     per_kept_row, smallest = _POOL_PER_KEPT_ROW, _SMALLEST_POOL
     if has_trials:

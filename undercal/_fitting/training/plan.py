@@ -45,6 +45,8 @@ class FitResult:
     first: FittedSample
     # Trials suggest that a calibration would not improve it.
     seems_calibrated: bool = False
+    # The trials had too few of its events to tell. Fewer events are easier to overfit.
+    outgrew_trials: bool = False
     # A trial that is like the model, but for the rows that it held out.
     like_trial: tuple[FittedSample, Split] | None = None
 
