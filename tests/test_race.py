@@ -51,9 +51,7 @@ def test_a_fold_without_events_is_left_out_with_a_warning(empty):
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_metric_that_ties_is_broken_by_log_loss_with_a_warning(order):
     space = {"var_smoothing": [300, 100, 30, 10, 3, 1][::order]}
-    with pytest.warns(
-        CalibrationWarning, match="cannot tell.*FixedThresholdClassifier"
-    ):
+    with pytest.warns(CalibrationWarning, match="of 0.5.*FixedThresholdClassifier"):
         model = search(GaussianNB(), space, scoring="f1", refit=False).fit(X, y)
     assert model.best_params_ == {"var_smoothing": 1}
 

@@ -165,7 +165,7 @@ def test_a_sound_base_on_all_rows_is_fitted_once(fits):
 def test_a_booster_that_overshoots_on_rare_events_is_not_given_all_rows():
     base = overconfident("lightgbm")
     model = auto(base).fit(X[:30_000], y[:30_000])
-    assert len(model.sample_indices_) == 21 * y[:30_000].sum()
+    assert len(model.sample_indices_) == 4 * 200 + y[:30_000].sum()
     assert true_d2(model.predict_proba(X_new)) > 0.2
 
 

@@ -126,7 +126,7 @@ def test_a_kept_pilot_reads_raw_rows_too():
     model = wrap(base, tolerance=0.05, sampler="guided").fit(X + 50, y)
     assert model.beta_ < 0.3
     assert event_ratio(model, X + 50, truth) == pytest.approx(1, abs=0.15)
-    with pytest.warns(CalibrationWarning, match="learn from the sample alone"):
+    with pytest.warns(CalibrationWarning, match="learnt from the sample alone"):
         model.set_params(pilot=GaussianNB()).fit(X + 50, y)
 
 

@@ -111,7 +111,7 @@ def failure(
 def score_model(
     fitted: Result, held_out: HeldOut, offsets: tuple[Floats, Floats] | None
 ) -> Result:
-    """Fill in the scores. The model is kept while its held-out rows may yet grow."""
+    """Fill in the scores. The model is kept only if it needs more held-out rows."""
     assert fitted.model is not None
     start, (model, adopt) = time.perf_counter(), fitted.model
     test, probe = held_out.test, held_out.probe
@@ -137,5 +137,5 @@ def score_model(
         skill=skill,
         flagged=flagged,
         growth=growth,
-        model=fitted.model if held_out.is_probe else None,
+        model=fitted.model if growth > 1 else None,
     )

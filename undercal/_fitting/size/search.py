@@ -41,10 +41,10 @@ _DEAREST_SAMPLE = 0.7  # a fit that costs more saves too little to give up any s
 # A base that overfits gets at least this many majority rows for each event of a trial.
 # With fewer it ranks the rows worse, even where its calibrated log loss is as good.
 _CALIBRATED_RATIO = 3
-# A loose booster without a penalty on its leaves gets at most this many majority rows
-# for each event, or so many in all. With more, a few of its leaves overshoot so far
-# that no calibration mends them, and all rows do worse than such a sample.
-_SAFE_RATIO, _SAFE_ROWS = 20, 4000
+# Without a penalty, a leaf of events moves their log-odds by the learning rate times
+# the majority rows for each event. Beyond this step, a few leaves overshoot so far that
+# no calibration mends them. A class of few events is allowed the rows of this many.
+_LARGEST_STEP, _FEW_EVENTS = 2, 200
 
 
 def search_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
@@ -88,8 +88,10 @@ def search_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize
 def _largest_size(plan: Plan) -> int:
     """Return the size beyond which more rows do harm, or else that of all rows."""
     counts, adapter = plan.data.labels.counts, plan.learner.base.adapter
-    if plan.expects_overconfidence and overshoots_on_rare_events(adapter):
-        return int(min(counts.max(), max(_SAFE_RATIO * counts.min(), _SAFE_ROWS)))
+    schedule = adapter.schedule()
+    if plan.expects_overconfidence and schedule and overshoots_on_rare_events(adapter):
+        ratio = max(_LARGEST_STEP / schedule.rate, _CALIBRATED_RATIO)
+        return round(min(counts.max(), ratio * max(counts.min(), _FEW_EVENTS)))
     return int(counts.max())
 
 

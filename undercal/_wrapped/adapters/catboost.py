@@ -17,6 +17,7 @@ from ..adapter import (
     Family,
     Schedule,
     ValidationSet,
+    count_leaves,
     random_rows,
     read_schedule,
 )
@@ -145,6 +146,12 @@ class CatBoost(Adapter):
         )
         self._load(joined)
         self.prepare_for_export()
+
+    def count_leaves(self) -> int:
+        depth = self.params.get(self._name_of("depth", "max_depth"), 6)
+        return count_leaves(
+            self.params.get(self._name_of("max_leaves", "num_leaves")), depth
+        )
 
     def overhead_rows(self, levels: list[Ints]) -> int:
         return 15_000
