@@ -17,7 +17,7 @@ from undercal import (
     PriorCorrectedClassifier,
     UndersampledSearchCV,
 )
-from undercal._data.fingerprints import fingerprints
+from undercal._training.copies import fingerprints
 from undercal.metrics import sampled_scorer
 
 from .helpers import learner, logistic_data, separable_data, wrap

@@ -23,7 +23,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from undercal import AutoUndersampledClassifier, UndersampledSearchCV
-from undercal._fitting.race import lanes, track
+from undercal._halving import candidates
+from undercal._halving import fits as fold_fits
 from undercal.export import to_onnx, to_plain
 
 from .helpers import (
@@ -79,12 +80,14 @@ def test_scores_estimate_those_on_all_rows(name, scoring):
 def test_candidates_that_differ_in_rounds_share_a_fit_and_score_the_same(
     name, monkeypatch
 ):
-    fits, train = [], track.run_heat
-    monkeypatch.setattr(track, "run_heat", lambda *heat: fits.append(1) or train(*heat))
+    fits, train = [], fold_fits.fit_and_score
+    monkeypatch.setattr(
+        fold_fits, "fit_and_score", lambda *fit: fits.append(1) or train(*fit)
+    )
     base, space = learner(name), {"n_estimators": [30, 40, 60]}
     shared = search(base, space, cv=2, refit=False).fit(X, y).cv_results_
     assert len(fits) == 2
-    monkeypatch.setattr(lanes, "identify", lambda settings: object())
+    monkeypatch.setattr(candidates, "identify", lambda settings: object())
     apart = search(base, space, cv=2, refit=False).fit(X, y).cv_results_
     assert_allclose(shared["mean_test_score"], apart["mean_test_score"], rtol=1e-5)
 
@@ -200,13 +203,13 @@ def test_on_a_dask_cluster(dask_client):
 
 
 def test_workers_get_only_sampled_rows(monkeypatch):
-    sizes, run = [], track.run_heat
+    sizes, run = [], fold_fits.fit_and_score
 
     def measuring(*arguments):
         sizes.append(len(pickle.dumps(arguments)))
         return run(*arguments)
 
-    monkeypatch.setattr(track, "run_heat", measuring)
+    monkeypatch.setattr(fold_fits, "fit_and_score", measuring)
     X, y = np.zeros((1_000_000, 5)), np.arange(1_000_000) % 5000 == 0
     search(Spy(), {}, refit=False).fit(X, y, np.ones(len(y)))
     assert max(sizes) < X.nbytes / 20

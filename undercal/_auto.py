@@ -2,13 +2,19 @@
 
 from typing import Any, ClassVar
 
-from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Threshold
-from ._fitted.model import Model, first_member
-from ._fitting.training.options import Options, check_tolerance
-from ._fitting.training.plan import Plan
-from ._sampling import SamplingClassifier
+from numpy.typing import ArrayLike
+
+from ._checks.cautions import warn_of_double_correction
+from ._compat import callback_context, with_callbacks
+from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Table, Threshold
+from ._model import Model, first_member
+from ._sampling_classifier import SamplingClassifier
+from ._training.methods import ByPilot, Steered
+from ._training.options import Options, check_tolerance
+from ._training.plan import Plan
+from ._training.workers import Progress
 from ._wrapped.base import Base
-from ._wrapped.policy import FORMULA
+from ._wrapped.policy import suits_guided_sampling
 
 
 class AutoUndersampledClassifier(SamplingClassifier):
@@ -140,20 +146,68 @@ class AutoUndersampledClassifier(SamplingClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    @with_callbacks
+    def fit(
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sample_beta: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> "AutoUndersampledClassifier":
+        """Choose the method and the size of the sample, fit the base, and calibrate it.
+
+        Parameters
+        ----------
+        X : any container that the base estimator takes
+            It is never changed, and its rows reach the base in the same container.
+        y : array-like of shape (n_samples,)
+            Labels: integers, booleans or strings.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the base or a Pipeline's last step, the priors and the
+            calibration.
+        sample_beta : array-like, default=None
+            The rates of an earlier downsampling; see
+            :meth:`UndersampledCalibratedClassifier.fit`.
+        **fit_params : dict
+            Arguments for the base's `fit`, such as a validation set at the natural
+            prevalence, and `groups` for `cv` and the trials. Those with one value per
+            row are cut with the rows.
+
+        Returns
+        -------
+        self : AutoUndersampledClassifier
+            The fitted estimator.
+        """
+        data = self._read(X, y, sample_beta)
+        progress = Progress(self.verbose, callback_context(self, None), self)
+        with progress.running(fitted=True, X=data.X, y=y):
+            plan = self._prepare(data, sample_weight, fit_params, progress)
+            warn_of_double_correction(plan.data)
+            self._fit_within_tolerance(plan, turn_off="")
+        return self
+
     def _options(self, base: Base | None = None) -> Options:
-        method = FORMULA if base is None else base.best_method()
+        is_guided = (
+            base
+            and suits_guided_sampling(base.adapter)
+            and base.can_correct_in_training
+        )
         return Options(
             tolerance=self.tolerance,
-            sampler=method.sampler,
-            correct_in=method.correct_in,
+            sampler="guided" if is_guided else "uniform",
+            correct_in="fit" if is_guided else "predict",
             calibration=self.calibration,
             cv=self.cv,
             ensemble=False,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
 
-    def _check_options(self, classes: Classes, has_rates: bool) -> None:
+    def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
         check_tolerance(self.tolerance)
-        super()._check_options(classes, has_rates)
+        super()._check_options(classes, has_sample_beta)
 
     def _store(self, model: Model, *arguments: Any, **attributes: Any) -> None:
         if (first_member(model)["rates"] == 1).all():  # no row was favoured
@@ -161,7 +215,7 @@ class AutoUndersampledClassifier(SamplingClassifier):
         super()._store(model, *arguments, **attributes)
 
     def _describe(self, plan: Plan) -> Arguments:
-        is_guided = plan.method.is_steered or plan.has_pilot
+        is_guided = isinstance(plan.method, ByPilot | Steered)
         return super()._describe(plan) | {
             "sampler_": "guided" if is_guided else "uniform",
             "correct_in_": plan.options.correct_in,

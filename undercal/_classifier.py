@@ -14,26 +14,32 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._core.correction import normalise
-from ._core.decisions import check_threshold, decide
-from ._data.data import Data, own_rates, read_rows
+from ._checks.cautions import warn_of_warm_start
+from ._correction import normalise
+from ._data.data import Data, own_beta, read_rows
 from ._data.labels import check_classes
 from ._data.rows import as_indexable, describe_features, is_reordered, take_columns
 from ._data.types import Arguments, Classes, Estimator, Floats, Table, Threshold
-from ._fitted.linear import has_linear_log_odds, linear_terms
-from ._fitted.migrate import migrate, migrate_stream
-from ._fitted.model import (
+from ._decisions import check_threshold, decide
+from ._model import (
     Member,
     Model,
     Upstream,
     all_members,
     first_predictor,
-    mean_rates,
+    mean_beta,
+    migrate,
+    migrate_stream,
 )
-from ._fitted.predict import finite_logs, mean_scores, predict_logs, predict_proba
-from ._fitting.checks.cautions import warn_of_warm_start
-from ._fitting.reading.arguments import with_upstream
-from ._fitting.training.options import check_flag
+from ._predict import (
+    finite_logs,
+    has_linear_log_odds,
+    linear_terms,
+    mean_scores,
+    predict_logs,
+    predict_proba,
+)
+from ._training.arguments import with_upstream
 from ._warnings import warn
 from ._wrapped.traits import check_is_classifier, rebuild, tags_of, will_have
 from ._wrapped.walk import all_parts
@@ -200,9 +206,7 @@ class CorrectedClassifier(Wrapper):
                 "it in this model, so adding it to the estimator's log-odds does not "
                 "give predict_proba. Use predict_proba, or set calibration=None."
             )
-        return float(
-            np.log(predictor["correction"][0]) - np.log(predictor["correction"][1])
-        )
+        return float(np.subtract(*np.log(predictor["correction"])))
 
     @property
     def feature_importances_(self) -> Floats:
@@ -281,14 +285,16 @@ class CorrectedClassifier(Wrapper):
         data = Data(X, read_rows(X, y))
         classes = data.labels.classes
         check_classes(classes)
-        check_threshold(self.threshold, classes)
-        check_flag(self.self_check, "self_check")
+        if self.threshold is not None:
+            check_threshold(self.threshold, classes)
         self._check_options(classes, sample_beta is not None)
         if hasattr(self, "_model") and not isinstance(estimator, FrozenEstimator):
             warn_of_warm_start(estimator)
-        return with_upstream(data, estimator, sample_beta)
+        return (
+            data if sample_beta is None else with_upstream(data, estimator, sample_beta)
+        )
 
-    def _check_options(self, classes: Classes, has_rates: bool) -> None:
+    def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
         raise NotImplementedError
 
     def _store(
@@ -301,13 +307,19 @@ class CorrectedClassifier(Wrapper):
     ) -> None:
         """Set every fitted attribute. It comes last, so a failed fit sets none."""
         members = all_members(model)
+        kinds = {member["margins"] for member in members}
+        if True in kinds and (model["calibrator"] is None or False in kinds):
+            raise ValueError(
+                "The estimator has lost predict_proba in fitting, as when a search picks "
+                "a setting without it. Search only over settings that have predict_proba."
+            )
         found = describe_features(X, members[0]["estimator"]) | optional
         for name in _OPTIONAL_ATTRIBUTES:
             self.__dict__.pop(name, None)
         self.__dict__.update({k: v for k, v in found.items() if v is not None})
         self._model = model
         self.classes_ = classes
-        self.class_beta_ = mean_rates(members)
+        self.class_beta_ = mean_beta(members)
         self.beta_ = float(self.class_beta_[majority])
 
     def _fitted(self) -> Model:
@@ -351,12 +363,12 @@ def upstream_of(data: Data) -> Upstream | None:
     if data.upstream is None:
         return None
     # The share of a class that was kept is the harmonic mean of its rows' rates.
-    codes, rates = data.labels.codes, data.upstream
-    kept = np.bincount(codes, minlength=rates.shape[1])
-    before = np.bincount(codes, 1 / own_rates(rates, codes), rates.shape[1])
-    mean = np.where(kept > 0, kept / np.maximum(before, 1), rates.mean(axis=0))
+    codes, beta = data.labels.codes, data.upstream
+    kept = np.bincount(codes, minlength=beta.shape[1])
+    before = np.bincount(codes, 1 / own_beta(beta, codes), beta.shape[1])
+    mean = np.where(kept > 0, kept / np.maximum(before, 1), beta.mean(axis=0))
     return Upstream(
         fixed=np.ones(len(mean)),
         row_mean=mean,
-        varies=bool(np.ptp(rates, axis=0).any()),
+        varies=bool(np.ptp(beta, axis=0).any()),
     )

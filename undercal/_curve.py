@@ -13,33 +13,30 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
-    get_routing_for_object,
-    process_routing,
 )
 
+from ._calibration.folds import fit_at
+from ._checks.review import review
+from ._core.draws import make_rng, new_seed
 from ._data.data import Data
-from ._data.numbers import check_fraction, check_shares, is_number
+from ._data.numbers import check_fraction, check_shares
 from ._data.rows import as_indexable, take_kernel, take_rows
 from ._data.types import Arguments, Estimator, Floats, Folds, Ints, Seed, Table
-from ._fitting.checks.review import review
-from ._fitting.progress import Progress
-from ._fitting.scoring import Judge, TestRows, with_offsets
-from ._fitting.training.folds import make_splits
-from ._fitting.training.options import Options, check_running
-from ._fitting.training.plan import with_shares
-from ._fitting.training.workers import Workers
-from ._sample.draws import make_rng, new_seed
-from ._sampling import SamplingClassifier
+from ._sampling_classifier import SamplingClassifier
+from ._training.options import Options
+from ._training.plan import at_beta
+from ._training.splits import make_splits
+from ._training.workers import Progress, Workers
 from ._warnings import CalibrationWarning
-from ._wrapped.adapters import adapter_for
-from ._wrapped.arguments import get_argument, per_row_keys, routing_enabled
-from ._wrapped.errors import Attempt, call
-from ._wrapped.scores import as_logs
+from ._wrapped.adapter import adapter_for
+from ._wrapped.arguments import get_argument, per_row_keys, route_to_folds
+from ._wrapped.calls import Attempt, as_logs, call
 from ._wrapped.traits import is_pairwise, seeded_copy, will_have
 from ._wrapped.walk import final_step
+from .metrics._folds import FoldScorer, TestRows, with_offsets
 from .metrics._sampled import Scorer, Scoring, as_one_scorer, read_scoring
 
-Curve = dict[str, np.ndarray]
+SamplingCurve = dict[str, np.ndarray]
 
 # The sizes that are measured by default, as multiples of the estimator's own.
 _SPREAD = (1 / 4, 1 / 2, 1, 2, 4, 8)
@@ -59,7 +56,7 @@ def sampling_curve(
     confidence: float = 0.95,
     n_jobs: int | None = None,
     random_state: Seed = None,
-) -> Curve:
+) -> SamplingCurve:
     """Measure a sampling estimator at several sizes, against its base on all rows.
 
     `sampling_loss_` is an estimate. This is a measurement: every size is trained and
@@ -150,18 +147,18 @@ def measure_curve(
     confidence: float,
     n_jobs: int | None,
     random_state: Seed,
-) -> tuple[Curve, float | None]:
+) -> tuple[SamplingCurve, float | None]:
     """Return the curve, and the estimator's own beta if `betas` is None."""
     _check_estimator(estimator)
     check_fraction(confidence, "confidence")
-    check_running(n_jobs, 0)
-    Options(cv=cv).check_each()
+    Options(cv=cv, n_jobs=n_jobs).check_each()
     scorer = as_one_scorer(read_scoring(scoring))
     params = dict(params or {}) | ({} if groups is None else {"groups": groups})
     data = estimator._read(X, y, params.get("sample_beta"))
-    for_fit, for_split, for_score = _route(params, estimator, cv, scorer)
+    router = _router(estimator, cv, scorer)
+    for_fit, for_split, for_score = route_to_folds(router, estimator, cv, params)
     per_row_keys(params, data.n_rows)  # checks their lengths
-    judge = Judge(scorer, for_score, data, "raise")
+    fold_scorer = FoldScorer(scorer, for_score, data, "raise")
 
     rng, progress = make_rng(random_state), Progress(estimator.verbose)
     splits = make_splits(cv, data, for_split, rng, progress)
@@ -180,7 +177,7 @@ def measure_curve(
     results = []
     for number, split in enumerate(splits):
         train, test, seed = split.train.rows(), split.test.rows(), new_seed(rng)
-        fold = _make_fold(estimator, data, train, test, for_fit, judge)
+        fold = _make_fold(estimator, data, train, test, for_fit, fold_scorer)
         jobs = [(_at_size(estimator, beta, seed), beta, fold) for beta in sizes]
         results.append(Workers(n_jobs).map(_fit_and_score, jobs, len(jobs)))
         for beta, result in zip(sizes, results[-1], strict=True):
@@ -235,32 +232,15 @@ def _at_size(estimator: Estimator, beta: float, seed: int) -> Estimator:
     return model
 
 
-def _route(
-    params: Arguments, estimator: Estimator, cv: Folds, scorer: Scorer
-) -> tuple[Arguments, Arguments, Arguments]:
-    """Return the arguments for the estimator's `fit`, the splitter and the scorer."""
-    grouped = {key: params[key] for key in params.keys() & {"groups"}}
-    if not (routing_enabled() and params):
-        return params, grouped, {}
+def _router(estimator: Estimator, cv: Folds, scorer: Scorer) -> MetadataRouter:
     router = MetadataRouter(owner="sampling_curve")
-    for name, part, method in [
-        ("estimator", estimator, "fit"),
-        ("splitter", cv, "split"),
-        ("scorer", scorer, "score"),
-    ]:
-        router.add(
-            **{name: part},
-            method_mapping=MethodMapping().add(caller="fit", callee=method),
-        )
-    # An integer cv takes groups without a request.
-    others = {k: v for k, v in params.items() if not (k == "groups" and is_number(cv))}
-    routed = process_routing(router, "fit", **others)
-    wanted = get_routing_for_object(estimator).consumes("fit", list(params))
-    return (
-        {key: params[key] for key in wanted},
-        grouped if is_number(cv) else dict(routed.splitter.split),
-        dict(routed.scorer.score),
-    )
+    parts = {"estimator": estimator, "splitter": cv, "scorer": scorer}
+    for (name, part), method in zip(
+        parts.items(), ("fit", "split", "score"), strict=True
+    ):
+        mapping = MethodMapping().add(caller="fit", callee=method)
+        router.add(**{name: part}, method_mapping=mapping)
+    return router
 
 
 @dataclass(frozen=True)
@@ -287,9 +267,9 @@ def _make_fold(
     train: Ints,
     test: Ints,
     params: Arguments,
-    judge: Judge,
+    scorer: FoldScorer,
 ) -> _Fold:
-    X, rows = take_rows(data.X, train), judge.on_every_row(test)
+    X, rows = take_rows(data.X, train), scorer.on_every_row(test)
     if is_pairwise(estimator):
         X, rows = take_kernel(X, train), replace(rows, X=take_kernel(rows.X, train))
     base = estimator._base()
@@ -303,17 +283,19 @@ def _make_fold(
 
 def _fit_and_score(model: Estimator, beta: float, fold: _Fold) -> _Result:
     params = dict(fold.params)
-    with warnings.catch_warnings():  # the scores will show what these would warn of
+    with warnings.catch_warnings():  # any such fault will show in the scores
         warnings.simplefilter("ignore", CalibrationWarning)
         start = time.perf_counter()
         data = model._read(fold.X, fold.y, params.pop("sample_beta", None))
         plan = model._prepare(
             data, params.pop("sample_weight", None), params, Progress()
         )
-        shares = np.minimum(1, beta * data.labels.counts.max() / data.labels.counts)
-        fitted = plan.finish(review(plan, plan.fit_at(with_shares(shares)), False, ""))
+        plan = replace(plan, options=replace(plan.options, self_check=False))
+        counts = data.labels.counts
+        size = at_beta(np.minimum(1, beta * counts.max() / counts))
+        fitted = plan.finish(review(plan, fit_at(plan, size), turn_off=""))
         seconds = time.perf_counter() - start
-    model._adopt(with_offsets(fitted, fold.offsets), data.X, model._describe(plan))
+    model._record(with_offsets(fitted, fold.offsets), data.X, model._describe(plan))
     null_scores = None
     if beta == 1:
         null = DummyClassifier().fit(
@@ -332,7 +314,7 @@ def _tabulate(
     name: str,
     confidence: float,
     overlap: float,
-) -> Curve:
+) -> SamplingCurve:
     """Average over the folds. `overlap` is how often a row is held out, on average."""
     first = results[0][0].scores
     metrics = list(first) if isinstance(first, dict) else [name]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ._curve import measure_curve, sampling_curve
 from ._data.types import Estimator, Floats, Table
-from .metrics._plotting import new_axes
+from ._display import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._data.outcomes import read_outcomes
 from ._data.types import Estimator, Label, Table
+from ._display import new_axes
+from .metrics._inputs import read_estimator, read_outcomes
 from .metrics._net_benefit import benefit_curve, check_thresholds
-from .metrics._plotting import new_axes, read_estimator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 
 from ._core.reliability import reliability_curve
 from ._data.numbers import check_count, check_fraction
-from ._data.outcomes import read_outcomes
 from ._data.types import Estimator, Floats, Label, Table
-from .metrics._plotting import new_axes, read_estimator
+from .metrics._inputs import read_estimator, read_outcomes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -246,3 +245,15 @@ def _mark_zero(
         fontsize="small",
         verticalalignment="center",
     )
+
+
+def new_axes() -> "Axes":
+    """Return the axes of a new figure."""
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib. Install undercal's 'plot' extra: "
+            'pip install ".[plot]" in a clone, or pip install matplotlib.'
+        ) from error
+    return pyplot.subplots()[1]

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from ._core.draws import make_rng
 from ._core.sizes import check_strategy
 from ._data.labels import is_standard
 from ._data.types import Estimator, Seed, Shares, Strategy, Table
-from ._sample.draws import make_rng
-from ._sample.tables.cells import Cells
-from ._sample.tables.engines import columns_of, engine_for
-from ._sample.tables.scans import Pilot, scan_classes, scan_guided, scan_segments
+from ._tables.cells import Cells
+from ._tables.engines import columns_of, engine_for
+from ._tables.scans import Pilot, scan_classes, scan_guided, scan_segments
+from ._wrapped.traits import gives_scores
 
 
 def undersample(
@@ -82,18 +83,16 @@ def undersample(
     sizes = cells.sizes(sampling_strategy, beta)
 
     if pilot is not None:
-        sample, rates = scan_guided(
+        sample, row_beta = scan_guided(
             engine, cells, sizes, Pilot.read(pilot, columns, cells), rng
         )
     elif by is not None:
-        sample, rates = scan_segments(engine, cells, sizes, rng)
+        sample, row_beta = scan_segments(engine, cells, sizes, rng)
     else:
-        shares = zip(
-            cells.classes.tolist(), cells.shares(sizes)[0].tolist(), strict=True
-        )
+        shares = zip(cells.classes.tolist(), cells.beta(sizes)[0].tolist(), strict=True)
         return scan_classes(engine, cells, sizes, rng), dict(shares)
-    is_one_rate = is_standard(cells.classes) and (rates[:, 1] == 1).all()
-    return sample, np.ascontiguousarray(rates[:, 0]) if is_one_rate else rates
+    is_one_column = is_standard(cells.classes) and (row_beta[:, 1] == 1).all()
+    return sample, np.ascontiguousarray(row_beta[:, 0]) if is_one_column else row_beta
 
 
 def _check_columns(
@@ -114,10 +113,7 @@ def _check_columns(
 
 
 def _check_pilot(pilot: Estimator) -> None:
-    gives_scores = hasattr(pilot, "predict_proba") or hasattr(
-        pilot, "decision_function"
-    )
-    if not (gives_scores and hasattr(pilot, "classes_")):
+    if not (gives_scores(pilot) and hasattr(pilot, "classes_")):
         raise ValueError(
             "pilot must be a fitted classifier with predict_proba or "
             f"decision_function; got {pilot!r:.120}. Fit a small one on a first, "

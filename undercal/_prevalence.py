@@ -1,25 +1,31 @@
-"""The event rate among rows that have no labels yet."""
+"""Estimate the event rate among rows that have no labels yet.
+
+The histogram of their scores is fitted as a mixture of the histograms of the two
+classes. All three are noisy, and the fit allows for that.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import chi2
 from sklearn.utils import Bunch
 
-from ._core.mixture import (
-    chi_square_of,
-    fit_mixture,
-    histograms,
-    plausible_shares,
-    resample,
-)
 from ._data.labels import read_labels
 from ._data.numbers import check_fraction, check_probabilities, check_rows_sum_to_one
-from ._data.outcomes import positive_label, read_outcomes
 from ._data.types import Floats, Label
 from ._warnings import warn
+from .metrics._inputs import positive_label, read_outcomes
 
 _DRAWS = 2000  # of the bootstrap; they leave about ten beyond the alarm's quantile
 _ALARM = 0.005  # the share of true mixtures that draw a warning
 _FEWEST = 10  # reference rows of each class
+
+# Reference rows that a bin needs. Finer bins tell the classes apart better, but their
+# counts are noisier.
+_EVENTS_PER_BIN = 15
+_OTHERS_PER_BIN = 8
+_GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 def estimate_prevalence(
@@ -82,26 +88,26 @@ def estimate_prevalence(
             f"{len(events)} events and {len(others)} others. Use more held-out rows."
         )
     new = _read_scores(y_proba, y_reference, pos_label)
-    seen, low, high = histograms(new, others, events)
+    seen, low, high = _histograms(new, others, events)
     if len(seen) < 2:
         raise ValueError(
             "proba_reference is all but constant, so it cannot tell the classes apart. "
             "Use a model with some skill."
         )
-    share, misfit = fit_mixture(seen, low, high)
+    share, misfit = _fit_mixture(seen, low, high)
     estimate = float(np.clip(share, 0.5 / len(new), 1 - 0.5 / len(new)))
 
     # The draws come from the fitted mixture, so their misfit is that of a true one.
     rng = np.random.default_rng(0)
     mixture = (1 - estimate) * low / low.sum() + estimate * high / high.sum()
     draws = (
-        resample(seen, _DRAWS, rng, mixture),
-        resample(low, _DRAWS, rng),
-        resample(high, _DRAWS, rng),
+        _resample(seen, _DRAWS, rng, mixture),
+        _resample(low, _DRAWS, rng),
+        _resample(high, _DRAWS, rng),
     )
-    shares, misfits = fit_mixture(*draws)
-    excesses = chi_square_of(*draws)(np.full(_DRAWS, estimate)) - misfits
-    bounds = plausible_shares(seen, low, high, confidence, excesses)
+    shares, misfits = _fit_mixture(*draws)
+    excesses = _chi_square_of(*draws)(np.full(_DRAWS, estimate)) - misfits
+    bounds = _plausible_shares(seen, low, high, confidence, excesses)
     is_outside = not 0 <= share <= 1 and abs(share - estimate) > 3 * shares.std()
     if misfit > max(np.quantile(misfits, 1 - _ALARM), 1) or is_outside:
         warn(
@@ -131,3 +137,135 @@ def _read_scores(
             f"{proba.shape}."
         )
     return proba
+
+
+def _histograms(
+    new: Floats, others: Floats, events: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Count the scores in bins that resolve both classes.
+
+    Bins that only the events reach are kept, since they tell most about their share.
+    """
+    n_bins = int(np.clip(len(events) // _EVENTS_PER_BIN, 2, 12))
+    # An edge lies between two rows. One on a row would always count it as above, and
+    # so make the events look higher than they are.
+    of_events = np.quantile(events, np.arange(1, n_bins) / n_bins, method="midpoint")
+    n_bins = int(np.clip(len(others) // (4 * _OTHERS_PER_BIN), 2, 8))
+    # The lowest scores get a small bin of their own, since drift shows first in a tail.
+    levels = np.r_[0.25, 1:n_bins] / n_bins
+    of_others = np.quantile(others, levels, method="midpoint")
+    edges = np.unique(np.r_[of_events, of_others])
+    counts = np.array(
+        [
+            np.bincount(np.searchsorted(edges, each, "right"), minlength=len(edges) + 1)
+            for each in (new, others, events)
+        ],
+        dtype=np.float64,
+    )
+
+    # A bin with few other rows in the reference could not be trusted, so it is merged
+    # into the one below, as is a bin with next to nothing.
+    starts, pending = [], np.zeros(3)
+    for index in range(counts.shape[1] - 1, 0, -1):
+        pending += counts[:, index]
+        below = counts[1:, :index].sum()
+        is_enough = pending[1] >= _OTHERS_PER_BIN or pending[2] >= len(events) / 2
+        if is_enough and below >= _OTHERS_PER_BIN:
+            starts.append(index)
+            pending = np.zeros(3)
+    merged = np.add.reduceat(counts, [0, *starts[::-1]], axis=1)
+    return merged[0], merged[1], merged[2]
+
+
+def _chi_square_of(
+    new: Floats, others: Floats, events: Floats
+) -> Callable[[Floats], Floats]:
+    """Return the misfit of the mixture, as a function of the events' share.
+
+    The last axis holds counts; any before it are separate problems.
+    """
+    sizes = [counts.sum(axis=-1, keepdims=True) for counts in (new, others, events)]
+    seen, low, high = (
+        counts / size for counts, size in zip((new, others, events), sizes, strict=True)
+    )
+    # Half a row in each bin keeps an empty one from counting as certain.
+    low_noise = (others + 0.5) / sizes[1] ** 2
+    high_noise = (events + 0.5) / sizes[2] ** 2
+
+    def variance(share: Floats, high_noise: Floats) -> Floats:
+        expected = (1 - share) * low + share * high
+        # The new rows say how full a bin is too, which steadies the weights.
+        of_new = (np.maximum(expected, 0) + seen + 1 / sizes[0]) / 2 / sizes[0]
+        return of_new + (1 - share) ** 2 * low_noise + share**2 * high_noise
+
+    # A bin with too few of the reference's events by chance would seem less noisy, and
+    # pull the share its way. So its noise counts its part of a rough fit's misfit too.
+    weights = (high - low) / (seen + low + high + 1 / sizes[0])
+    rough = (weights * (seen - low)).sum(axis=-1) / (
+        (weights * (high - low)).sum(axis=-1) + 1e-12
+    )
+    rough = np.clip(rough, 0, 1)[..., None]
+    pull = rough * (seen - low - rough * (high - low)) / variance(rough, high_noise)
+    high_noise = high_noise * np.maximum(1 + pull / sizes[2], 0.5)
+
+    def chi_square(share: Floats) -> Floats:
+        share = share[..., None]
+        misfit = seen - low - share * (high - low)
+        return (misfit**2 / variance(share, high_noise)).sum(axis=-1)
+
+    return chi_square
+
+
+def _fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, Floats]:
+    """Return the events' share that minimises chi-square, and that minimum.
+
+    The share may leave [0, 1] a little, so that an interval can be formed before it is
+    clipped.
+    """
+    chi_square = _chi_square_of(new, others, events)
+    left, right = np.full(new.shape[:-1], -0.5), np.full(new.shape[:-1], 1.5)
+    for _ in range(45):
+        step = _GOLDEN * (right - left)
+        is_left = chi_square(right - step) < chi_square(left + step)
+        left, right = (
+            np.where(is_left, left, right - step),
+            np.where(is_left, left + step, right),
+        )
+    return left, chi_square(left)
+
+
+def _plausible_shares(
+    new: Floats, others: Floats, events: Floats, confidence: float, excesses: Floats
+) -> Floats:
+    """Return the shares in [0, 1] that a chi-square test does not reject.
+
+    `excesses` are bootstrap draws of the test's statistic: the misfit at the true
+    share, less the least misfit. Unlike the spread of bootstrap estimates, the test
+    stays valid where the scores hardly tell the classes apart.
+    """
+    ends = np.geomspace(1e-6, 0.5, 1000)
+    shares = np.unique(np.r_[np.linspace(0, 1, 1001), ends, 1 - ends])
+    misfit = _chi_square_of(new, others, events)(shares)
+    # The excess over the best fit has one degree of freedom if the classes' histograms
+    # differ clearly, and one for each bin but the last if they differ by noise alone.
+    n_free, pooled = len(new) - 1, (others + events) / (others + events).sum()
+    gap = others / others.sum() - events / events.sum()
+    signal = np.sum(gap**2 / pooled) / (1 / others.sum() + 1 / events.sum())
+    freedom = 1 + (n_free - 1) * min(1, 2 * n_free / max(signal, 1e-9)) ** 2
+    # The bootstrap takes any difference for real, so it has one degree of freedom.
+    # With few reference events it runs low, so theory sets a floor.
+    widening = chi2.ppf(confidence, freedom) / chi2.ppf(confidence, 1)
+    critical = widening * max(
+        np.quantile(excesses, confidence), chi2.ppf(confidence, 1)
+    )
+    return shares[misfit <= misfit.min() + critical]
+
+
+def _resample(
+    counts: Floats, n_draws: int, rng: np.random.Generator, shares: Floats | None = None
+) -> Floats:
+    """Draw histograms of the same size, from these shares or the histogram's own."""
+    shares = counts if shares is None else shares
+    return rng.multinomial(int(counts.sum()), shares / shares.sum(), n_draws).astype(
+        np.float64
+    )

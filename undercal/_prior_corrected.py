@@ -1,5 +1,6 @@
 """The estimator that corrects for a class mix that was changed elsewhere."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,25 @@ from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from ._calibration.held_out import HeldOutRows
+from ._checks.cautions import warn_of_double_correction
+from ._checks.prior import corrected_prior, undoes_class_weights
+from ._checks.self_check import (
+    TRAINING_ROWS,
+    TURN_OFF,
+    Advice,
+    check_scores,
+    find_fault,
+)
 from ._classifier import CorrectedClassifier, upstream_of
-from ._core.correction import correct
-from ._core.decisions import check_threshold
-from ._core.sizes import kept_shares, population_shares
+from ._core.draws import Randomness
+from ._core.sizes import population_shares, read_class_beta
+from ._correction import correct
 from ._data.data import Data
-from ._data.rows import as_indexable, count_rows, spread, take_rows
+from ._data.rows import as_indexable, some_rows
 from ._data.types import Arguments, Classes, Estimator, Floats, Shares, Table, Threshold
-from ._fitted.model import (
+from ._decisions import check_threshold
+from ._model import (
     Model,
     Predictor,
     Upstream,
@@ -23,22 +35,11 @@ from ._fitted.model import (
     make_member,
     make_model,
 )
-from ._fitting.checks.cautions import warn_of_double_correction
-from ._fitting.checks.class_weights import undoes_class_weights
-from ._fitting.checks.nesting import corrected_prior
-from ._fitting.checks.self_check import (
-    TRAINING_ROWS,
-    TURN_OFF,
-    Advice,
-    check_scores,
-    find_fault,
-)
-from ._fitting.progress import Progress
-from ._fitting.reading.arguments import read_arguments
-from ._fitting.training.learner import Learner
-from ._fitting.training.plan import fit_on_all_rows
-from ._fitting.training.workers import Workers
-from ._sample.draws import make_rng
+from ._samplers.sample import Sample
+from ._training.arguments import read_arguments
+from ._training.options import Options
+from ._training.plan import Plan
+from ._training.workers import Workers
 from ._warnings import warn
 from ._wrapped.arguments import route
 from ._wrapped.traits import check_is_classifier, will_have
@@ -166,20 +167,18 @@ default=None
         self : PriorCorrectedClassifier
             The fitted estimator.
         """
-        if (
-            y is None
-            and sample_beta is None
-            and isinstance(self.estimator, FrozenEstimator)
-        ):
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        if is_frozen and y is None and sample_beta is None:
             self._fit_without_labels(X)
         else:
             data = self._read(X, y, sample_beta)
             self._fit_with_labels(data, self._route(sample_weight, fit_params))
         return self
 
-    def _check_options(self, classes: Classes, has_rates: bool) -> None:
+    def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
+        Options(self_check=self.self_check).check_each()
         n_given = (self.beta is not None) + (self.prevalence is not None)
-        if n_given > 1 or not (n_given or has_rates):
+        if n_given > 1 or not (n_given or has_sample_beta):
             raise ValueError(
                 "Give exactly one of beta (the share of rows kept upstream) and "
                 "prevalence (the class shares where the model will be used), or pass "
@@ -190,7 +189,7 @@ default=None
                 f"{type(self.estimator).__name__} has no predict_proba to correct. "
                 "Wrap it in CalibratedClassifierCV first."
             )
-        self._rates(classes, np.ones(len(classes)))
+        self._beta(classes, np.ones(len(classes)))
 
     def _route(self, sample_weight: ArrayLike | None, params: Arguments) -> Arguments:
         if isinstance(self.estimator, FrozenEstimator):  # nothing is fitted or routed
@@ -198,32 +197,36 @@ default=None
         return route(self, self.estimator, sample_weight, params)["estimator"]
 
     def _fit_with_labels(self, data: Data, params: Arguments) -> None:
-        rng, progress = make_rng(0), Progress()
-        data, base = read_arguments(self.estimator, data, params, progress)
-        learner = Learner(base, data)
-        result = fit_on_all_rows(learner, Workers(progress=progress))
-        known_shares = corrected_prior(result.first.estimator)
+        workers, options = Workers(), Options(self_check=self.self_check)
+        data, base = read_arguments(self.estimator, data, params, workers.progress)
+        plan = Plan(options, base, data, Randomness(0, seeds_estimators=False), workers)
+        every_row = Sample(np.arange(data.n_rows), np.ones(len(data.prior)))
+        fitted = plan.fit([every_row])  # a frozen base stays as it is
+        fitted.member.update({"rows": None, "kernel_width": None})
+        known_shares = corrected_prior(fitted.estimator)
         wraps_undercal = known_shares is not None
         shares = data.prior if known_shares is None else known_shares
-        rates = self._rates(data.labels.classes, shares)
+        beta = self._beta(data.labels.classes, shares)
 
-        warn_of_double_correction(data, 1.0 if self.beta is None else rates)
+        warn_of_double_correction(data, 1.0 if self.beta is None else beta)
         is_downsampled = (
             wraps_undercal
             or self.beta is None
-            or not undoes_class_weights(result.first, learner, rates, rng, progress)
+            or not undoes_class_weights(plan, fitted, beta)
         )
         if not is_downsampled:
-            shares = shares * rates  # the class shares that the weighted base predicts
+            shares = shares * beta  # the class shares that the weighted base predicts
         elif not wraps_undercal or self.prevalence is None:
             # An undercal estimator has run its own self-check. Moving it to another
             # prevalence is exact whatever it wraps, so that needs no check at all.
-            self_check = self.self_check and not wraps_undercal
-            if fault := find_fault(result, learner, None, self_check, rng, _ADVICE):
+            if wraps_undercal:
+                plan = replace(plan, options=replace(options, self_check=False))
+            held_out = HeldOutRows(plan, fitted)
+            if fault := find_fault(plan, fitted, held_out, _ADVICE, may_memorise=False):
                 warn(fault)
-        result.model["upstream"] = upstream_of(data)
+        fitted.model["upstream"] = upstream_of(data)
         self._finish(
-            result.model, data.X, data.labels.classes, rates, shares, is_downsampled
+            fitted.model, data.X, data.labels.classes, beta, shares, is_downsampled
         )
 
     def _fit_without_labels(self, X: Table) -> None:
@@ -231,7 +234,7 @@ default=None
         check_is_classifier(base)
         check_is_fitted(base.estimator)
         classes, known = np.asarray(base.classes_), corrected_prior(base)
-        self._check_options(classes, has_rates=False)
+        self._check_options(classes, has_sample_beta=False)
         if known is None and self.beta is None:
             raise ValueError(
                 "prevalence is compared with the class shares that the base was "
@@ -239,41 +242,38 @@ default=None
                 "None. Pass the training labels, or give beta instead."
             )
         check_threshold(self.threshold, classes)
-        rates = self._rates(classes, np.ones(len(classes)) if known is None else known)
-        member = make_member(base, classes, rates, None, 0)
+        beta = self._beta(classes, np.ones(len(classes)) if known is None else known)
+        member = make_member(base, classes, beta, None, 0)
         if X is not None and self.self_check:
-            check_scores(
-                member,
-                take_rows(as_indexable(X), spread(count_rows(X) or 0, TRAINING_ROWS)),
-            )
+            check_scores(member, some_rows(as_indexable(X), TRAINING_ROWS))
         member["log_odds"] = None
-        model = make_model([Predictor(members=[member], correction=rates, guide=None)])
-        self._finish(model, X, classes, rates, known)
+        model = make_model([Predictor(members=[member], correction=beta, guide=None)])
+        self._finish(model, X, classes, beta, known)
 
-    def _rates(self, classes: Classes, shares: Floats) -> Floats:
+    def _beta(self, classes: Classes, shares: Floats) -> Floats:
         """Return the rates to undo, for a base that predicts these class shares."""
         if self.prevalence is None:
-            return kept_shares(classes, 1 if self.beta is None else self.beta)
-        rates = shares / population_shares(classes, self.prevalence)
-        return rates / rates.max()
+            return read_class_beta(classes, 1 if self.beta is None else self.beta)
+        beta = shares / population_shares(classes, self.prevalence)
+        return beta / beta.max()
 
     def _finish(
         self,
         model: Model,
         X: Table,
         classes: Classes,
-        rates: Floats,
+        beta: Floats,
         shares: Floats | None,
         is_downsampled: bool = True,
     ) -> None:
         """Put the correction into the model, and store it."""
-        none = Upstream(fixed=rates, row_mean=None, varies=False)
+        none = Upstream(fixed=beta, row_mean=None, varies=False)
         upstream = model["upstream"] or none
-        total = rates if upstream["row_mean"] is None else rates * upstream["row_mean"]
-        first_predictor(model)["correction"] = rates
+        total = beta if upstream["row_mean"] is None else beta * upstream["row_mean"]
+        first_predictor(model)["correction"] = beta
         first_member(model)["rates"] = total
         if is_downsampled:
-            model["upstream"] = upstream | {"fixed": rates}
-        prior = None if shares is None else correct(shares[None], rates)[0]
+            model["upstream"] = upstream | {"fixed": beta}
+        prior = None if shares is None else correct(shares[None], beta)[0]
         majority = total.argmin() if prior is None else prior.argmax()
         self._store(model, X, classes, int(majority), class_prior_=prior)

@@ -1,6 +1,7 @@
-"""A hyperparameter search that races its candidates on samples."""
+"""A hyperparameter search that compares its candidates on samples."""
 
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -11,48 +12,45 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.utils import Tags
-from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from ._auto import AutoUndersampledClassifier
 from ._classifier import Wrapper
-from ._data.compat import (
-    BaseSearchCV,
+from ._compat import (
+    SearchBase,
     callback_context,
     parts_of,
     scorer_takes_weights,
     with_callbacks,
 )
+from ._core.draws import make_rng, new_seed
 from ._data.data import Data, read_rows
 from ._data.labels import check_classes
 from ._data.numbers import check_count, check_weights, is_count, is_number
 from ._data.rows import as_indexable, describe_features
 from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Table
-from ._fitted.model import Model
-from ._fitting.progress import Progress
-from ._fitting.race.candidates import Candidate
-from ._fitting.race.race import Race
-from ._fitting.race.results import tabulate
-from ._fitting.race.track import Track
-from ._fitting.race.verdicts import check_refit, warn_of_weak_evidence
-from ._fitting.reading.arguments import with_upstream
-from ._fitting.scoring import Adopt, Judge
-from ._fitting.training.folds import make_splits
-from ._fitting.training.options import (
-    MOST_MEMBERS,
-    Options,
-    check_flag,
-    check_running,
-    check_tolerance,
+from ._halving.candidates import Candidate
+from ._halving.fits import CrossValidation
+from ._halving.results import check_refit, tabulate, warn_of_weak_evidence
+from ._halving.stages import Halving
+from ._model import Model
+from ._sampling_classifier import SamplingClassifier
+from ._training.arguments import with_upstream
+from ._training.options import FLAG, MOST_MEMBERS, Options, check_tolerance
+from ._training.plan import Plan
+from ._training.splits import make_splits
+from ._training.workers import Progress, Workers
+from ._wrapped.arguments import (
+    get_argument,
+    per_row_keys,
+    route_to_folds,
+    routing_enabled,
 )
-from ._fitting.training.plan import Plan
-from ._fitting.training.workers import Workers
-from ._sample.draws import make_rng, new_seed
-from ._sampling import SamplingClassifier
-from ._wrapped.arguments import get_argument, per_row_keys, routing_enabled
-from ._wrapped.errors import Attempt
+from ._wrapped.calls import Attempt
 from ._wrapped.traits import check_is_classifier, fresh_copy
 from ._wrapped.walk import argument_path
+from .metrics._folds import FoldScorer, ToEstimator
 from .metrics._sampled import (
     Scorer,
     Scoring,
@@ -76,7 +74,7 @@ class _Stored:
         raise AttributeError(f"This {owner.__name__} has no {self.name}. Is it fitted?")
 
 
-class UndersampledSearchCV(Wrapper, BaseSearchCV):
+class UndersampledSearchCV(Wrapper, SearchBase):
     """Tune a classifier of rare events on samples, in place of all rows.
 
     It is used like ``RandomizedSearchCV``, with the bare estimator and its own
@@ -100,7 +98,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
         The number of candidates, up to 10,000. A grid of at most so many is tried
         whole.
     scoring : str, callable, list or dict, default="neg_log_loss"
-        As in ``RandomizedSearchCV``. With several metrics, the race goes by the one
+        As in ``RandomizedSearchCV``. With several metrics, the stages go by the one
         that `refit` names, or else by the first. A function of your own is given every
         held-out row, and a fitted :class:`AutoUndersampledClassifier`.
     cv : int, splitter or iterable of (train, test), default=5
@@ -216,7 +214,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
         sample_beta: ArrayLike | None = None,
         **fit_params: Any,
     ) -> "UndersampledSearchCV":
-        """Race the candidates, and refit the winner.
+        """Compare the candidates, and refit the winner.
 
         Parameters
         ----------
@@ -255,32 +253,32 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
             data = replace(data, weights=check_weights(weights, data.n_rows))
 
         progress = Progress(self.verbose, callback_context(self, None), self)
-        rng, scorer = make_rng(self.random_state), self._get_scorers()[0]
+        rng, scorer = make_rng(self.random_state), self._scorer()
         with progress.running(fitted=True, X=X, y=y):
             seed, settings = new_seed(rng), self._draw_settings(rng)
             models = [self._model_for(each, seed) for each in settings]
             splits = make_splits(self.cv, data, for_split, rng, progress)
-            judge = Judge(unsampled(scorer), for_score, data, self.error_score)
-            track = Track(splits, judge, rng, Workers(self.n_jobs, progress))
-            race = Race(track, self.refit if isinstance(self.refit, str) else None)
+            scoring = FoldScorer(unsampled(scorer), for_score, data, self.error_score)
+            cv = CrossValidation(splits, scoring, rng, Workers(self.n_jobs, progress))
+            halving = Halving(cv, self.refit if isinstance(self.refit, str) else None)
             candidates = [
                 Candidate(
                     each,
                     partial(_prepare, model, data, for_fit),
-                    partial(_adopter, model),
+                    partial(_estimator_maker, model),
                 )
                 for model, each in zip(models, settings, strict=True)
             ]
-            race.run(candidates)
+            halving.run(candidates)
 
-            fitted = self._summarise(race, candidates)
+            fitted = self._summarise(halving, candidates)
             # A callable may pick a candidate that was dropped on a score from one fold.
-            while callable(self.refit) and race.run_to_the_end(
+            while callable(self.refit) and halving.run_to_the_end(
                 candidates[fitted["best_index_"]]
             ):
-                fitted = self._summarise(race, candidates)
+                fitted = self._summarise(halving, candidates)
             fitted |= describe_features(X, None)
-            warn_of_weak_evidence(race, candidates)
+            warn_of_weak_evidence(halving, candidates)
             if self.refit:
                 best = fitted["best_index_"]
                 progress.announce(f"refitting {settings[best]}")
@@ -289,7 +287,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
                 winner.set_params(tolerance=0 if is_whole else self.tolerance)
                 winner.fit(X, y, sample_beta=sample_beta, **for_fit)
                 fitted["refit_time_"] = time.perf_counter() - start
-                check_refit(race, candidates[best], winner)
+                check_refit(halving, candidates[best], winner)
                 fitted |= describe_features(X, winner) | {"best_estimator_": winner}
 
             for name in [name for name in vars(self) if name.endswith("_")]:
@@ -320,10 +318,10 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
         """
         weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
         if not weighted or routing_enabled() or params or not self.refit:
-            return BaseSearchCV.score(self, X, y, **weighted, **params)
+            return SearchBase.score(self, X, y, **weighted, **params)
         # The parent class takes weights only under routing.
         check_is_fitted(self)
-        scorer = self._get_scorers()[0]
+        scorer = self._scorer()
         score = scorer(self.best_estimator_, X, y, sample_weight=sample_weight)
         return score[self.refit] if isinstance(score, dict) else score
 
@@ -331,7 +329,7 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
     def scorer_(self) -> Scorer | dict[str, Scorer]:
         """The scorer, or one for each metric. It is no part of a saved search."""
         check_is_fitted(self)
-        scorer = self._get_scorers()[0]
+        scorer = self._scorer()
         is_listed = self.multimetric_ and not callable(self.scoring)
         return parts_of(scorer) if is_listed else scorer
 
@@ -357,12 +355,11 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
             state["multimetric_"] = False
         super().__setstate__(state)
 
-    def _get_scorers(self) -> tuple[Scorer, str]:
-        scorer, metric = super()._get_scorers()
-        return requesting_weights(scorer), metric
+    def _adjust_scorer(self, scorer: Scorer) -> Scorer:
+        return requesting_weights(scorer)
 
     def _check_options(self, classes: Classes) -> None:
-        """Refuse what is no candidate's fault, before any of them runs."""
+        """Refuse options that would make every candidate fail, before any of them runs."""
         check_is_classifier(self.estimator)
         path = argument_path(self.estimator)
         if any(isinstance(link.part, SamplingClassifier) for link in path):
@@ -372,17 +369,26 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
             )
         check_classes(classes)
         check_tolerance(self.tolerance)
-        options = Options(cv=self.cv, tolerance=self.tolerance)
-        with Attempt():  # a candidate may yet add a method that the estimator lacks
+        options = Options(
+            cv=self.cv,
+            tolerance=self.tolerance,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        with (
+            Attempt()
+        ):  # a candidate's settings may add a method that the estimator lacks
             options.check(self.estimator, len(classes))
-        check_running(self.n_jobs, self.verbose)
         check_count(self.n_iter, "n_iter", 1)
         if self.n_iter > MOST_MEMBERS:
             raise ValueError(
                 f"n_iter must be at most {MOST_MEMBERS:,}; got {self.n_iter:,}."
             )
-        if not (isinstance(self.refit, str) or callable(self.refit)):
-            check_flag(self.refit, "refit")
+        if not (isinstance(self.refit, str | FLAG) or callable(self.refit)):
+            raise ValueError(
+                "refit must be True or False, the name of a metric or a function; got "
+                f"{self.refit!r}."
+            )
         if not (is_number(self.error_score) or self.error_score == "raise"):
             raise ValueError(
                 f"error_score must be a number or 'raise'; got {self.error_score!r}."
@@ -393,20 +399,20 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
     def _route(self, params: Arguments, n_rows: int) -> tuple[Arguments, ...]:
         """Return the arguments for a candidate's `fit`, the splitter and the scorer."""
         per_row_keys(params, n_rows)  # it checks their lengths
-        routed = self._get_routed_params_for_fit(params)
-        for_split, for_score = dict(routed.splitter.split), dict(routed.scorer.score)
-        if "groups" in params and (self.cv is None or is_number(self.cv)):
-            for_split["groups"] = params["groups"]
-        if routing_enabled():  # the candidate routes them again, by their first names
-            wanted = get_routing_for_object(self.estimator).consumes(
-                "fit", list(params)
-            )
-            params = {k: v for k, v in params.items() if k in {*wanted, "groups"}}
-        elif "sample_weight" in params:  # scikit-learn does this from version 1.7
-            scorers = parts_of(unsampled(self._get_scorers()[0])).values()
-            if all(map(scorer_takes_weights, scorers)):
-                for_score["sample_weight"] = params["sample_weight"]
-        return params, for_split, for_score
+        candidate = AutoUndersampledClassifier(self.estimator)
+        for_fit, for_split, for_score = route_to_folds(self, candidate, self.cv, params)
+        if "sample_weight" in params and not routing_enabled():
+            # As in scikit-learn's searches, the scorers get the weights too.
+            for name, scorer in parts_of(unsampled(self._scorer())).items():
+                if scorer_takes_weights(scorer):
+                    for_score["sample_weight"] = params["sample_weight"]
+                else:
+                    warnings.warn(
+                        f"The scoring {name}={scorer} does not support sample_weight, so "
+                        "its scores are unweighted.",
+                        stacklevel=4,
+                    )
+        return for_fit, for_split, for_score
 
     def _draw_settings(self, rng: np.random.Generator) -> list[Arguments]:
         space = self.param_distributions
@@ -428,20 +434,20 @@ class UndersampledSearchCV(Wrapper, BaseSearchCV):
             estimator, calibration=None, random_state=seed
         )
 
-    def _summarise(self, race: Race, candidates: list[Candidate]) -> Arguments:
+    def _summarise(self, halving: Halving, candidates: list[Candidate]) -> Arguments:
         """Return the fitted attributes that do not depend on the refit."""
-        results, metrics = tabulate(race, candidates, self._format_results)
+        results, metrics = tabulate(halving, candidates, self._tabulate)
         is_multimetric = metrics is not None
         if is_multimetric:  # only now are a callable's metrics known
-            self._check_refit_for_multimetric(metrics)
+            self._check_refit(metrics)
         metric = self.refit if is_multimetric else "score"
         fitted = {
             "cv_results_": results,
-            "n_splits_": len(race.splits),
+            "n_splits_": len(halving.splits),
             "multimetric_": is_multimetric,
         }
         if self.refit or not is_multimetric:
-            best = self._select_best_index(self.refit, metric, results)
+            best = self._best_index(metric, results)
             fitted |= {"best_index_": best, "best_params_": results["params"][best]}
             if not callable(self.refit):
                 fitted["best_score_"] = results[f"mean_test_{metric}"][best]
@@ -455,11 +461,13 @@ def _prepare(model: AutoUndersampledClassifier, data: Data, params: Arguments) -
     return model._prepare(data, params.pop("sample_weight", None), params, Progress())
 
 
-def _adopter(model: AutoUndersampledClassifier, plan: Plan) -> Adopt:
-    return partial(_adopt, model, model._describe(plan))
+def _estimator_maker(model: AutoUndersampledClassifier, plan: Plan) -> ToEstimator:
+    return partial(_to_estimator, model, model._describe(plan))
 
 
-def _adopt(
+def _to_estimator(
     template: AutoUndersampledClassifier, description: Arguments, model: Model, X: Table
 ) -> Estimator:
-    return copy(template)._adopt(model, X, description)
+    estimator = copy(template)
+    estimator._record(model, X, description)
+    return estimator

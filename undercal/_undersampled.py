@@ -1,15 +1,26 @@
-"""The estimator that undersamples, fits and corrects."""
+"""The method of Dal Pozzolo, Caelen, Johnson and Bontempi (2015).
 
-from collections.abc import Callable
+Read `UndersampledCalibratedClassifier.fit` for the steps. The draw is `draw_rows` in
+_core/draws.py, and the formula is `correct_proba` in _correction.py.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import fields
+from functools import partial
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
+from ._calibration.folds import fit_at
+from ._checks.cautions import warn_of_double_correction
+from ._checks.review import review
+from ._checks.self_check import TURN_OFF
 from ._classifier import upstream_of
-from ._core.decisions import check_threshold
+from ._compat import callback_context, with_callbacks
+from ._core.draws import Randomness
+from ._data.data import Subset
 from ._data.types import (
     Classes,
     Estimator,
@@ -20,14 +31,16 @@ from ._data.types import (
     Table,
     Threshold,
 )
-from ._fitting.progress import Progress
-from ._fitting.stream import infer_stream, learn_batch, read_batch
-from ._fitting.training.options import Options
-from ._fitting.training.workers import Workers
-from ._sample.draws import Randomness
-from ._sampling import SamplingClassifier
+from ._decisions import check_threshold
+from ._samplers.sample import Sample, UniformSampler
+from ._sampling_classifier import SamplingClassifier
+from ._stream import infer_stream, learn_batch, read_batch
+from ._training.options import Options
+from ._training.workers import Progress
+from ._warnings import warn
 from ._wrapped.arguments import route
 from ._wrapped.base import Base
+from ._wrapped.rebalancing import describe_rebalancing
 from ._wrapped.traits import check_is_classifier
 
 
@@ -221,6 +234,81 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    @with_callbacks
+    def fit(
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sample_beta: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> "UndersampledCalibratedClassifier":
+        """Draw the sample, fit the base on it, and record what corrects it.
+
+        Parameters
+        ----------
+        X : any container that the base estimator takes
+            It is never changed, and its rows reach the base in the same container.
+        y : array-like of shape (n_samples,)
+            Labels: integers, booleans or strings.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the base or a Pipeline's last step, the priors and the
+            calibration. They do not affect how many rows are kept. Where a few rows
+            hold most of the weight, rows are drawn in proportion to it.
+        sample_beta : array-like of shape (n_samples,) or (n_samples, n_classes), \
+default=None
+            The rates at which the rows were downsampled before. 1-D: for every row,
+            events too, the rate at which negative rows like it were kept; this needs
+            0/1, -1/1 or boolean labels. 2-D: a rate for each class, in sorted order.
+            They are undone in training, so prediction needs none.
+        **fit_params : dict
+            Arguments for the base's `fit`, and `groups` for `cv` and trials. Those with
+            one value per row are cut with the rows. A booster's validation sets, given
+            like X and at the natural prevalence, are brought to the scale of training.
+
+        Returns
+        -------
+        self : UndersampledCalibratedClassifier
+            The fitted estimator.
+        """
+        data = self._read(X, y, sample_beta)
+        n_stages = 2 if self.sampler == "guided" else 1
+        context = callback_context(self, n_stages if self.tolerance is None else None)
+        progress = Progress(self.verbose, context, self)
+        with progress.running(fitted=True, X=data.X, y=y):
+            plan = self._prepare(data, sample_weight, fit_params, progress)
+            if data.upstream is not None:
+                warn_of_double_correction(plan.data)
+            if self.tolerance is not None:
+                self._fit_within_tolerance(plan, TURN_OFF)
+                return self
+
+            # Count the classes, and work out how many rows to keep of each.
+            rows = Subset(data.labels.codes, data.labels.counts)
+            size = partial(plan.options.sizes, data.labels.classes)
+            if plan.folds:  # a calibration repeats the next two steps on each fold
+                fitted = fit_at(plan, size)
+            else:
+                # Draw that many rows without replacement.
+                samples: Iterable[Sample]
+                if self.sampler == "uniform":
+                    uniform = UniformSampler(rows, plan.data.population_weights)
+                    rng = plan.randomness.rng
+                    samples = uniform.draw(rows, size(rows), self.n_estimators, rng)
+                else:
+                    samples = plan.draw([rows], size)
+                # Fit a clone of the base on the sample.
+                fitted = plan.fit(samples)
+
+            if self.self_check or self.calibration:
+                fitted = review(plan, fitted, TURN_OFF)
+            elif settings := plan.learner.rebalancing(fitted):
+                warn(describe_rebalancing(settings, "set calibration='auto'"))
+            # Record beta, the share of each class that was kept, for predict_proba to undo.
+            self._record(fitted.model, data.X, self._describe(plan))
+        return self
+
     @available_if(_base_streams)
     def partial_fit(
         self,
@@ -261,35 +349,22 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         """
         estimator = self._base()
         check_is_classifier(estimator)
-        params = route(self, estimator, sample_weight, fit_params, "partial_fit")[
-            "estimator"
-        ]
-        data = read_batch(
-            X, y, classes, getattr(self, "classes_", None), params, sample_beta
-        )
+        routed = route(self, estimator, sample_weight, fit_params, "partial_fit")
+        params, known = routed["estimator"], getattr(self, "classes_", None)
+        data = read_batch(X, y, classes, known, params, sample_beta)
         self._check_options(data.labels.classes, sample_beta is not None)
         check_threshold(self.threshold, data.labels.classes)
         before = None
         if hasattr(self, "_model"):
             last = getattr(self, "_stream", None)
             before = self._model, last or infer_stream(self._model, self.class_prior_)
-        randomness = Randomness(self.random_state)
-        workers = Workers(progress=Progress(self.verbose))
+        options, randomness = self._options(), Randomness(self.random_state)
         model, stream = learn_batch(
-            before,
-            estimator,
-            self._options(),
-            data,
-            params,
-            self.self_check,
-            randomness,
-            workers,
+            before, estimator, options, data, params, randomness
         )
         model["upstream"] = upstream_of(data)
-        prior = stream["totals"] / stream["totals"].sum()
-        self._store(
-            model, data.X, data.labels.classes, stream["usual"], class_prior_=prior
-        )
+        prior, known = stream["totals"] / stream["totals"].sum(), data.labels.classes
+        self._store(model, data.X, known, stream["usual"], class_prior_=prior)
         self._stream = stream
         return self
 

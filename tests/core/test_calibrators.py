@@ -5,8 +5,8 @@ from scipy.special import expit, logsumexp
 from sklearn.linear_model import LogisticRegression
 
 from undercal._core.calibrators import METHODS, calibrate, fit_calibrator
-from undercal._core.correction import against_rest, to_logs
 from undercal._core.logistic import fit_logistic
+from undercal._correction import against_rest, to_logs
 
 from ..helpers import excess_loss
 

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
+from undercal._core.calibrators import fit_line
 from undercal._core.evidence import Scored
-from undercal._core.rescaling import fit_line
 from undercal._core.skill import calibration_helps
 
 from ..helpers import logistic_data, three_class_data

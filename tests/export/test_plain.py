@@ -26,7 +26,7 @@ from sklearn.svm import LinearSVC
 
 from undercal import PriorCorrectedClassifier
 from undercal.export import to_plain
-from undercal.export._verify import verify_edit, verify_line
+from undercal.export._plain import verify_edit, verify_line
 
 from ..helpers import BOOSTERS, learner, logistic_data, three_class_data, wrap
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import undercal
-from undercal._fitted.model import FORMAT
+from undercal._model import FORMAT
 
 from ..helpers import wrap
 from ..saved_models import FOLDER, cases, observe

@@ -7,10 +7,10 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from undercal import AutoUndersampledClassifier
+from undercal._data.data import Subset
 from undercal._data.labels import read_labels
 from undercal._data.levels import level_codes
-from undercal._sample.sample import Subset
-from undercal._sample.steered import by_level
+from undercal._samplers.steered import by_level
 
 from ..helpers import learner, lost
 

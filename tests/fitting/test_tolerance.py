@@ -21,10 +21,9 @@ from undercal import AutoUndersampledClassifier, CalibrationWarning
 from undercal._core import skill
 from undercal._core.evidence import Scored
 from undercal._core.skill import LossCurve
-from undercal._fitting.size.loss_curve import _loss_from_noise
-from undercal._fitting.size.overfitting import OverfitCheck
-from undercal._fitting.size.trials import Trial
-from undercal._wrapped.adapters import adapter_for
+from undercal._tolerance.loss_curve import _loss_from_noise
+from undercal._tolerance.trials import Trial, Trials
+from undercal._wrapped.adapter import adapter_for
 
 from ..helpers import (
     BOOSTERS,
@@ -366,16 +365,18 @@ def test_one_worse_trial_shows_a_peak_only_where_steps_overshoot(
 ):
     _, y, truth = logistic_data(20_000, intercept=-4)
     risks = (y.mean() * (truth / y.mean()) ** quality for quality in qualities)
-    trials = SimpleNamespace(
-        done=[
+
+    class Given(Trials):
+        done = tuple(
             Trial(0, Scored(np.c_[1 - p, p], y.astype(int), np.ones(len(y))), None)
             for p in (np.minimum(risk, 0.9) for risk in risks)
-        ],
-        adapter=adapter_for(learner("hist", l2_regularization=penalty)),
-        prior=np.bincount(y) / len(y),
-        holds_out=True,
-    )
-    assert OverfitCheck(trials).has_peaked() == has_peaked
+        )
+
+        def __init__(self):
+            self.adapter = adapter_for(learner("hist", l2_regularization=penalty))
+            self.prior, self.holds_out = np.bincount(y) / len(y), True
+
+    assert Given().has_peaked() == has_peaked
 
 
 def test_a_small_table_is_looked_at_for_overfitting_whatever_that_costs():

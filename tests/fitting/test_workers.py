@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from undercal._fitting.training import workers
+from undercal._training import workers
 
 from ..helpers import Spy, wrap
 

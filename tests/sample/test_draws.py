@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
-from undercal._sample.draws import draw_rows
+from undercal._core.draws import draw_rows
 
 from ..helpers import wrap
 

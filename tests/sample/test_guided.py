@@ -10,9 +10,9 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from undercal._core.keep_rule import tempered_power
-from undercal._sample.guided import GuidedSampler, Pool, Scores
-from undercal._sample.sample import Subset
-from undercal._sample.uniform import UniformSampler
+from undercal._data.data import Subset
+from undercal._samplers.guided import GuidedSampler, Pool, Scores
+from undercal._samplers.sample import UniformSampler
 
 from ..helpers import Spy, excess_loss, logistic_data, three_class_data, wrap
 

@@ -7,8 +7,8 @@ from scipy.stats import binom, chisquare, kstest
 from sklearn.linear_model import LogisticRegression
 
 from undercal import PriorCorrectedClassifier, undersample
-from undercal._sample.tables.cells import Cells
-from undercal._sample.tables.engines import engine_for
+from undercal._tables.cells import Cells
+from undercal._tables.engines import engine_for
 
 from ..helpers import Spy, excess_loss, logistic_data, wrap
 

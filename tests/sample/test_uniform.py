@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
-from undercal._core.chances import proportional_chances
+from undercal._core.draws import proportional_chances
 
 from ..helpers import Spy, logistic_data, wrap
 

@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from undercal import AutoUndersampledClassifier, UndersampledSearchCV
 from undercal._wrapped import settings
-from undercal._wrapped.adapters import adapter_for
+from undercal._wrapped.adapter import adapter_for
 from undercal._wrapped.adapters.lightgbm import _ALIASES
 
 from ..helpers import learner, logistic_data, lost

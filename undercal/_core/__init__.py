@@ -1,1 +1,1 @@
-"""Arrays in, arrays out: the correction, calibrators, sizes and decisions."""
+"""Functions of plain arrays: draws, sizes, calibrators and statistical tests."""

@@ -7,17 +7,17 @@ class.
 """
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy.interpolate import BSpline
 from scipy.special import expit, log_expit
 from sklearn.isotonic import IsotonicRegression
 
+from .._correction import against_rest, normalise
 from .._data.labels import rarest
 from .._data.types import Floats, Ints, Mask
-from .chances import proportional_chances, systematic
-from .correction import against_rest, normalise
+from .draws import proportional_chances, systematic
 from .logistic import fit_logistic
 
 METHODS = ("sigmoid", "spline", "isotonic")
@@ -34,6 +34,9 @@ _SPLINE_STIFFNESS = 10.0
 # More would slow the fit, while the events limit its precision anyway.
 _ENOUGH_ROWS = 20_000
 _ENOUGH_PER_EVENT = 8
+
+# The scores keep at least this standard deviation, and so still rank the rows.
+_LEAST_SPREAD = 0.02
 
 
 class Curve(TypedDict):
@@ -57,7 +60,7 @@ class Calibrator(TypedDict):
 def fit_calibrator(
     method: str,
     logs: Floats,
-    rates: Floats,
+    beta: Floats,
     codes: Ints,
     weights: Floats,
     *,
@@ -70,7 +73,7 @@ def fit_calibrator(
     `margins` come in any unit. With `smooth`, an epsilon is chosen too.
     """
     used = weights > 0
-    logs, rates, codes, weights = logs[used], rates[used], codes[used], weights[used]
+    logs, beta, codes, weights = logs[used], beta[used], codes[used], weights[used]
     n_classes = logs.shape[1]
     rare = rarest(np.bincount(codes, weights, n_classes))
     columns = [rare] if n_classes == 2 else list(range(n_classes))
@@ -79,7 +82,7 @@ def fit_calibrator(
         epsilons = [
             each for each in EPSILONS if each >= min(least_epsilon, EPSILONS[0])
         ]
-    scores = np.add(*_features(logs, rates, epsilons[-1]))
+    scores = np.add(*_features(logs, beta, epsilons[-1]))
     curves = []
     for column in columns:
         # Count in rows of the class, so that the scale of the weights is immaterial.
@@ -87,7 +90,7 @@ def fit_calibrator(
         rows, scaled = _downsample(scores[:, column], codes == column, scaled)
         target = (codes[rows] == column).astype(np.float64)
         curve, log_odds = _fit_sigmoid(
-            logs[rows], rates[rows], column, target, scaled, epsilons, margins
+            logs[rows], beta[rows], column, target, scaled, epsilons, margins
         )
         if method == "spline":
             curve["knots"], curve["values"] = _fit_spline(log_odds, target, scaled)
@@ -101,10 +104,10 @@ def fit_calibrator(
     return Calibrator(method=method, columns=columns, curves=curves)
 
 
-def calibrate(calibrator: Calibrator, logs: Floats, rates: Floats) -> Floats:
+def calibrate(calibrator: Calibrator, logs: Floats, beta: Floats) -> Floats:
     """Return (n, k) log-probabilities for the logs of one fold's members."""
     epsilons = {curve["epsilon"] for curve in calibrator["curves"]}
-    features = {epsilon: _features(logs, rates, epsilon) for epsilon in epsilons}
+    features = {epsilon: _features(logs, beta, epsilon) for epsilon in epsilons}
     log_odds = np.empty(logs.shape)
     for column, curve in zip(calibrator["columns"], calibrator["curves"], strict=True):
         raw, shift = features[curve["epsilon"]]
@@ -122,11 +125,11 @@ def calibrate(calibrator: Calibrator, logs: Floats, rates: Floats) -> Floats:
 
 
 def _features(
-    logs: Floats, rates: Floats, epsilon: float | None
+    logs: Floats, beta: Floats, epsilon: float | None
 ) -> tuple[Floats, Floats]:
     if epsilon is not None:
         logs = np.log(np.exp(logs) + epsilon)
-    return against_rest(logs, rates)
+    return against_rest(logs, beta)
 
 
 def _downsample(scores: Floats, is_event: Mask, weights: Floats) -> tuple[Ints, Floats]:
@@ -146,7 +149,7 @@ def _downsample(scores: Floats, is_event: Mask, weights: Floats) -> tuple[Ints, 
 
 def _fit_sigmoid(
     logs: Floats,
-    rates: Floats,
+    beta: Floats,
     column: int,
     target: Floats,
     weights: Floats,
@@ -157,7 +160,7 @@ def _fit_sigmoid(
     fits = []
     change = None
     for epsilon in epsilons:
-        raw, shift = (part[:, column] for part in _features(logs, rates, epsilon))
+        raw, shift = (part[:, column] for part in _features(logs, beta, epsilon))
         # Margins come in any unit and with any intercept; log-odds are right as they
         # are.
         unit = (raw.std() or 1.0) if margins else 1.0
@@ -222,3 +225,70 @@ def _blend(curve: Curve, z: Floats) -> Floats:
     event = (1 - share) * steps + share * expit(z)
     other = (1 - share) * (1 - steps) + share * expit(-z)
     return np.log(event) - np.log(other)
+
+
+class Line(NamedTuple):
+    """A calibration that can be written into a model: ``slope * logs + intercepts``.
+
+    With two classes it is the sigmoid. With more it is temperature scaling with a bias
+    for each class.
+    """
+
+    slope: float
+    intercepts: Floats
+
+    def apply(self, logs: Floats) -> Floats:
+        """Return the calibrated logs."""
+        return self.slope * logs + self.intercepts
+
+
+def fit_line(
+    logs: Floats, codes: Ints, weights: Floats, offsets: Floats | float = 0.0
+) -> Line:
+    """Minimise the log loss of ``line.apply(logs) + offsets``, by Newton's method.
+
+    `logs` must be finite, and `weights` should give an event a weight of about 1.
+    """
+    own, n_classes = (np.arange(len(codes)), codes), logs.shape[1]
+    centre = logs.mean(axis=0)
+    logs = logs - centre
+    logs -= logs.mean(axis=1, keepdims=True)
+    spread = 2 * logs.std() + 1e-12
+    least_slope = min(_LEAST_SPREAD / spread, 1)
+    totals = np.bincount(codes, weights, n_classes)
+
+    def evaluate(slope: float, intercepts: Floats) -> tuple[float, Floats]:
+        fitted = normalise(slope * logs + intercepts + offsets)
+        loss = _RIDGE * (slope - 1) ** 2 / 2 - weights @ fitted[own]
+        return float(loss), np.exp(fitted)
+
+    # From the class shares, Newton's steps are sound however extreme the scores are.
+    slope, intercepts = least_slope, np.log(totals / totals.sum() + 1e-300)
+    intercepts -= np.mean(np.broadcast_to(offsets, logs.shape), axis=0)
+    loss, proba = evaluate(slope, intercepts)
+    for _ in range(100):
+        weighted = proba * weights[:, None]
+        centred = logs - np.einsum("ij,ij->i", proba, logs)[:, None]
+        expected, mixed = weights @ proba, np.einsum("ij,ij->j", weighted, centred)
+        gradient = np.r_[
+            _RIDGE * (slope - 1) - weights @ centred[own], expected - totals
+        ]
+        hessian = np.diag(
+            np.r_[_RIDGE + np.sum(weighted * centred**2), expected + 1e-6]
+        )
+        hessian[0, 1:] = hessian[1:, 0] = mixed
+        hessian[1:, 1:] -= weighted.T @ proba
+        step = -np.linalg.solve(hessian, gradient)
+        if slope + step[0] < least_slope:
+            step[0] = least_slope - slope
+            step[1:] = -np.linalg.solve(hessian[1:, 1:], gradient[1:] + mixed * step[0])
+        if -gradient @ step < 1e-4:
+            break
+        for _ in range(30):
+            new_loss, proba = evaluate(slope + step[0], intercepts + step[1:])
+            if new_loss <= loss:
+                break
+            step /= 2
+        slope, intercepts, loss = slope + step[0], intercepts + step[1:], new_loss
+    intercepts = intercepts - slope * centre
+    return Line(float(slope), intercepts - intercepts[0])

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from .._correction import reweight, to_logs
 from .._data.types import Floats, Ints, Mask
-from .correction import reweight, to_logs
 from .logistic import fit_intercepts, fit_logistic
 
 # Odds that are off by this factor are worth a warning. Sound boosters on small samples

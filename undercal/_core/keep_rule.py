@@ -70,7 +70,19 @@ def fit_rule(
     )
 
 
-def keep_rate(rule: KeepRule, difficulty: Floats) -> Floats:
+def guided_beta(rules: list[KeepRule | None], proba: Floats, beta: Floats) -> Floats:
+    """Return (n, k) keep rates, given the pilot's probabilities.
+
+    A class without a rule has its `beta` in every row.
+    """
+    row_beta = np.tile(beta, (len(proba), 1))
+    for column, rule in enumerate(rules):
+        if rule is not None:
+            row_beta[:, column] = rule_beta(rule, difficulties(proba, column))
+    return row_beta
+
+
+def rule_beta(rule: KeepRule, difficulty: Floats) -> Floats:
     """Return beta(x): the chance that a row of this difficulty is kept."""
     return rule["base"] + rule["pool"] * pool_chance(rule, difficulty)
 

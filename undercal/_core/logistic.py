@@ -9,8 +9,8 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import lsq_linear
 from scipy.special import expit
 
+from .._correction import to_proba
 from .._data.types import Floats, Ints
-from .correction import to_proba
 
 
 def fit_logistic(

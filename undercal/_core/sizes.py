@@ -75,7 +75,7 @@ def sample_sizes(
     n_rare = int(counts.min()) if n_rare is None else n_rare
     sizes: ArrayLike
     if isinstance(beta, Mapping):
-        sizes = np.rint(counts * kept_shares(classes, beta))
+        sizes = np.rint(counts * read_class_beta(classes, beta))
     elif beta is not None:
         sizes = np.where(is_largest, np.rint(counts * float(beta)), counts)
     elif isinstance(sampling_strategy, Mapping):
@@ -94,7 +94,7 @@ def sample_sizes(
     return np.clip(sizes, 1, counts).astype(np.intp)
 
 
-def kept_shares(classes: Classes, beta: Shares) -> Floats:
+def read_class_beta(classes: Classes, beta: Shares) -> Floats:
     """Return the share kept of each class, for rows that were downsampled already."""
     check_share_option(beta, "beta")
     if not isinstance(beta, Mapping):

@@ -1,1 +1,1 @@
-"""Read and check input: containers, labels, numbers and rates."""
+"""Read and check the input: containers, labels, numbers and keep rates."""

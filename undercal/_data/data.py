@@ -1,4 +1,4 @@
-"""The rows given to `fit`, checked once."""
+"""The table that is given to `fit`, and subsets of its rows."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from .labels import Labels, class_totals, is_standard, read_labels
 from .levels import with_object_levels
 from .numbers import check_shares
 from .rows import count_rows, refuse_lazy, take_rows
-from .types import Classes, Floats, Ints, Table
+from .types import Classes, Floats, Ints, Mask, Table
 
 T = TypeVar("T")
 
@@ -30,31 +30,51 @@ class Data:
     def n_rows(self) -> int:
         return len(self.labels.codes)
 
+    def share_in(self, subset: "Subset") -> Floats:
+        """Return the share of each class's weight that lies in a subset."""
+        return self.totals(subset.codes) / self.population
+
     @cached_property
     def population_weights(self) -> Floats | None:
         """The user's weights, multiplied by those that undo upstream downsampling."""
         if self.upstream is None:
             return self.weights
         given = 1.0 if self.weights is None else self.weights
-        return given / own_rates(self.upstream, self.labels.codes)
+        return given / own_beta(self.upstream, self.labels.codes)
+
+    @cached_property
+    def population(self) -> Floats:
+        """The total weight of each class in the population."""
+        if self.weights is None and self.upstream is None:
+            return self.labels.counts.astype(np.float64)
+        return self.totals(self.labels.codes)
 
     @cached_property
     def prior(self) -> Floats:
         """The class shares in the population."""
-        return self.labels.shares(self.population_weights)
+        totals = self.population
+        if not totals.all():
+            raise ValueError(
+                "sample_weight is zero for every row of class "
+                f"{self.labels.classes[totals == 0].tolist()}. Drop those rows, or give "
+                "the class some weight."
+            )
+        return totals / totals.sum()
 
     @cached_property
     def mix(self) -> Floats:
         """The class shares among the rows as given."""
-        return self.prior if self.upstream is None else self.labels.shares(self.weights)
+        return (
+            self.prior if self.upstream is None else replace(self, upstream=None).prior
+        )
 
     @cached_property
     def with_object_levels(self) -> "Data":
-        """The same table, with levels that are quick to list. Candidates share it."""
+        """The same table, with category levels that are quick to list."""
         return replace(self, X=with_object_levels(self.X))
 
     def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
-        """Return ``function(self, *arguments)``, which is worked out only once."""
+        """Return ``function(self, *arguments)``, which is computed only once."""
         if (function, arguments) not in self._known:
             self._known[function, arguments] = function(self, *arguments)
         return self._known[function, arguments]
@@ -104,17 +124,17 @@ def read_rows(X: Table, y: Table) -> Labels:
     return labels
 
 
-def read_row_rates(
+def read_row_beta(
     values: ArrayLike, n_rows: int, classes: Classes, name: str
 ) -> Floats:
     """Return (n, k) keep rates from one per row, or one per row and class."""
-    rates = check_shares(values, name)
-    if rates.shape == (n_rows, len(classes)):
-        return rates
-    if rates.shape != (n_rows,):
+    beta = check_shares(values, name)
+    if beta.shape == (n_rows, len(classes)):
+        return beta
+    if beta.shape != (n_rows,):
         raise ValueError(
             f"{name} must have one rate per row, shape ({n_rows},), or one per row and "
-            f"class, shape ({n_rows}, {len(classes)}); got shape {rates.shape}."
+            f"class, shape ({n_rows}, {len(classes)}); got shape {beta.shape}."
         )
     if not is_standard(classes):
         raise ValueError(
@@ -123,9 +143,58 @@ def read_row_rates(
             "longer tell which class is rare, so give one column per class, in that "
             "order."
         )
-    return np.column_stack([rates, np.ones(n_rows)])
+    return np.column_stack([beta, np.ones(n_rows)])
 
 
-def own_rates(rates: Floats, codes: Ints) -> Floats:
-    """Pick each row's rate for its own class, from k rates or from k for each row."""
-    return rates[codes] if rates.ndim == 1 else rates[np.arange(len(codes)), codes]
+def own_beta(beta: Floats, codes: Ints) -> Floats:
+    """Return the keep rate of each row's own class. `beta` has shape (k,) or (n, k)."""
+    return beta[codes] if beta.ndim == 1 else beta[np.arange(len(codes)), codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Some rows of the table, such as a training fold.
+
+    It is stored as the table's class codes, in which every row outside the subset has
+    the code ``n_classes``. That takes one byte a row, where positions would take eight.
+    """
+
+    codes: Ints
+    counts: Ints  # the rows of each class
+
+    @classmethod
+    def whole(cls, labels: Labels) -> "Subset":
+        """Return the subset that holds every row."""
+        return cls(labels.codes, labels.counts)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts.sum())
+
+    def without(self, left_out: Mask | Ints) -> "Subset":
+        """Return the subset less some rows, given as a mask or as positions."""
+        codes, n_classes = self.codes.copy(), len(self.counts)
+        if left_out.dtype == bool:
+            np.putmask(codes, left_out.view(bool), n_classes)  # faster than indexing
+        else:
+            codes[left_out] = n_classes
+        counts = [np.count_nonzero(codes == code) for code in range(n_classes)]
+        return Subset(codes, np.array(counts))
+
+    def only(self, rows: Ints) -> "Subset":
+        """Return the subset of the rows at these positions."""
+        codes = np.full_like(self.codes, len(self.counts))
+        codes[rows] = self.codes[rows]
+        return Subset(codes, np.bincount(codes[rows], minlength=len(self.counts)))
+
+    def rows(self) -> Ints:
+        """Return the positions of the subset's rows in the table."""
+        return np.flatnonzero(self.codes < len(self.counts))
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows that a model may learn from, and rows that are held out from it."""
+
+    train: Subset
+    test: Subset

@@ -1,10 +1,11 @@
 """Read labels of any kind into sorted classes and one small integer per row.
 
-scikit-learn's helpers do the like, but measured slower on millions of rows.
+scikit-learn has helpers for this, but they are slower on millions of rows.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -15,7 +16,7 @@ from sklearn.utils import column_or_1d
 
 from .._warnings import warn
 from .rows import library_of, refuse_lazy, spread, take_rows
-from .types import Classes, Floats, Ints, Label, Mask, Table
+from .types import Classes, Floats, Ints, Label, Table
 
 # Labels are read in blocks, so that temporary arrays do not grow with the data.
 _BLOCK = 1 << 18
@@ -43,22 +44,8 @@ class Labels:
 
     def count(self, codes: Ints) -> Ints:
         """Count each class among `codes`; np.bincount would first widen them."""
-        return np.array(
-            [np.count_nonzero(codes == c) for c in range(len(self.classes))]
-        )
-
-    def shares(self, weights: Floats | None) -> Floats:
-        """Return each class's share of the rows, or of their weight."""
-        if weights is None:
-            return self.counts / self.counts.sum()
-        totals = class_totals(self.codes, weights, len(self.classes))
-        if not totals.all():
-            raise ValueError(
-                f"sample_weight is zero for every row of class "
-                f"{self.classes[totals == 0].tolist()}. Drop those rows, or give the "
-                "class some weight."
-            )
-        return totals / totals.sum()
+        n_classes = len(self.classes)
+        return np.array([np.count_nonzero(codes == code) for code in range(n_classes)])
 
 
 def read_labels(y: Table, name: str = "y") -> Labels:
@@ -75,12 +62,11 @@ def read_labels(y: Table, name: str = "y") -> Labels:
 
     blocks, counted = [], Counter[Any]()
     for start in range(0, n_rows, _BLOCK):
-        block = _slice(y, start, start + _BLOCK)
-        others = np.flatnonzero(~_equals(block, common)).astype(np.int32)
-        values, inverse = _distinct(np.asarray(take_rows(block, others)))
+        others, found = _unlike(y, slice(start, start + _BLOCK), common)
+        values, inverse = _distinct(found)
         for value, count in zip(values, np.bincount(inverse).tolist(), strict=True):
             counted[None if is_missing(value) else _check_label(value, name)] += count
-        counted[common] += len(block) - len(others)
+        counted[common] += min(_BLOCK, n_rows - start) - len(others)
         inverse = inverse.astype(np.min_scalar_type(len(values)))
         blocks.append((start, others, values, inverse))
 
@@ -238,29 +224,27 @@ def _as_column(y: Table, name: str) -> Table:
     return y
 
 
-def _slice(y: Table, start: int, stop: int) -> Table:
-    if library_of(y) != "pandas":
-        return y[start:stop]
-    block = y.iloc[start:stop]
-    python_backed = getattr(y.dtype, "storage", None) == "python"
-    return (
-        np.asarray(block) if isinstance(y.dtype, np.dtype) or python_backed else block
-    )
+def _unlike(y: Table, rows: slice, label: Label | None) -> tuple[Ints, Classes]:
+    """Return the positions within `rows` of the labels other than `label`, and those.
 
-
-def _equals(block: Table, label: Label | None) -> Mask:
-    """Compare in the container's own engine; a missing value equals nothing."""
-    try:
-        if label is not None:
+    The container's own engine compares them. A missing value equals no label.
+    """
+    library = library_of(y)
+    block = y.iloc[rows] if library == "pandas" else y[rows]
+    if library == "pandas" and (
+        isinstance(y.dtype, np.dtype) or getattr(y.dtype, "storage", None) == "python"
+    ):
+        block, library = np.asarray(block), ""
+    equal = np.zeros(len(block), dtype=bool)
+    with suppress(TypeError):  # pandas.NA among objects cannot be compared
+        if label is not None and library == "pandas":
+            equal = (block == label).to_numpy(dtype=bool, na_value=False)
+        elif label is not None and library == "polars":
+            equal = (block == label).fill_null(False).to_numpy()
+        elif label is not None:
             equal = block == label
-            if library_of(block) == "pandas":
-                return equal.to_numpy(dtype=bool, na_value=False)
-            if library_of(block) == "polars":
-                return equal.fill_null(False).to_numpy()
-            return equal
-    except TypeError:  # pandas.NA among objects
-        pass
-    return np.zeros(len(block), dtype=bool)
+    others = np.flatnonzero(~equal).astype(np.int32)
+    return others, np.asarray(take_rows(block, others))
 
 
 def _distinct(values: Classes) -> tuple[list[Any], Ints]:

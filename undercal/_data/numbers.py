@@ -4,7 +4,6 @@ from numbers import Integral, Real
 from typing import TypeGuard
 
 import numpy as np
-from sklearn.utils import check_scalar
 
 from .types import Floats, Mask
 
@@ -16,28 +15,25 @@ def is_number(value: object) -> TypeGuard[float]:
 
 def is_count(value: object, minimum: int) -> TypeGuard[int]:
     """Tell whether `value` is an integer of at least `minimum`."""
-    return is_number(value) and isinstance(value, Integral) and int(value) >= minimum
+    return (
+        isinstance(value, Integral)
+        and not isinstance(value, bool)
+        and int(value) >= minimum
+    )
 
 
 def check_count(value: object, name: str, minimum: int) -> None:
     """Refuse anything but an integer of at least `minimum`."""
-    rule = f"an integer of at least {minimum}"
-    _check_scalar(value, name, rule, target_type=Integral, min_val=minimum)
+    if not is_count(value, minimum):
+        raise ValueError(
+            f"{name} must be an integer of at least {minimum}; got {value!r}."
+        )
 
 
 def check_fraction(value: object, name: str) -> None:
     """Refuse anything but a number strictly between 0 and 1."""
-    limits = {"min_val": 0, "max_val": 1, "include_boundaries": "neither"}
-    _check_scalar(value, name, "a number in (0, 1)", target_type=Real, **limits)
-
-
-def _check_scalar(value: object, name: str, rule: str, **limits: object) -> None:
-    # check_scalar lets booleans and NaN pass, and raises TypeErrors too.
-    try:
-        plain = is_number(value) and value == value
-        check_scalar(value if plain else None, name, **limits)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be {rule}; got {value!r}.") from None
+    if not (is_number(value) and 0 < value < 1):
+        raise ValueError(f"{name} must be a number in (0, 1); got {value!r}.")
 
 
 def as_floats(values: object, name: str) -> Floats:

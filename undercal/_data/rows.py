@@ -7,7 +7,6 @@ import numpy as np
 from narwhals import dependencies as is_a
 from scipy import sparse
 
-from .compat import safe_indexing
 from .types import Ints, Table
 
 # Rows are scored in chunks of about this many cells, so that X is never copied whole.
@@ -35,7 +34,7 @@ def is_lazy(data: Table) -> bool:
 
 def refuse_lazy(data: Table, name: str) -> None:
     """Point to `undersample` before anything loads a whole table by accident."""
-    if is_lazy(data):
+    if library_of(data) and is_lazy(data):
         raise TypeError(
             f"{name} is a lazy {library_of(data)} {type(data).__name__}, and rows must "
             "be in memory here. Sample the table with `sample, beta = "
@@ -67,12 +66,9 @@ def take_rows(data: Table, rows: Ints) -> Table:
     """Return the rows at these positions, in a container of the same type."""
     if type(data) is np.ndarray and data.flags.c_contiguous:
         return data.take(rows, axis=0)  # twice as fast as indexing
-    library = library_of(data)
-    if library == "pyarrow":  # safe_indexing would go through a Python list
+    if library_of(data) in ("pandas", "pyarrow") or is_a.is_pandas_index(data):
         return data.take(rows)
-    if library == "polars":  # safe_indexing would go through a Python list
-        return data[rows]
-    return safe_indexing(data, rows)
+    return data[rows] if hasattr(data, "shape") else [data[row] for row in rows]
 
 
 def take_kernel(kernel: Table, columns: Ints, rows: Ints | None = None) -> Table:
@@ -83,7 +79,8 @@ def take_kernel(kernel: Table, columns: Ints, rows: Ints | None = None) -> Table
         if isinstance(kernel, np.ndarray):
             return kernel[np.ix_(rows, columns)]
         kernel = take_rows(kernel, rows)
-    return safe_indexing(kernel, columns, axis=1)
+    is_pandas = library_of(kernel) == "pandas"
+    return kernel.iloc[:, columns] if is_pandas else kernel[:, columns]
 
 
 def column_names(frame: Table) -> list[object]:
@@ -129,6 +126,11 @@ def blocks(data: Table) -> Iterator[tuple[slice, Table]]:
 def spread(n_rows: int, size: int) -> Ints:
     """Return up to `size` evenly spaced positions."""
     return np.linspace(0, n_rows - 1, min(n_rows, size)).astype(np.intp)
+
+
+def some_rows(data: Table, size: int) -> Table:
+    """Return up to `size` evenly spaced rows."""
+    return take_rows(data, spread(count_rows(data) or 0, size))
 
 
 def private_copy(data: Table) -> Table:

@@ -1,1 +1,1 @@
-"""What is known of the wrapped estimator, and how to train it."""
+"""What undercal knows of the estimator that it wraps, and how it calls it."""

@@ -6,7 +6,9 @@ What undercal makes of these facts is decided in `policy`.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -143,7 +145,7 @@ class Adapter:
         """Turn logs of shape (..., k) into the scores that the library takes."""
         if logs.shape[-1] > 2 or self.has_score_per_class():
             return logs
-        return logs[..., 1] - logs[..., 0]
+        return np.atleast_1d(logs[..., 1] - logs[..., 0])
 
     def raw_scores(self, X: Table) -> Floats | None:
         """Return what may be its log-odds, or None if it shows none."""
@@ -449,3 +451,26 @@ def register_classifier(kind: type, converter: object) -> None:
         converter,
         options={"nocl": [True, False], "zipmap": [True, False, "columns"]},
     )
+
+
+@cache
+def _adapters() -> dict[str, type[Adapter]]:
+    package = import_module(".adapters", __package__)
+    names = [module.name for module in iter_modules(package.__path__)]
+    return {name: import_module(f".{name}", package.__name__).ADAPTER for name in names}
+
+
+def adapter_for(estimator: object) -> Adapter:
+    """Return the adapter for the library of `estimator`, or of a parent class."""
+    for kind in type(estimator).__mro__:
+        adapter = _adapters().get(kind.__module__.partition(".")[0])
+        if adapter:
+            return adapter(estimator)
+    return Adapter(estimator)
+
+
+def known_conventions() -> list[Convention]:
+    """List every way to pass validation sets; other libraries imitate these."""
+    known = (each for adapter in _adapters().values() for each in adapter.conventions)
+    # NGBoost needs no adapter, but has its own name for the validation labels.
+    return [*known, Convention("X_val", "Y_val", "val_sample_weight", listed=False)]

@@ -7,9 +7,10 @@ from sklearn.feature_selection import RFE
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
+from .._data.numbers import is_number
 from .._data.rows import count_rows
-from .._data.types import Arguments, Estimator
-from .errors import blamed
+from .._data.types import Arguments, Estimator, Folds
+from .calls import blamed
 from .traits import fit_arguments
 from .walk import argument_path, is_sampler, is_search, is_undercal, links
 
@@ -190,3 +191,21 @@ def _weight_key(base: Estimator, params: Arguments, method: str) -> str:
     if key in params:
         raise ValueError(f"sample_weight and {key} mean the same. Give one of them.")
     return key
+
+
+def route_to_folds(
+    router: object, estimator: Estimator, cv: Folds, params: Arguments
+) -> tuple[Arguments, Arguments, Arguments]:
+    """Return a cross-validation's arguments for `fit`, the splitter and the scorer."""
+    grouped = {key: params[key] for key in params.keys() & {"groups"}}
+    if not (routing_enabled() and params):
+        return params, grouped, {}
+    is_count = cv is None or is_number(
+        cv
+    )  # our own folds take groups without a request
+    others = {k: v for k, v in params.items() if not (is_count and k in grouped)}
+    routed = process_routing(router, "fit", **others)
+    # The estimator routes its arguments again, so they keep the names that they came by.
+    wanted = get_routing_for_object(estimator).consumes("fit", list(params))
+    for_split = grouped if is_count else dict(routed.splitter.split)
+    return {key: params[key] for key in wanted}, for_split, dict(routed.scorer.score)

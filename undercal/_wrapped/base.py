@@ -6,14 +6,13 @@ from functools import cached_property
 
 from sklearn.pipeline import Pipeline
 
-from .._data.compat import copy_settings, remove_callbacks
+from .._compat import copy_settings, remove_callbacks
 from .._data.data import Data
 from .._data.numbers import check_weights
 from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints
 from . import policy
-from .adapter import Adapter
-from .adapters import adapter_for
+from .adapter import Adapter, adapter_for
 from .arguments import (
     can_set_argument,
     get_argument,
@@ -21,9 +20,8 @@ from .arguments import (
     per_row_keys,
     takes_weights,
 )
+from .calls import as_logs
 from .continuation import unwrap_earlier_model
-from .policy import FORMULA, Method
-from .scores import as_logs
 from .traits import fit_arguments, fresh_copy
 from .transformers import apply_transformers, inner_arguments, shell_of
 from .validation import Validation, final_arguments, find_validation
@@ -51,7 +49,7 @@ class Base:
         wrappers = argument_path(self.estimator)[:-1]
         return all(type(link.part) is Pipeline for link in wrappers)
 
-    @property
+    @cached_property
     def takes_offsets(self) -> bool:
         """Whether it can train with offsets. A search would score without them."""
         adapter, earlier = self.adapter, self.earlier_model
@@ -93,11 +91,11 @@ class Base:
             self.validation is not None and self.validation.needs_transform
         )
 
-    def best_method(self) -> Method:
-        """Return the method that suits the library, if this base can use it."""
-        method = policy.best_method(self.adapter)
-        can_correct = self.takes_offsets or takes_weights(self.estimator)
-        return method if can_correct and can_set_argument(self.estimator) else FORMULA
+    @property
+    def can_correct_in_training(self) -> bool:
+        """Whether offsets or weights can reach the final step."""
+        takes_either = self.takes_offsets or takes_weights(self.estimator)
+        return takes_either and can_set_argument(self.estimator)
 
     def argument(self, name: str | None) -> object:
         """Return the value that the final step will get for this argument."""
@@ -220,14 +218,14 @@ class Base:
 
 def inspect_base(estimator: Estimator, params: Arguments, data: Data) -> Base:
     """Copy the estimator, and sort its arguments into per-row ones and others."""
-    estimator, validation = fresh_copy(estimator), None
+    estimator, per_row, validation = fresh_copy(estimator), [], None
     if params:
         params = unwrap_earlier_model(estimator, params)
         validation = find_validation(estimator, params, data.labels.classes)
-    names = validation.convention.arguments if validation else []
-    uncut = {key_for(estimator, name) for name in names}
-    params = {k: v if k in uncut else as_indexable(v) for k, v in params.items()}
-    per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
+        names = validation.convention.arguments if validation else []
+        uncut = {key_for(estimator, name) for name in names}
+        params = {k: v if k in uncut else as_indexable(v) for k, v in params.items()}
+        per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
     base = Base(estimator, params, per_row, validation)
     settings = base.adapter.automatic_settings(data.n_rows, validation is not None)
     return base.with_settings(settings) if settings else base

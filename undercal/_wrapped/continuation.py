@@ -5,14 +5,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._core.logistic import fit_intercepts
-from .._data.rows import count_rows, spread, take_rows
+from .._data.rows import count_rows, some_rows, take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints, Table
 from .._warnings import Finding
-from .adapter import Adapter
-from .adapters import adapter_for
+from .adapter import Adapter, adapter_for
 from .arguments import key_for
-from .errors import Attempt, call
-from .scores import as_logs
+from .calls import Attempt, as_logs, call
 from .transformers import apply_transformers, fit_transformers
 from .walk import argument_path, final_step, is_undercal, output_link
 
@@ -139,7 +137,7 @@ def join_trees(
     adapter: Adapter, earlier: object, X: Table, transformers: list[Estimator]
 ) -> None:
     """Put the earlier model's trees in front of the new ones, and verify the result."""
-    X = take_rows(X, spread(count_rows(X) or 0, _ROWS_COMPARED))
+    X = some_rows(X, _ROWS_COMPARED)
     X = apply_transformers(transformers, X)
     apart = as_logs(adapter.raw_scores(X)) + as_logs(adapter.earlier_scores(earlier, X))
     adapter.prepend(earlier)

@@ -1,7 +1,5 @@
 """How undercal samples for each kind of classifier, given what its adapter knows."""
 
-from typing import NamedTuple
-
 from .._data.numbers import is_count
 from .._data.types import Arguments, Estimator
 from .adapter import Adapter, Family
@@ -13,35 +11,24 @@ PILOT_DEPTH = 4  # at most, where its pool is large
 # The largest learning rate of a proxy model, and its fewest trees. Larger steps would
 # be quicker, but would be noisier than the model that the proxy represents.
 _PROXY_RATE, _PROXY_TREES = 0.2, 25
-# The same in a race, where larger steps would make deep trees look worse than they are,
-# and rounding would blur a shorter proxy.
-_RACE_RATE, _RACE_TREES = 0.1, 10
+# The rate and the fewest trees of a proxy model in a search. Larger steps would make deep
+# trees look worse than they are, and rounding to fewer trees would blur the candidates.
+_SEARCH_RATE, _SEARCH_TREES = 0.1, 10
 # A booster with this learning rate and more leaves soon memorises a few events.
 _LARGE_RATE, _LARGE_RATE_UNPENALISED, _FEW_LEAVES = 0.25, 0.1, 16
 # The share of a forest's trees that leave out any one row, and the fewest for a trial.
 _VOTING_SHARE, _VOTING_TREES = 0.37, 30
 
 
-class Method(NamedTuple):
-    """A way to sample and correct, in the words of the estimators' options."""
-
-    sampler: str
-    correct_in: str
-
-
-GUIDED = Method("guided", "fit")
-FORMULA = Method("uniform", "predict")  # it asks nothing of the estimator
-
-
-def best_method(adapter: Adapter) -> Method:
-    """Return the method that keeps most of a classifier's skill in the least time.
+def suits_guided_sampling(adapter: Adapter) -> bool:
+    """Tell whether a guided draw that is corrected in training beats the formula.
 
     The formula alone is biased where a linear model is misspecified. But forests make
     little use of weights, scikit-learn's boosters are slowed by them, and large ones
     derail stochastic gradient descent.
     """
     takes_offsets = adapter.offset_argument and adapter.family is not Family.FOREST
-    return GUIDED if takes_offsets or adapter.family is Family.LINEAR else FORMULA
+    return bool(takes_offsets) or adapter.family is Family.LINEAR
 
 
 def can_overfit(adapter: Adapter) -> bool:
@@ -111,9 +98,9 @@ def common_proxy_settings(adapter: Adapter) -> Arguments:
     schedule = adapter.schedule()
     if schedule is None or overshoots_on_rare_events(adapter):
         return {}
-    rounds = round(schedule.rounds * schedule.rate / _RACE_RATE)
-    is_quicker = _RACE_TREES <= rounds < schedule.rounds
-    return schedule.settings(rounds, _RACE_RATE) if is_quicker else {}
+    rounds = round(schedule.rounds * schedule.rate / _SEARCH_RATE)
+    is_quicker = _SEARCH_TREES <= rounds < schedule.rounds
+    return schedule.settings(rounds, _SEARCH_RATE) if is_quicker else {}
 
 
 def trial_cost(adapter: Adapter, settings: Arguments) -> float:

@@ -11,8 +11,7 @@ import numpy as np
 
 from .._data.numbers import is_number
 from .._data.types import Estimator, Floats, Ints
-from .adapter import Balance
-from .adapters import adapter_for
+from .adapter import Balance, adapter_for
 from .walk import is_sampler, scoring_parts
 
 # imbalanced-learn's families of samplers that stop once the classes are equal.
@@ -39,17 +38,14 @@ def rebalancing_settings(
     estimator: Estimator, counts: Ints | Floats, totals: Floats
 ) -> list[Rebalancing]:
     """List the settings of a fitted base, given its classes' rows and total weights."""
-    balance = Balance(totals / totals.sum(), _is_even(totals), _is_even(counts))
+    in_weight, in_rows = (each.max() <= _EVEN * each.min() for each in (totals, counts))
+    balance = Balance(totals / totals.sum(), in_weight, in_rows)
     found = (
         setting
         for path, part in scoring_parts(estimator)
         for setting in _settings(path, part, balance)
     )
     return list(dict.fromkeys(found))  # an ensemble's members repeat one another
-
-
-def _is_even(totals: Floats | Ints) -> bool:
-    return bool(totals.max() <= _EVEN * totals.min())
 
 
 def _settings(path: str, part: Estimator, balance: Balance) -> Iterator[Rebalancing]:
@@ -92,3 +88,12 @@ def _has_effect(name: str, value: Any, balance: Balance, is_even: bool) -> bool:
     if name == "fit_prior":
         return not value and not balance.in_weight
     return name == "prevalence"
+
+
+def describe_rebalancing(settings: list[Rebalancing], calibrate: str) -> str:
+    """Explain the harm of such settings. `calibrate` says how to calibrate."""
+    return (
+        f"The estimator rebalances the classes too ({', '.join(map(str, settings))}). "
+        "The correction cannot undo that, so probabilities will be off, often several "
+        f"times too high. Remove the setting, or {calibrate}."
+    )

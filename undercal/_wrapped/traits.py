@@ -12,10 +12,10 @@ from sklearn.model_selection import FixedThresholdClassifier, KFold, StratifiedK
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import Tags, get_tags
 
-from .._data.compat import copy_settings
+from .._compat import copy_settings
 from .._data.numbers import is_count
 from .._data.types import Classes, Estimator, Label
-from .adapters import adapter_for
+from .adapter import adapter_for
 from .walk import argument_path, final_step, is_estimator, transformers_of
 
 
@@ -143,7 +143,9 @@ def seeded_copy(
         if name.rpartition("__")[2] == "random_state" and (override or value is None)
     ]
     for offset, name in enumerate(sorted(names)):
-        if not _refuses_a_seed(params.get(name.rpartition("__")[0])):
+        # An unshuffled target encoder hands its seed to KFold, which refuses it.
+        owner = params.get(name.rpartition("__")[0])
+        if not isinstance(owner, TargetEncoder) or owner.shuffle:
             estimator.set_params(**{name: (seed + offset) % (2**31 - 1)})
     for part in params.values():
         # From scikit-learn 1.9, a target encoder takes its seed in a splitter.
@@ -154,6 +156,7 @@ def seeded_copy(
     return estimator
 
 
-def _refuses_a_seed(part: object) -> bool:
-    # It hands its seed to KFold, which raises unless it shuffles.
-    return isinstance(part, TargetEncoder) and not part.shuffle
+def gives_scores(estimator: Estimator) -> bool:
+    """Tell whether `estimator` has probabilities, or at least a decision function."""
+    has_margins = hasattr(estimator, "decision_function")
+    return has_margins or will_have(estimator, "predict_proba")

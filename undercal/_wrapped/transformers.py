@@ -11,7 +11,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from .._data.rows import as_indexable, private_copy
 from .._data.types import Arguments, Estimator, Table
 from .arguments import routing_enabled
-from .errors import call
+from .calls import call
 from .traits import fresh_copy
 from .walk import Link, argument_path, links
 

@@ -6,8 +6,7 @@ from .._data.labels import among, read_labels
 from .._data.numbers import check_weights
 from .._data.rows import count_rows
 from .._data.types import Arguments, Classes, Estimator, Table
-from .adapter import Convention, ValidationSet
-from .adapters import adapter_for, known_conventions
+from .adapter import Convention, ValidationSet, adapter_for, known_conventions
 from .arguments import get_argument, key_for
 from .traits import fit_arguments
 from .walk import argument_path, final_step, transformers_of

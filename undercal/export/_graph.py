@@ -12,11 +12,11 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from .._core.calibrators import Calibrator, Curve
 from .._data.types import Floats
-from .._fitted.model import Member, Model, Predictor
+from .._model import Member, Model, Predictor
 
 Value = str | float | np.ndarray
 # Adds a member's nodes, and names its (n, k) probabilities or margins.
-Scorer = Callable[[Member], str]
+AddScores = Callable[[Member], str]
 
 _TINY = 1e-300
 
@@ -65,27 +65,29 @@ class Graph:
         return name
 
 
-def probabilities(g: Graph, model: Model, score: Scorer) -> str:
+def probabilities(g: Graph, model: Model, score: AddScores) -> str:
     """Return the model's (n, k) probabilities."""
     results = []
     for fold in model["folds"]:
         scores = g.mean([score(member) for member in fold["members"]])
-        rates, n_classes = _rates(g, fold, score), len(fold["correction"])
+        row_beta, n_classes = _beta(g, fold, score), len(fold["correction"])
         if model["calibrator"] is None:
             results.append(
-                g.normalise(g("Div", scores, g("Concat", *rates, axis=1)), n_classes)
+                g.normalise(g("Div", scores, g("Concat", *row_beta, axis=1)), n_classes)
             )
         else:
             margins = fold["members"][0]["margins"]
-            results.append(_calibrate(g, model["calibrator"], scores, rates, margins))
+            results.append(
+                _calibrate(g, model["calibrator"], scores, row_beta, margins)
+            )
     return g.mean(results)
 
 
-def _rates(g: Graph, fold: Predictor, score: Scorer) -> list[str]:
+def _beta(g: Graph, fold: Predictor, score: AddScores) -> list[str]:
     """Return a column for each class; all of one row, or all of n."""
-    guide, shares = fold["guide"], fold["correction"]
+    guide, beta = fold["guide"], fold["correction"]
     if guide is None:
-        return [g("Identity", np.full((1, 1), share)) for share in shares]
+        return [g("Identity", np.full((1, 1), share)) for share in beta]
     proba = score(guide["pilot"])
     if guide["pilot"]["margins"]:
         proba = g("Softmax", proba, axis=1)
@@ -93,7 +95,7 @@ def _rates(g: Graph, fold: Predictor, score: Scorer) -> list[str]:
     for index, rule in enumerate(guide["rules"]):
         own = g.column(proba, index)
         if rule is None:
-            columns.append(g("Add", g("Mul", own, 0), shares[index]))
+            columns.append(g("Add", g("Mul", own, 0), beta[index]))
             continue
         soft = rule["softening"]
         odds = g("Div", g("Sub", 1 + soft, own), g("Add", own, soft))
@@ -107,13 +109,13 @@ def _rates(g: Graph, fold: Predictor, score: Scorer) -> list[str]:
 
 
 def _calibrate(
-    g: Graph, calibrator: Calibrator, scores: str, rates: list[str], margins: bool
+    g: Graph, calibrator: Calibrator, scores: str, row_beta: list[str], margins: bool
 ) -> str:
-    n_classes, columns = len(rates), []
+    n_classes, columns = len(row_beta), []
     for column, curve in zip(calibrator["columns"], calibrator["curves"], strict=True):
         logs = scores if margins else g.log(g("Add", scores, curve["epsilon"] or 0))
         raw = _against_rest(g, logs, column, n_classes)
-        corrected = g("Sub", logs, g.log(g("Concat", *rates, axis=1)))
+        corrected = g("Sub", logs, g.log(g("Concat", *row_beta, axis=1)))
         shift = g("Sub", _against_rest(g, corrected, column, n_classes), raw)
         intercept, slope, shift_slope = curve["coef"]
         z = g(

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._data.rows import as_indexable, count_rows, library_of, spread, take_rows
+from .._data.rows import as_indexable, library_of, some_rows, spread, take_rows
 from .._data.types import Estimator, Floats, Table
 from .._warnings import warn
-from .._wrapped.errors import Attempt, call
+from .._wrapped.calls import Attempt, call
 from .._wrapped.walk import output_link, sets_threshold
 from ._plain import check_exportable
 
@@ -75,7 +75,7 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
     check_exportable(model, "to_onnx")
     _refuse_threshold_wrappers(model)
     X = as_indexable(X)
-    scanned = take_rows(X, spread(count_rows(X) or 0, _ROWS_SCANNED))
+    scanned = some_rows(X, _ROWS_SCANNED)
     expected = model.predict_proba(scanned)
     rare = int(expected.mean(axis=0).argmin())
     typical = spread(len(expected), _ROWS_CHECKED)

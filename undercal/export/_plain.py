@@ -1,4 +1,8 @@
-"""Fold the correction into a copy of the base."""
+"""Fold the correction into a copy of the base, and verify the copy.
+
+A model keeps none of the user's rows, so both steps are verified on made-up input: the
+line that replaces the correction on made-up scores, and the edited base on made-up rows.
+"""
 
 from copy import copy, deepcopy
 from functools import partial
@@ -7,18 +11,26 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.calibrators import calibrate
+from .._correction import normalise, to_logs, to_proba
 from .._data.types import Estimator, Floats
-from .._fitted.model import Model, first_predictor
-from .._warnings import warn
-from .._wrapped.adapters import adapter_for
+from .._model import Model, first_predictor
+from .._warnings import quiet_libraries, warn
+from .._wrapped.adapter import adapter_for
+from .._wrapped.calls import read_raw
 from .._wrapped.walk import all_parts, is_undercal, output_link, output_model
-from ._verify import NotPlain, verify_edit, verify_line
 
 _WOULD_WORK = (
     "to_plain needs one member (n_estimators=1); uniform sampling or correct_in='fit'; "
     "and no calibration, or for two classes calibration='sigmoid' with ensemble=False. "
     "to_onnx covers the other settings."
 )
+
+_ROWS = 200  # an edit moves every row alike, so a few of them show a wrong one
+# The errors that float32 trees and probabilities can have: relative, and absolute.
+_RTOL, _ATOL = 1e-3, 3e-7
+# Nearer to 0 than this, a float32 probability has too few digits to be corrected.
+_RESOLVED = 1e-3
 
 
 def to_plain(model: Estimator) -> Estimator:
@@ -134,7 +146,7 @@ def _folded(
             "default objectives. For another base that takes weights, use "
             "correct_in='fit' without calibration; or use to_onnx."
         )
-    adapter.rescale(slope, np.atleast_1d(adapter.to_scores(shift)))
+    adapter.rescale(slope, adapter.to_scores(shift))
     verify_edit(estimator, plain, slope, shift)
     return plain
 
@@ -174,3 +186,46 @@ def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
     shift *= shift_slope
     shift[calibrator["columns"][0]] += intercept
     return member["estimator"], float(slope), shift
+
+
+class NotPlain(ValueError):
+    """No model of the base's class gives the same probabilities."""
+
+
+def verify_line(model: Model, slope: float, shift: Floats) -> None:
+    """Refuse unless the model turns its base's logs z into ``slope * z + shift``."""
+    beta, calibrator = first_predictor(model)["correction"], model["calibrator"]
+    logs = normalise(np.random.default_rng(0).normal(0, 8, (_ROWS, len(beta))))
+    actual = calibrate(calibrator, logs, beta) if calibrator else logs - np.log(beta)
+    if not np.allclose(normalise(slope * logs + shift), normalise(actual), atol=1e-6):
+        raise NotPlain(
+            "This model's calibration is no straight line in the base's log-odds, so "
+            "it cannot be folded into the base. Use to_onnx."
+        )
+
+
+def verify_edit(base: Estimator, plain: Estimator, slope: float, shift: Floats) -> None:
+    """Refuse unless `plain` gives the logs of `base` times `slope`, plus `shift`."""
+    X = adapter_for(base).made_up_rows(_ROWS, np.random.default_rng(0))
+    if X is None:
+        return
+    with quiet_libraries():  # the rows lack the columns' names
+        before, after = base.predict_proba(X), plain.predict_proba(X)
+        raw = read_raw(base, X)
+
+    if raw is not None and _agree(to_proba(raw), before):
+        logs, usable = raw, np.ones(len(before), dtype=bool)
+    else:
+        logs, usable = to_logs(before + 1e-300), before.min(axis=1) > _RESOLVED
+    expected = to_proba(slope * logs + shift)
+    is_edited = slope != 1 or np.ptp(shift) > 0
+    if (is_edited and not usable.any()) or not _agree(after[usable], expected[usable]):
+        raise NotPlain(
+            f"A {type(base).__name__} with the correction folded in does not give the "
+            f"model's probabilities, with these settings: {base!r:.300}\nUse its "
+            "default objective, use correct_in='fit', or keep the undercal model."
+        )
+
+
+def _agree(first: Floats, second: Floats) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, _RTOL, _ATOL)

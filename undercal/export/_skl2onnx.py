@@ -20,20 +20,14 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._core.decisions import named_cut
 from .._data.types import Estimator
-from .._fitted.model import Member, first_member
-from .._wrapped.adapters import adapter_for
-from .._wrapped.errors import Attempt, call
-from .._wrapped.walk import (
-    is_undercal,
-    output_link,
-    output_model,
-    transformers_of,
-)
+from .._decisions import named_cut
+from .._model import Member, first_member
+from .._wrapped.adapter import adapter_for
+from .._wrapped.calls import Attempt, call
+from .._wrapped.walk import is_undercal, output_link, output_model, transformers_of
 from ._graph import Graph, decisions, probabilities
-from ._plain import fold
-from ._verify import NotPlain
+from ._plain import NotPlain, fold
 
 # skl2onnx has no types for these: a scope, an operator and a container of nodes.
 Handle = Any

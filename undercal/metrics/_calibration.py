@@ -10,8 +10,8 @@ from sklearn.isotonic import isotonic_regression
 from sklearn.utils import Bunch
 
 from .._core.logistic import fit_logistic
-from .._data.outcomes import read_outcomes
 from .._data.types import Floats, Label
+from ._inputs import read_outcomes
 
 _EPS = np.finfo(np.float64).eps  # where scikit-learn's log_loss clips
 _COMPONENTS = ("score", "miscalibration", "discrimination", "uncertainty")

@@ -8,12 +8,13 @@ from sklearn import config_context
 from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._core.sizes import kept_shares
-from .._data.data import own_rates, read_row_rates
+from .._compat import METRIC, WeightedScorer
+from .._core.sizes import read_class_beta
+from .._data.data import own_beta, read_row_beta
 from .._data.labels import Labels, among, read_labels
 from .._data.numbers import check_shares, check_weights
 from .._data.types import Estimator, Floats, Shares, Table
-from .._fitted.model import Upstream, all_members
+from .._model import Upstream, all_members
 from .._warnings import warn
 from .._wrapped.walk import is_undercal, links, output_model
 
@@ -61,18 +62,18 @@ def sampling_weights(y: ArrayLike, beta: Shares | ArrayLike) -> Floats:
     labels = _with_absent_classes(read_labels(y), beta)
     classes, codes = labels.classes, labels.codes
     if isinstance(beta, Mapping) or np.ndim(beta) == 0:
-        return 1 / kept_shares(classes, beta)[codes]  # type: ignore[arg-type]
-    rates = check_shares(beta, "beta")
-    if rates.shape != classes.shape:
-        return 1 / own_rates(read_row_rates(rates, len(codes), classes, "beta"), codes)
+        return 1 / read_class_beta(classes, beta)[codes]  # type: ignore[arg-type]
+    beta = check_shares(beta, "beta")
+    if beta.shape != classes.shape:
+        return 1 / own_beta(read_row_beta(beta, len(codes), classes, "beta"), codes)
     if len(codes) == 2 and isinstance(classes[0], np.number | np.bool_):
-        per_row = np.where(codes == 0, rates, 1)
-        if not np.array_equal(per_row, rates[codes]):
+        per_row = np.where(codes == 0, beta, 1)
+        if not np.array_equal(per_row, beta[codes]):
             raise ValueError(
                 "With two rows and two classes, beta could be per row or per class. "
                 "Give {label: share}, or an array of shape (2, 2)."
             )
-    return 1 / rates[codes]
+    return 1 / beta[codes]
 
 
 def _with_absent_classes(labels: Labels, beta: object) -> Labels:
@@ -130,7 +131,7 @@ def population_scorer(scoring: str | Callable[..., float]) -> Callable[..., floa
     return _PopulationScorer(get_scorer(scoring))
 
 
-class _PopulationScorer:
+class _PopulationScorer(WeightedScorer):
     def __init__(self, scorer: Callable[..., float]) -> None:
         self.scorer = scorer
 
@@ -143,14 +144,14 @@ class _PopulationScorer:
         sample_beta: ArrayLike | None = None,
     ) -> float:
         labels = among(read_labels(y), np.asarray(estimator.classes_), "y")
-        n_rows, upstream = len(labels.codes), upstream_rates(estimator)
-        rates = np.ones(len(labels.classes)) if upstream is None else upstream["fixed"]
+        n_rows, upstream = len(labels.codes), upstream_beta(estimator)
+        beta = np.ones(len(labels.classes)) if upstream is None else upstream["fixed"]
         if sample_beta is not None:
-            rates = rates * read_row_rates(
+            beta = beta * read_row_beta(
                 sample_beta, n_rows, labels.classes, "sample_beta"
             )
         elif upstream is not None and upstream["row_mean"] is not None:
-            rates = rates * upstream["row_mean"]
+            beta = beta * upstream["row_mean"]
             if upstream["varies"]:
                 warn(
                     "The model's rows were downsampled at rates of their own, and the "
@@ -158,7 +159,7 @@ class _PopulationScorer:
                     "Call sklearn.set_config(enable_metadata_routing=True) to route "
                     "it."
                 )
-        weights = 1 / own_rates(rates, labels.codes)
+        weights = 1 / own_beta(beta, labels.codes)
         if sample_weight is not None:
             weights *= check_weights(sample_weight, n_rows)
         # Routing would hold the weights back from a scorer that has not asked for them.
@@ -166,7 +167,7 @@ class _PopulationScorer:
             return self.scorer(estimator, X, y, sample_weight=weights)
 
     def __getattr__(self, name: str) -> object:
-        if name == "_score_func":  # TunedThresholdClassifierCV asks for the bare metric
+        if name == METRIC:  # TunedThresholdClassifierCV asks for the bare metric
             raise ValueError(
                 "TunedThresholdClassifierCV gives a metric labels only, so "
                 "population_scorer cannot read the model's keep rates. With metadata "
@@ -178,9 +179,6 @@ class _PopulationScorer:
     def __repr__(self) -> str:
         return f"population_scorer({self.scorer!r})"
 
-    def _accept_sample_weight(self) -> bool:
-        return True  # searches ask this of a scorer when routing is off
-
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner="population_scorer")
         for name in ("sample_weight", "sample_beta"):
@@ -188,16 +186,16 @@ class _PopulationScorer:
         return request
 
 
-def upstream_rates(estimator: Estimator) -> Upstream | None:
+def upstream_beta(estimator: Estimator) -> Upstream | None:
     """Return the upstream keep rates that a model knows, inside any wrappers."""
     model = output_model(estimator)
     if not is_undercal(model):
-        return _shared_rates(model)
+        return _shared_beta(model)
     own = model._model["upstream"]
     inner = (
         None
         if model._model["calibrator"]
-        else upstream_rates(all_members(model._model)[0]["estimator"])
+        else upstream_beta(all_members(model._model)[0]["estimator"])
     )
     if own is None or inner is None:
         return own or inner
@@ -205,18 +203,18 @@ def upstream_rates(estimator: Estimator) -> Upstream | None:
     return per_row | {"fixed": own["fixed"] * inner["fixed"]}
 
 
-def _shared_rates(ensemble: Estimator) -> Upstream | None:
+def _shared_beta(ensemble: Estimator) -> Upstream | None:
     """Return the upstream keep rates of a vote or a bag, whose members must agree."""
-    found = [upstream_rates(link.part) for link in links(ensemble) if link.sets_mean]
+    found = [upstream_beta(link.part) for link in links(ensemble) if link.sets_mean]
     known = [each for each in found if each is not None]
     if not known:
         return None
-    rates = np.log([each["fixed"] for each in known])
-    if len(known) < len(found) or np.ptp(rates, axis=0).max() > _SAME_RATE:
+    beta = np.log([each["fixed"] for each in known])
+    if len(known) < len(found) or np.ptp(beta, axis=0).max() > _SAME_RATE:
         raise ValueError(
             f"The members of {type(ensemble).__name__} undo different keep rates, so "
             "it is unclear how the rows were downsampled. Put one "
             "PriorCorrectedClassifier around the ensemble, or score with weights from "
             "sampling_weights."
         )
-    return known[0] | {"fixed": np.exp(rates.mean(axis=0))}
+    return known[0] | {"fixed": np.exp(beta.mean(axis=0))}

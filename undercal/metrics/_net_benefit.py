@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.numbers import check_probabilities
-from .._data.outcomes import read_outcomes
 from .._data.types import Floats, Label
+from ._inputs import read_outcomes
 
 
 def net_benefit(

@@ -10,17 +10,22 @@ from sklearn import config_context, metrics
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
+from .._compat import (
+    SCORER_PARTS,
+    WeightedScorer,
+    metric_of,
+    parts_of,
+    scorer_takes_weights,
+)
+from .._core.draws import make_rng, new_seed
 from .._core.evidence import Scored
 from .._core.sizes import check_strategy, sample_sizes
 from .._core.skill import sampling_error
-from .._data.compat import metric_of, parts_of, scorer_takes_weights
-from .._data.data import Data, read_rows
+from .._data.data import Data, Subset, read_rows
 from .._data.numbers import check_weights, is_count
 from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Estimator, Floats, Seed, Strategy, Table
-from .._sample.draws import make_rng, new_seed
-from .._sample.evaluation import EvaluationSet, rows_needed
-from .._sample.sample import Subset
+from .._samplers.evaluation import EvaluationSet, rows_needed
 from .._wrapped.arguments import routing_enabled
 
 Scorer: TypeAlias = Callable[..., Any]
@@ -184,7 +189,7 @@ class Predicted(FrozenEstimator):
         return self.proba
 
 
-class _SampledScorer:
+class _SampledScorer(WeightedScorer):
     def __init__(
         self, scorer: Scorer | dict[str, Scorer], strategy: Strategy, seed: int
     ) -> None:
@@ -229,15 +234,14 @@ class _SampledScorer:
     def __getattr__(self, name: str) -> Any:
         # TunedThresholdClassifierCV and LogisticRegressionCV take a scorer apart, and
         # then score every row.
-        parts = "_score_func", "_sign", "_kwargs", "_response_method"
-        if name in (*parts, "_get_metadata_request"):
+        if name in SCORER_PARTS:
             return getattr(self.scorer, name)
         raise AttributeError(name)
 
     def __repr__(self) -> str:
         return f"sampled_scorer({self.scorer!r})"
 
-    def _accept_sample_weight(self) -> bool:  # searches ask this when routing is off
+    def takes_weights(self) -> bool:
         return any(map(scorer_takes_weights, parts_of(unsampled(self)).values()))
 
     def get_metadata_routing(self) -> object:

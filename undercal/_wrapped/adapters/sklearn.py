@@ -19,7 +19,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
-from ..._data.compat import rescale_hist_boosting
+from ..._compat import rescale_hist_boosting
 from ..._data.levels import positions_of, typed_categories
 from ..._data.numbers import is_count
 from ..._data.types import Arguments, Estimator, Floats, Ints, Table

@@ -1,0 +1,98 @@
+"""Review a fitted model: calibrate it under ``calibration="auto"``, and check it."""
+
+from functools import cache, partial
+
+import numpy as np
+
+from .._calibration.automatic import SUSPECT_GAIN, calibrate_if_helpful, fit_and_compare
+from .._calibration.folds import HeldOutScores
+from .._calibration.held_out import NO_TRIALS, HeldOutRows, TrialEvidence
+from .._core.skill import calibration_helps
+from .._model import inner_beta
+from .._training.fit import Fitted
+from .._training.methods import ByRisk
+from .._training.plan import Plan
+from .._warnings import warn
+from .._wrapped.policy import can_overfit
+from .._wrapped.traits import learns_from_labels
+from .._wrapped.walk import final_step
+from .cautions import mismatch_with_offsets
+from .log_loss import has_memorised
+from .self_check import Advice, find_fault, score_training_rows
+
+# Trials with few of the events raise only a suspicion. It stands if the final model's
+# training loss is under this share of what its own probabilities imply.
+_OVERFIT = 0.85
+_EVENTS_PER_COLUMN = 10  # with fewer, even a linear model overfits noticeably
+
+
+def review(
+    plan: Plan, fitted: Fitted, turn_off: str, trials: TrialEvidence = NO_TRIALS
+) -> Fitted:
+    """Return the model to keep, and warn if its probabilities may be off.
+
+    `turn_off` says how the user can turn the self-check off.
+    """
+    held_out, is_automatic = (
+        HeldOutRows(plan, fitted, trials),
+        plan.options.calibration == "auto",
+    )
+    advice = Advice(
+        f"set calibration={'sigmoid' if is_automatic else 'auto'!r}", turn_off
+    )
+    may_memorise = not trials.seems_calibrated
+    fault = cache(partial(find_fault, plan, fitted, held_out, advice, may_memorise))
+    # A calibration would undo the move to another prevalence that the base makes.
+    may_calibrate = is_automatic and inner_beta(fitted.model) is None
+    if may_calibrate and (_is_suspect(plan, fitted, trials, turn_off) or fault()):
+        fitted = calibrate_if_helpful(plan, fitted, held_out.scores)
+        is_harmless = held_out.scores and plan.learner.rebalancing(fitted)
+        if fitted.model["calibration"] or is_harmless:
+            if plan.options.self_check and (
+                fact := mismatch_with_offsets(plan.learner)
+            ):
+                warn(f"{fact} {turn_off}".strip())
+            return fitted
+    if message := fault():
+        warn(message)
+    elif held_out.error and is_automatic:
+        warn(
+            f"A fit on a fold failed with {held_out.error!r:.300}\nSo the model is not "
+            "calibrated, though it may need that. Mend that error, or set "
+            "calibration=None."
+        )
+    return fitted
+
+
+def _is_suspect(
+    plan: Plan, fitted: Fitted, trials: TrialEvidence, turn_off: str
+) -> bool:
+    """Tell whether the model is worth a test on held-out rows, which may take a fit."""
+    if trials.seems_calibrated:
+        return False
+    learner, data = plan.learner, plan.learner.data
+    if not can_overfit(learner.base.adapter):
+        classifier = final_step(fitted.estimator)
+        n_columns = getattr(classifier, "n_features_in_", np.inf)
+        if plan.unwraps and learns_from_labels(plan.base.estimator):
+            # A selector has chosen among all the columns of X.
+            n_columns = max(n_columns, *getattr(plan.data.X, "shape", (0, 0))[1:], 0)
+        if data.labels.counts.min() < _EVENTS_PER_COLUMN * n_columns:
+            return True
+        # A logistic regression is calibrated on all rows, which this method imitates.
+        if isinstance(plan.method, ByRisk):
+            return False
+
+    rows = score_training_rows(plan, fitted, turn_off)
+    has_dropped_rows = len(fitted.sample.rows) < data.n_rows
+    if rows is None or plan.expects_overconfidence:
+        return True
+    if has_dropped_rows and (
+        not trials.had_few_events or has_memorised(rows, _OVERFIT)
+    ):
+        return True
+    # The training rows show what is wrong, or else that the model has memorised them.
+    if has_memorised(rows) or not rows.proba.all():
+        return True
+    _, before, after = fit_and_compare(HeldOutScores.of(rows), is_straight=True)
+    return calibration_helps(before, after, SUSPECT_GAIN)

@@ -1,0 +1,150 @@
+"""Every private name of scikit-learn that undercal uses.
+
+None of them is read when undercal is imported. If scikit-learn renames one, only the
+feature that needs it fails.
+"""
+
+from copy import deepcopy
+from importlib import import_module
+from inspect import signature
+from typing import Any
+
+import sklearn
+from sklearn.model_selection import RandomizedSearchCV
+
+try:
+    from sklearn.callback import CallbackSupportMixin, with_callbacks
+except ImportError:  # scikit-learn < 1.9
+
+    class CallbackSupportMixin:  # type: ignore[no-redef]
+        """Adds nothing where scikit-learn has no callbacks."""
+
+    def with_callbacks(method: Any) -> Any:
+        return method
+
+
+# What TunedThresholdClassifierCV and LogisticRegressionCV read from a scorer.
+METRIC = "_score_func"
+SCORER_PARTS = METRIC, "_sign", "_kwargs", "_response_method", "_get_metadata_request"
+_VALIDATION, _SEARCH = "sklearn.model_selection._validation", "UndersampledSearchCV"
+_BaseSearchCV: Any = RandomizedSearchCV.__base__
+
+
+def _private(owner: object, name: str, feature: str) -> Any:
+    """Return a private attribute of an object, or of a module that is given by name."""
+    try:
+        return getattr(import_module(owner) if isinstance(owner, str) else owner, name)
+    except (ImportError, AttributeError) as error:
+        raise RuntimeError(
+            f"{feature} needs scikit-learn's private name {name}, which version "
+            f"{sklearn.__version__} lacks. Upgrade undercal, or install an earlier "
+            "scikit-learn. The rest of undercal is not affected."
+        ) from error
+
+
+class SearchBase(_BaseSearchCV):
+    """The parent of scikit-learn's searches, with our names for its private methods."""
+
+    def _get_scorers(self) -> tuple[Any, str]:  # the parent's public methods call it
+        scorer, metric = _private(super(), "_get_scorers", _SEARCH)()
+        return self._adjust_scorer(scorer), metric
+
+    def _scorer(self) -> Any:
+        """Return one scorer, which gives a dict if there are several metrics."""
+        return self._get_scorers()[0]
+
+    def _tabulate(self, *arguments: object) -> dict[str, Any]:
+        """Lay out `cv_results_`."""
+        return _private(self, "_format_results", _SEARCH)(*arguments)
+
+    def _check_refit(self, metrics: list[str]) -> None:
+        """Refuse a `refit` that picks none of several metrics."""
+        _private(self, "_check_refit_for_multimetric", _SEARCH)(metrics)
+
+    def _best_index(self, metric: object, results: dict[str, Any]) -> int:
+        """Return the position of the candidate that `refit` picks."""
+        return _private(self, "_select_best_index", _SEARCH)(
+            self.refit, metric, results
+        )
+
+
+class WeightedScorer:
+    """A scorer that can tell scikit-learn's searches whether it takes weights."""
+
+    def takes_weights(self) -> bool:
+        return True
+
+    def _accept_sample_weight(self) -> bool:
+        return self.takes_weights()
+
+
+def call_scorer(*arguments: object) -> Any:
+    """Score an estimator, and handle a failure as `cross_validate` does."""
+    return _private(_VALIDATION, "_score", f"{_SEARCH} or sampling_curve")(*arguments)
+
+
+def handle_failed_fits(fits: list[dict[str, Any]], error_score: float | str) -> None:
+    """Warn of failed fits, or raise if all failed; give them a score for each metric."""
+    for name in ("_warn_or_raise_about_fit_failures", "_insert_error_scores"):
+        _private(_VALIDATION, name, _SEARCH)(fits, error_score)
+
+
+def callback_context(estimator: Any, n_stages: int | None) -> Any:
+    """Set up the estimator's callbacks; return their context, or None without any."""
+    if not getattr(estimator, "_skl_callbacks", None):
+        return None
+    start = _private(estimator, "_init_callback_context", "set_callbacks")
+    return start(max_subtasks=n_stages)
+
+
+def metric_of(scorer: Any) -> tuple[str, dict[str, Any]]:
+    """Return the name and options of a scorer's metric, if that is scikit-learn's."""
+    metric = getattr(scorer, "__dict__", {}).get(METRIC)
+    if not getattr(metric, "__module__", "").startswith("sklearn."):
+        return "", {}
+    return getattr(metric, "__name__", ""), _private(
+        scorer, "_kwargs", "Sampled scoring"
+    )
+
+
+def scores_labels(scorer: Any) -> bool:
+    """Tell whether a scorer of one metric scores the result of `predict`."""
+    return getattr(scorer, "_response_method", None) == "predict"
+
+
+def parts_of(scorer: Any) -> dict[str, Any]:
+    """Return the scorers inside one of several metrics, or else the scorer itself."""
+    return getattr(scorer, "__dict__", {}).get("_scorers", {"score": scorer})
+
+
+def scorer_takes_weights(scorer: Any) -> bool:
+    """Tell whether a scorer of one metric can be called with `sample_weight`."""
+    if hasattr(scorer, "_accept_sample_weight"):
+        return scorer._accept_sample_weight()
+    return "sample_weight" in signature(scorer).parameters
+
+
+def remove_callbacks(estimator: object) -> None:
+    """Take scikit-learn's callbacks off an estimator; `clone` carries them over."""
+    getattr(estimator, "__dict__", {}).pop("_skl_callbacks", None)
+
+
+def rescale_hist_boosting(model: Any, slope: float, shift: Any) -> None:
+    """Turn the scores z of a HistGradientBoosting model into ``slope * z + shift``."""
+    baseline, rounds = (
+        _private(model, name, "Writing a correction into HistGradientBoosting")
+        for name in ("_baseline_prediction", "_predictors")
+    )
+    model._baseline_prediction = slope * baseline + shift
+    for tree in (tree for trees in rounds for tree in trees):
+        tree.nodes = tree.nodes.copy()  # those of a loaded model may be read-only
+        tree.nodes["value"] *= slope
+
+
+def copy_settings(source: object, target: object) -> None:
+    """Copy the state that `clone` keeps beside the parameters."""
+    for name in ("_metadata_request", "_sklearn_output_config"):
+        if hasattr(source, name):
+            setattr(target, name, deepcopy(getattr(source, name)))
+    if hasattr(source, "_skl_callbacks"):
+        vars(target)["_skl_callbacks"] = source._skl_callbacks

@@ -1,1 +1,0 @@
-"""The saved state: what it holds, how it predicts, and how old ones load."""

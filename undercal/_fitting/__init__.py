@@ -1,1 +1,0 @@
-"""Fit a model. Start reading at `training/plan.py`."""

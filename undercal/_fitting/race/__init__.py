@@ -1,1 +1,0 @@
-"""Race the candidates of a search."""

@@ -1,1 +1,0 @@
-"""The fit itself: draw at a given size, train, correct and calibrate."""

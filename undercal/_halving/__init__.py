@@ -1,0 +1,1 @@
+"""The successive halving by which UndersampledSearchCV compares its candidates."""

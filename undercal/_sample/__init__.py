@@ -1,1 +1,0 @@
-"""Choose rows, from arrays or from large tables."""

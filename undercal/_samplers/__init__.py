@@ -1,0 +1,1 @@
+"""The samplers, which choose rows of a table that is in memory."""

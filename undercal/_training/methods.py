@@ -1,0 +1,286 @@
+"""The methods of sampling, and the choice of one for a base and a table."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._core.draws import Randomness, sorted_unique
+from .._data.data import Data, Subset
+from .._data.gaps import missing_values_beyond
+from .._data.labels import rarest
+from .._data.levels import count_levels, level_codes
+from .._data.rows import spread
+from .._data.types import Ints
+from .._samplers.external import ExternalSampler
+from .._samplers.guided import GuidedSampler
+from .._samplers.sample import Sample, Sampler
+from .._samplers.steered import by_level
+from .._wrapped import policy
+from .._wrapped.adapter import Family
+from .._wrapped.arguments import can_set_argument, takes_weights
+from .._wrapped.base import Base
+from .._wrapped.rebalancing import rebalancing_settings
+from .._wrapped.validation import final_arguments
+from .._wrapped.walk import transformers_of
+from .learner import (
+    OFFSETS,
+    OFFSETS_AND_WEIGHTS,
+    SHIFT,
+    WEIGHTS,
+    WEIGHTS_THEN_FORMULA,
+    Learner,
+)
+from .options import Options
+from .pilots import crossed_pilots, kept_pilots
+from .risks import first_fit, row_losses, steered_by
+from .workers import Workers
+
+# Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
+# single events, and so fit noise.
+_SMALLEST_LEAF = 10
+# A column has many levels if there are at least so many, with fewer events than this
+# for each. A sample of a few rows for each event then leaves many levels nearly empty.
+_MANY_LEVELS, _EVENTS_PER_LEVEL = 100, 10
+# Rows that are added for each column whose missing values no event has. A tree learns
+# where they go from a few; more would only lengthen the sample.
+_ROWS_PER_GAP = 30
+
+
+@dataclass
+class Method:
+    """Draws samples for a learner, uniformly. Subclasses draw in other ways."""
+
+    learner: Learner
+    options: Options
+    randomness: Randomness
+    workers: Workers
+    own_pilot: Learner | None = None  # the user's, which reads X as it was given
+    levels: list[Ints] = field(default_factory=list)  # of each column; see `ByLevel`
+
+    def draw(
+        self, subsets: list[Subset], sizes: list[Ints], n_draws: int
+    ) -> Iterable[Sample]:
+        """Return `n_draws` samples for each subset in turn."""
+        pairs, rng = list(zip(subsets, sizes, strict=True)), self.randomness.rng
+        # A subset that is kept whole needs no pilot, nor any other guidance.
+        wanted = {
+            each: size * n_draws for each, size in pairs if (size < each.counts).any()
+        }
+        samplers = self.samplers(wanted)
+        draws = [
+            (each, samplers.get(each, self.default).draw(each, size, n_draws, rng))
+            for each, size in pairs
+        ]
+        return (
+            self.complete(sample, each) for each, drawn in draws for sample in drawn
+        )
+
+    @cached_property
+    def default(self) -> Sampler:
+        """The sampler for any subset that `samplers` gives none for."""
+        if isinstance(self.options.sampler, str):
+            return self.learner.uniform
+        return ExternalSampler(self.options.sampler, self.learner.data)
+
+    def samplers(self, wanted: dict[Subset, Ints]) -> Mapping[Subset, Sampler]:
+        """Return samplers for subsets, given the rows wanted of each of their classes."""
+        return {}
+
+    def complete(self, sample: Sample, subset: Subset) -> Sample:
+        """Add rows with the missing values and levels that a booster must have seen.
+
+        They are added only where the size of the sample is not the user's own choice.
+        """
+        base = self.learner.base
+        if self.options.tolerance is None or (sample.beta == 1).all():
+            return sample
+        if not (base.adapter.offset_argument and can_set_argument(base.estimator)):
+            return sample
+        added = [rows[subset.codes[rows] < len(subset.counts)] for rows in self._gaps]
+        if any(map(len, added)):
+            sample = sample.including(
+                sorted_unique(np.concatenate(added)), subset.codes
+            )
+        return self.learner.with_every_level(sample, subset)
+
+    @cached_property
+    def _gaps(self) -> list[Ints]:
+        """Some rows of each column with missing values that no event has."""
+        data = self.learner.data
+        events = np.flatnonzero(data.labels.codes == rarest(data.labels.counts))
+        gaps = missing_values_beyond(data.X, events).values()
+        return [rows[spread(len(rows), _ROWS_PER_GAP)] for rows in gaps]
+
+
+class ByPilot(Method):
+    """Favours the rows that a pilot model finds hard."""
+
+    def samplers(self, wanted: dict[Subset, Ints]) -> Mapping[Subset, Sampler]:
+        if self.learner.corrects_in_fit:
+            return dict.fromkeys(wanted, self.shared)
+        if new := {each: n for each, n in wanted.items() if each not in self._kept}:
+            uniform = self.learner.uniform
+            self._kept |= kept_pilots(
+                self._pilot(), uniform, new, self.randomness, self.workers
+            )
+        return self._kept
+
+    def complete(self, sample: Sample, subset: Subset) -> Sample:
+        is_hidden = self.own_pilot is not None
+        return replace(super().complete(sample, subset), has_hidden_beta=is_hidden)
+
+    @cached_property
+    def shared(self) -> GuidedSampler:
+        """The one sampler for all subsets, where prediction will need no pilot."""
+        uniform, has_trials = self.learner.uniform, self.options.tolerance is not None
+        return crossed_pilots(
+            self._pilot(), uniform, has_trials, self.randomness, self.workers
+        )
+
+    @cached_property
+    def _kept(self) -> dict[Subset, GuidedSampler]:
+        return {}
+
+    def _pilot(self) -> Learner:
+        """Return the user's pilot, or one like the base. Neither undoes sample_beta."""
+        if self.own_pilot:
+            return self.own_pilot
+        base, data = self.learner.base, replace(self.learner.data, upstream=None)
+        if not self.learner.corrects_in_fit:
+            return Learner(base.as_pilot(shrink=False), data)
+        base = base.as_trial().as_pilot(shrink=True)  # it is dropped after the draw
+        if self.options.tolerance is not None:
+            base = base.with_settings(base.adapter.depth_settings(policy.PILOT_DEPTH))
+        return Learner(base, data)
+
+
+class Steered(Method):
+    """Favours some rows after a quick look at every row of a subset."""
+
+    # Only the latest sampler is kept, since it holds a number for every row.
+    _latest: Mapping[Subset, Sampler] = {}
+
+    def samplers(self, wanted: dict[Subset, Ints]) -> Mapping[Subset, Sampler]:
+        samplers = {
+            each: self._latest.get(each) or self._steer(each) for each in wanted
+        }
+        self._latest = dict(list(samplers.items())[-1:]) or self._latest
+        return samplers
+
+    def _steer(self, subset: Subset) -> Sampler:
+        raise NotImplementedError
+
+
+class ByLevel(Steered):
+    """Favours the levels of category columns that are rich in events."""
+
+    def _steer(self, subset: Subset) -> Sampler:
+        return by_level(self.levels, subset, self.learner.data.population_weights)
+
+
+class ByRisk(Steered):
+    """Favours the rows that a first fit of a logistic regression gets wrong."""
+
+    def _steer(self, subset: Subset) -> Sampler:
+        data = self.learner.data
+        first = first_fit(self.learner, subset, self.randomness.rng, self.workers)
+        return steered_by(first, row_losses(first, data), data)
+
+
+def choose_method(
+    options: Options, base: Base, data: Data
+) -> tuple[type[Method], Learner, list[Ints]]:
+    """Return the method, its learner and any levels that steer its draws.
+
+    At a given size the options alone decide. Under a tolerance, the method is the one
+    that best imitates a fit on all rows.
+    """
+    in_fit = options.correct_in == "fit"
+    learner = make_learner(base, data, in_fit)
+    asked_for = ByPilot if options.sampler == "guided" else Method
+    if options.tolerance is None:
+        return asked_for, learner, []
+    learner, adapter = replace(learner, smallest_leaf=_SMALLEST_LEAF), base.adapter
+    can_steer = (
+        options.pilot is None
+        and takes_weights(base.estimator)
+        and can_set_argument(base.estimator)
+    )
+    if can_steer and _is_plain_glm(base, data):
+        weights = WEIGHTS if in_fit else WEIGHTS_THEN_FORMULA
+        return ByRisk, replace(learner, correction=weights), []
+    columns = _category_columns(base, data) if can_steer else []
+    learner = replace(learner, scales_weights=bool(columns) and base.is_adjustable)
+    if levels := _many_levels(columns, data):
+        if adapter.encodes_by_counts:
+            # Favouring the levels that have events would leak the labels into those
+            # counts, and a new level would look safe.
+            return Method, learner, []
+        if in_fit and not policy.overshoots_on_rare_events(adapter):
+            learner = replace(learner, correction=WEIGHTS)
+        if adapter.lists_levels:  # listing them can take half the time of a small fit
+            learner = replace(learner, data=data.with_object_levels, smallest_leaf=1)
+        return ByLevel, replace(learner, scales_weights=True), levels
+    # Weights bring a booster nearer to all rows, and so to their overconfidence too.
+    will_calibrate = options.calibration and policy.is_unregularised(adapter)
+    gains = policy.gains_from_weights(adapter) and not will_calibrate
+    if learner.correction is OFFSETS and gains:
+        learner = replace(learner, correction=OFFSETS_AND_WEIGHTS)
+    return asked_for, learner, []
+
+
+def make_learner(base: Base, data: Data, in_fit: bool) -> Learner:
+    """Return a learner that corrects where it is asked to, if the base can do that."""
+    if not in_fit and data.upstream is None:
+        return Learner(base, data)
+    if not (base.takes_offsets or takes_weights(base.estimator)):
+        cause = "correct_in='fit'" if in_fit else "sample_beta"
+        raise ValueError(
+            f"{cause} corrects in training, with offsets or sample_weight, and "
+            f"{type(base.adapter.estimator).__name__} takes neither. Use an "
+            "estimator that takes weights, or correct one rate for all rows when "
+            "predicting (correct_in='predict', and beta in place of sample_beta)."
+        )
+    is_shifted = base.is_shifted_after_training(len(data.labels.classes))
+    without_offsets = (
+        SHIFT if is_shifted and base.adapter.steps_by_weight() else WEIGHTS
+    )
+    correction = OFFSETS if base.takes_offsets else without_offsets
+    return Learner(base, data, correction if in_fit else None)
+
+
+def _is_plain_glm(base: Base, data: Data) -> bool:
+    """Tell whether the base minimises the log loss of the rows as they are weighted."""
+    adapter = base.adapter
+    return (
+        adapter.family is Family.LINEAR
+        and adapter.estimator is base.estimator
+        and adapter.is_logistic()
+        and not rebalancing_settings(base.estimator, data.labels.counts, data.mix)
+    )
+
+
+def _category_columns(base: Base, data: Data) -> list[int]:
+    if transformers_of(base.estimator):  # the columns of X are not the classifier's
+        return []
+    arguments = final_arguments(base.estimator, base.params)
+    return base.adapter.category_columns(data.X, arguments)
+
+
+def _many_levels(columns: list[int], data: Data) -> list[Ints]:
+    """Return the levels of these category columns, if one of them has many."""
+    n_events = data.n_rows - data.labels.counts.max()
+    many = max(_MANY_LEVELS, n_events / _EVENTS_PER_LEVEL)
+    if not any(data.once(_count_levels, position) >= many for position in columns):
+        return []
+    return [data.once(_level_codes, position) for position in columns]
+
+
+def _count_levels(data: Data, position: int) -> int:
+    return count_levels(data.X, position)
+
+
+def _level_codes(data: Data, position: int) -> Ints:
+    return level_codes(data.X, position)

@@ -1,0 +1,158 @@
+"""Call the user's estimator, and check what it returns.
+
+Every call into the user's code goes through `call`, which marks what it raises. Only a
+marked error is ever caught, so a bug of ours cannot pass for a failed fit.
+"""
+
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from .._data.rows import count_rows, private_copy
+from .._data.types import Estimator, Floats, Table
+from .._warnings import CalibrationWarning
+from .adapter import adapter_for
+from .walk import links, output_link, sets_threshold
+
+_ROUNDING = 1e-5  # how far float32 arithmetic can take a probability past 0 or 1
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
+
+T = TypeVar("T")
+Error = TypeVar("Error", bound=Exception)
+
+_MARK = "undercal_blames_the_estimator"
+
+
+class BadScores(ValueError):
+    """A prediction method returned something other than its name promises."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        blamed(self)
+
+
+def read_proba(estimator: Estimator, X: Table, n_classes: int) -> Floats:
+    """Return (n, k) probabilities in float64, or refuse scores that are none."""
+    proba = np.asarray(call(estimator.predict_proba, X), dtype=np.float64)
+    if proba.shape == (n_classes,) and count_rows(X) != 1 and np.ndim(X) == 1:
+        raise BadScores(  # CatBoost takes it for one row, and others refuse it
+            "X has one dimension. For a single row, pass a table of one row, such as "
+            "X.iloc[[0]] or X.reshape(1, -1)."
+        )
+    _check_shape(proba, n_classes, f"{type(estimator).__name__}.predict_proba")
+    low, high = (proba.min(), proba.max()) if proba.size else (0, 1)
+    if low >= 0 and high <= 1:
+        return proba
+    _check_finite(proba, f"{type(estimator).__name__}.predict_proba")
+    if low < -_ROUNDING or high > 1 + _ROUNDING:
+        raise not_probabilities(estimator, f"values from {low:.3g} to {high:.3g}")
+    return proba.clip(0, 1)
+
+
+def not_probabilities(estimator: Estimator, found: str) -> BadScores:
+    """Return the error for a `predict_proba` that gives something else."""
+    return BadScores(
+        f"{type(estimator).__name__}.predict_proba returns {found}, which are not "
+        "probabilities. Use an objective that gives them, such as 'binary:logistic' "
+        "in XGBoost or 'binary' in LightGBM."
+    )
+
+
+def read_margins(estimator: Estimator, X: Table, n_classes: int) -> Floats:
+    """Return `decision_function` as (n, k) logs."""
+    name = f"{type(estimator).__name__}.decision_function"
+    logs = as_logs(call(estimator.decision_function, X))
+    _check_shape(logs, n_classes, name)
+    _check_finite(logs, name)
+    return logs
+
+
+def read_raw(estimator: Estimator, X: Table) -> Floats | None:
+    """Return the scores that may lie behind the probabilities, as (n, k) logs."""
+    hides_scores = isinstance(estimator, FrozenEstimator) or (
+        not hasattr(estimator, "decision_function")
+        and (type(estimator) is Pipeline or sets_threshold(estimator))
+    )
+    if hides_scores and (link := output_link(estimator)):
+        for _, step in link.transformers:
+            X = call(step.transform, X)
+        return read_raw(link.part, X)
+    scores = call(adapter_for(estimator).raw_scores, X)
+    return None if scores is None else as_logs(scores)
+
+
+def as_logs(scores: object) -> Floats:
+    """Return (n, k) logs. The log-odds of two classes get a first column of zeros."""
+    logs = np.asarray(scores, dtype=np.float64)
+    if logs.ndim == 1 or logs.shape[1] == 1:
+        return np.column_stack([np.zeros(len(logs)), logs])
+    return logs
+
+
+def protect(estimator: Estimator, X: Table) -> Table:
+    """Copy X, unless `estimator` is known to leave it alone.
+
+    A transformer with ``copy=False``, for one, would change it for the next reader.
+    """
+    if type(estimator).__module__.partition(".")[0] in _LIBRARIES:
+        state = getattr(estimator, "__dict__", {})
+        may_wrap = state.keys() & {"steps", "estimator", "estimators"}
+        if not (may_wrap and links(estimator)):
+            return X
+    return private_copy(X)
+
+
+def _check_shape(scores: Floats, n_classes: int, name: str) -> None:
+    if scores.shape[1:] != (n_classes,):
+        raise BadScores(
+            f"{name} must return one column for each of the {n_classes} classes; got "
+            f"shape {scores.shape}. Check the estimator's objective."
+        )
+
+
+def _check_finite(scores: Floats, name: str) -> None:
+    if not np.isfinite(scores).all():
+        raise BadScores(
+            f"{name} returned {np.sum(~np.isfinite(scores))} NaN or infinite values. "
+            "Check X and the estimator's settings."
+        )
+
+
+def blamed(error: Error) -> Error:
+    """Mark an error as the estimator's. It keeps its type, which callers may expect."""
+    setattr(error, _MARK, True)
+    return error
+
+
+def call(method: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
+    """Call a method of the user's estimator."""
+    try:
+        return method(*arguments, **keywords)
+    except CalibrationWarning:  # the user has made it an error, to stop the fit
+        raise
+    except Exception as error:
+        blamed(error)
+        raise
+
+
+class Attempt:
+    """A context that ends early at an error of the estimator, and keeps that error."""
+
+    error: BaseException | None = None
+
+    def __enter__(self) -> "Attempt":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        if hasattr(error, _MARK):
+            self.error = error
+        return self.error is not None
