@@ -130,7 +130,7 @@ class CorrectedClassifier(Wrapper):
             correction was made in training.
         """
         scores = mean_scores(self._members(), self._as_in_fit(X))
-        # Rows of float32 sum to 1 too loosely for scikit-learn's float64 metrics.
+        # float32 rows do not sum to 1 exactly enough for scikit-learn's metrics.
         return scores / scores.sum(axis=1, keepdims=True)
 
     def predict_log_proba(self, X: Table) -> Floats:
@@ -310,8 +310,8 @@ class CorrectedClassifier(Wrapper):
         kinds = {member["margins"] for member in members}
         if True in kinds and (model["calibrator"] is None or False in kinds):
             raise ValueError(
-                "The estimator has lost predict_proba in fitting, as when a search picks "
-                "a setting without it. Search only over settings that have predict_proba."
+                "The estimator has lost predict_proba in fitting, as when a search "
+                "picks a setting without it. Search only over settings that have it."
             )
         found = describe_features(X, members[0]["estimator"]) | optional
         for name in _OPTIONAL_ATTRIBUTES:
@@ -323,7 +323,9 @@ class CorrectedClassifier(Wrapper):
         self.beta_ = float(self.class_beta_[majority])
 
     def _fitted(self) -> Model:
-        if not hasattr(self, "_model"):  # check_is_fitted is slow beside one row
+        if not hasattr(
+            self, "_model"
+        ):  # check_is_fitted is slower than scoring one row
             check_is_fitted(self, "_model")
         return self._model
 

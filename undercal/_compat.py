@@ -84,7 +84,7 @@ def call_scorer(*arguments: object) -> Any:
 
 
 def handle_failed_fits(fits: list[dict[str, Any]], error_score: float | str) -> None:
-    """Warn of failed fits, or raise if all failed; give them a score for each metric."""
+    """Warn of failed fits, or raise if all failed, and fill in their scores."""
     for name in ("_warn_or_raise_about_fit_failures", "_insert_error_scores"):
         _private(_VALIDATION, name, _SEARCH)(fits, error_score)
 

@@ -1,4 +1,4 @@
-"""The correction: divide by the rate beta at which each class was kept, and renormalise.
+"""The correction: divide by the share beta kept of each class, and renormalise.
 
 "Logs" are (n, k) logarithms of the classes' probabilities, up to a constant in each
 row. In logs the correction is a subtraction.
@@ -67,7 +67,7 @@ def correct_proba(p_s: ArrayLike, beta: ArrayLike) -> Any:
     proba, beta = _check_arguments(p_s, beta, "p_s")
     if proba.ndim == 2:
         return correct(proba, beta)
-    # The denominator is the numerator plus something, so it cannot round below it.
+    # Written as a / (a + b), the result cannot round to more than 1.
     rare = beta * proba
     return rare / (rare + (1 - proba))
 
@@ -183,7 +183,7 @@ def squeeze(log_proba: Floats) -> Floats:
 
 
 def against_rest(logs: Floats, beta: Floats) -> tuple[Floats, Floats]:
-    """Return each class's log-odds against the rest, and what the formula adds to them.
+    """Return each class's log-odds against the rest, and what the formula adds.
 
     `logs` must be finite. The shift is computed directly, since as a difference of two
     log-odds it would be lost to rounding where scores are huge.

@@ -51,7 +51,7 @@ class Upstream(TypedDict):
     """How the rows were downsampled before they reached `fit`."""
 
     fixed: Floats  # the rate of each class, as `beta` or `prevalence` gave it
-    row_mean: Floats | None  # on top of that, the mean of `sample_beta` for each class
+    row_mean: Floats | None  # each class's mean `sample_beta`, if that was given
     varies: bool  # `sample_beta` differed between rows
 
 
@@ -203,7 +203,7 @@ def is_prior_correction(estimator: Estimator) -> bool:
 
 
 def inner_beta(model: Model) -> Floats | None:
-    """Return the beta of a PriorCorrectedClassifier in the base, unless recalibrated."""
+    """Return the beta that a PriorCorrectedClassifier inside the base undoes."""
     base = first_member(model)["estimator"]
     if model["calibrator"] is not None or not links(base):
         return None

@@ -37,7 +37,7 @@ def predict_proba(model: Model, X: Table) -> Floats:
     """Return corrected, and if need be calibrated, probabilities."""
     if model["calibrator"] is not None:
         return to_proba(predict_logs(model, X))
-    # The formula alone is a product, which keeps digits that a logarithm would not.
+    # The formula is applied to probabilities, since logarithms would lose digits.
     predictor = first_predictor(model)
     return correct(
         mean_scores(predictor["members"], X, _is_alone(model)),
@@ -129,7 +129,7 @@ def gives_log_odds(member: Member, X: Table, strict: bool = True) -> bool:
     X = take_rows(X, spread(count_rows(X) or 0, LOG_ODDS_ROWS))
     with Attempt() as attempt:
         proba, implied = _scores(member, X), softmax(_raw_logs(member, X), axis=1)
-    if attempt.error:  # whatever it has instead, its probabilities will serve
+    if attempt.error:  # without raw scores, its probabilities are used
         return False
     if implied.shape != proba.shape or (strict and proba.max(axis=1).min() > 1 - 1e-4):
         return False
@@ -201,7 +201,7 @@ def linear_terms(model: Model) -> tuple[Floats, Floats]:
     bases = [member["estimator"] for member in all_members(model)]
     coef = np.mean([base.coef_ for base in bases], axis=0)
     intercept = np.mean([getattr(base, "intercept_", np.nan) for base in bases], axis=0)
-    if len(coef) != 1 and hasattr(bases[0], "dual_coef_"):  # one for each two classes
+    if len(coef) != 1 and hasattr(bases[0], "dual_coef_"):  # an SVC's, by pairs
         return coef, intercept
     shift = np.mean([-np.log(fold["correction"]) for fold in model["folds"]], axis=0)
     is_binary, calibrator = len(shift) == 2, model["calibrator"]

@@ -128,9 +128,9 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
         self._record(model, plan.data.X, self._describe(plan) | attributes)
 
     def _describe(self, plan: Plan) -> Arguments:
-        """Return what `_record` needs to know of a plan. It holds nothing row by row."""
+        """Return what `_record` needs to know of a plan, without any of its rows."""
         data, labels, threshold = plan.data, plan.data.labels, None
-        # At a given size, the base's settings are those that the user meant for the sample.
+        # At a given size, the user has chosen the base's threshold for the sample.
         if plan.options.tolerance is not None:
             threshold = fixed_threshold(plan.base.estimator, labels.classes)
         majority = int(labels.counts.argmax())

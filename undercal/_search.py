@@ -63,7 +63,7 @@ Space = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 class _Stored:
-    """A fitted attribute that is set in the usual way, over a parent's property."""
+    """Hides a parent's property, so that `fit` can set an attribute of that name."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -174,7 +174,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         "groups": True,
     }
 
-    return_train_score = False  # the parent class asks for it
+    return_train_score = False  # the parent class reads this option
 
     def __init__(
         self,
@@ -359,7 +359,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         return requesting_weights(scorer)
 
     def _check_options(self, classes: Classes) -> None:
-        """Refuse options that would make every candidate fail, before any of them runs."""
+        """Refuse options that would make every candidate fail, before any runs."""
         check_is_classifier(self.estimator)
         path = argument_path(self.estimator)
         if any(isinstance(link.part, SamplingClassifier) for link in path):
@@ -408,8 +408,8 @@ class UndersampledSearchCV(Wrapper, SearchBase):
                     for_score["sample_weight"] = params["sample_weight"]
                 else:
                     warnings.warn(
-                        f"The scoring {name}={scorer} does not support sample_weight, so "
-                        "its scores are unweighted.",
+                        f"The scoring {name}={scorer} does not support sample_weight, "
+                        "so its scores are unweighted.",
                         stacklevel=4,
                     )
         return for_fit, for_split, for_score
@@ -438,7 +438,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         """Return the fitted attributes that do not depend on the refit."""
         results, metrics = tabulate(halving, candidates, self._tabulate)
         is_multimetric = metrics is not None
-        if is_multimetric:  # only now are a callable's metrics known
+        if metrics is not None:  # only now are a callable's metrics known
             self._check_refit(metrics)
         metric = self.refit if is_multimetric else "score"
         fitted = {

@@ -305,7 +305,7 @@ default=None
                 fitted = review(plan, fitted, TURN_OFF)
             elif settings := plan.learner.rebalancing(fitted):
                 warn(describe_rebalancing(settings, "set calibration='auto'"))
-            # Record beta, the share of each class that was kept, for predict_proba to undo.
+            # Record beta, the share kept of each class, which predict_proba will undo.
             self._record(fitted.model, data.X, self._describe(plan))
         return self
 

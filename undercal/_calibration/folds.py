@@ -28,7 +28,7 @@ _GROWTH = (8,) * 10
 # A calibration that levels off cannot be written into a linear model. So it is used
 # only where it adds this share of the skill to a straight one.
 _GAIN_FOR_BOUNDS = 0.1
-# This many majority rows among the high scores fix the top of the curve to about 7%.
+# This many majority rows with high scores estimate the curve's top to within about 7%.
 _ENOUGH_HIGH_SCORES = 200
 
 

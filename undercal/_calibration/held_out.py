@@ -1,4 +1,4 @@
-"""Score rows that a fitted model has not seen, although it has seen every event.
+"""Get held-out scores for a model that was trained on every event.
 
 A forest holds each row out of some of its trees. Any other base is fitted again, on a
 training fold and at the same keep rates, and scores the rest of the rows.
@@ -31,7 +31,8 @@ from .folds import HeldOutScores, score_enough_rows, score_held_out
 # Folds are fitted until they have held out this many events, which fix a slope to about
 # a tenth, or until they have been trained on this many rows in all.
 _ENOUGH_EVENTS, _MOST_TRAINING_ROWS = 100, 100_000
-# The events that are scored at most, and the majority rows that are scored at first.
+# At most so many events are scored, at first with so many majority rows for each, and
+# within these limits in all.
 _MOST_EVENTS, _ROWS_PER_EVENT, _MAJORITY_ROWS = 600, 20, (4000, 12_000)
 # A model of few parameters extrapolates, so its worst mistakes are on a few outlying
 # rows. It scores quickly, and gets this many times the rows.
@@ -67,7 +68,7 @@ class HeldOutRows:
     @cached_property
     def scores(self) -> HeldOutScores | None:
         """The scores, or None if the base failed or no row can be held out."""
-        # The final fit has given any warning of the libraries already.
+        # The final fit has already shown the user any warning of a library.
         with quiet_libraries(), Attempt() as attempt:
             scores = self._out_of_bag() if self._has_bags() else self._on_folds()
         if attempt.error:

@@ -86,7 +86,7 @@ def lack_of_splits(in_training: Scored, fitted: Fitted, learner: Learner) -> str
 
 
 def warn_of_warm_start(estimator: Estimator) -> None:
-    """Warn, when fitting again, that a clone cannot continue."""
+    """Warn at a second `fit` that `warm_start` has no effect on a fresh clone."""
     for path, part in scoring_parts(estimator):
         if adapter_for(part).params.get("warm_start") is True:
             warn(

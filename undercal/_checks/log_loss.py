@@ -14,7 +14,7 @@ from .._core.skill import log_losses
 from .._model import Model, first_member
 from .._wrapped.policy import can_overfit
 
-# The log loss is worth a warning from this many times that of the class shares. A sound
+# A log loss of this many times that of the class shares is worth a warning. A sound
 # model of a table without any signal stays below it.
 _FAR_WORSE = 1.05
 _STANDARD_ERRORS = 2
@@ -81,7 +81,7 @@ def has_memorised(in_training: Scored, share: float = _MEMORISED) -> bool:
 
 
 def describe_held_out(held_out: HeldOutRows, in_training: Scored) -> str | None:
-    """Describe the log loss on held-out events, if the model may have memorised its own."""
+    """Describe the log loss on held-out events, if the model may be overfitted."""
     learner = held_out.plan.learner
     if learner.data.labels.counts.min() < _FEWEST_EVENTS:
         return None

@@ -34,7 +34,7 @@ TRAINING_ROWS = 400
 DISCARDED_ROWS, _GROWTH = 2000, 10
 # Calibration slopes beyond these are worth a warning. Regularised boosters reach 1.5.
 _STEEP, _FLAT = 2.0, 0.5
-# Rows that the sample says nothing of are suspect from this many times the event rate.
+# Rows with values that the sample lacks may get this many times the event rate.
 _RISKY_GAP = 3
 # Where keep rates vary, the total of events is compared on this many rows of each
 # class. A warning needs this factor, and this many standard errors.
@@ -161,7 +161,7 @@ class SelfCheck:
     def _check_table(
         self, seen: Ints, training_bias: Bias | None, in_training: Scored
     ) -> str | None:
-        """Test the predictions for the whole table, on more rows while in doubt."""
+        """Test the predictions for the table, on more rows if the result is close."""
         data, counts = self.learner.data, self.learner.data.labels.counts
         given = data.population_weights
         weights = np.ones(len(seen)) if given is None else given[seen]
@@ -178,7 +178,7 @@ class SelfCheck:
                 on_unseen = self._score(unseen)
             if isinstance(attempt.error, BadScores | TypeError):
                 raise attempt.error  # a fit on all rows would fail in this way too
-            if attempt.error:  # sampling may be the cause, so the fit stands
+            if attempt.error:  # sampling may be the cause, so only warn
                 return fails_on_unseen_rows(attempt.error)
             on_table = on_seen + on_unseen
             # A draw by weight leaves only light rows, which do not represent the class.
@@ -335,7 +335,9 @@ class SelfCheck:
         On training rows, an overfit model has a steep slope too.
         """
         scored = self._on_held_out_rows()
-        slope = scored and evidence.calibration_slope(scored, rare, self.majority)
+        if scored is None:
+            return False
+        slope = evidence.calibration_slope(scored, rare, self.majority)
         return slope is not None and slope.estimate - slope.error / 2 > evidence.FAR_OFF
 
     def _too_high(self, bias: Bias) -> str:

@@ -24,8 +24,8 @@ METHODS = ("sigmoid", "spline", "isotonic")
 
 # Added to probabilities before the log, since trees return exact 0 and 1.
 EPSILONS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-9)
-# Pull towards the plain formula, worth about one row: it decides only where the
-# held-out rows cannot, as when the classes are separable.
+# A penalty pulls each slope towards 1, as strongly as about one event would. It matters
+# only where the held-out rows cannot decide, as when the classes are separable.
 _RIDGE = 1.0
 # More pieces, or less stiffness, follow sharper bends and more of the noise.
 _SPLINE_PIECES = 6
@@ -85,7 +85,7 @@ def fit_calibrator(
     scores = np.add(*_features(logs, beta, epsilons[-1]))
     curves = []
     for column in columns:
-        # Count in rows of the class, so that the scale of the weights is immaterial.
+        # Give a row of this class a mean weight of 1, whatever the weights' unit is.
         scaled = weights / weights[codes == column].mean()
         rows, scaled = _downsample(scores[:, column], codes == column, scaled)
         target = (codes[rows] == column).astype(np.float64)

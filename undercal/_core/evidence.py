@@ -122,7 +122,7 @@ def under_prediction(rows: Scored, majority: int, counts: Ints) -> Bias | None:
     """
     observed = np.bincount(rows.codes, rows.weights, len(counts))
     parts = rows.weights[:, None] * rows.proba / np.maximum(observed, 1e-300)
-    # Leave out the top majority row: with its large weight it could hide a shortfall.
+    # Leave out the riskiest majority row, whose large weight could hide a shortfall.
     trimmed = parts.sum(axis=0) - parts[rows.codes == majority].max(axis=0, initial=0)
     trimmed[majority] = np.inf
     column = int(np.argmin(trimmed))

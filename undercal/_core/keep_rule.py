@@ -14,7 +14,7 @@ from .._data.types import Floats
 
 # Rows that the pilot scores for each event. More hold harder rows, and take longer.
 POOL_PER_RARE_ROW = 100
-# Share of the sample that ignores the pilot. At 1:4 it covers every row that the pilot
+# The share of the sample that is uniform. At 1:4 it covers every row that the pilot
 # learnt from, so none of the hard ones among them is lost.
 FLOOR = 0.25
 # The power of the pilot's odds. At 1, too few rows of middling difficulty are kept.

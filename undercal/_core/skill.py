@@ -17,7 +17,7 @@ from .evidence import Scored
 # A probability counts as at least this share of its class's prior. Without a floor, one
 # exact 0 from a tree would decide a mean log loss.
 _FLOOR = 1e-3
-_CHANCE = 0.1  # at most, that a calibration seems to help a model that needs none
+_CHANCE = 0.1  # the significance level of the test that a calibration helps
 
 
 class Estimate(NamedTuple):

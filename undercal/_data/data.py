@@ -56,8 +56,8 @@ class Data:
         if not totals.all():
             raise ValueError(
                 "sample_weight is zero for every row of class "
-                f"{self.labels.classes[totals == 0].tolist()}. Drop those rows, or give "
-                "the class some weight."
+                f"{self.labels.classes[totals == 0].tolist()}. Drop those rows, or "
+                "give the class some weight."
             )
         return totals / totals.sum()
 

@@ -35,10 +35,10 @@ class Score:
     n_rows: int = 0
     error: str | None = None  # the traceback of a fit that failed
     skill: Estimate | None = None  # in log loss, whatever the scorer is
-    # The rows that `predict` flags for each true event. It is NaN if a threshold is set.
+    # The rows that `predict` flags for each true event; NaN with a threshold.
     flagged: float = float("nan")
     row_limits: str = ""  # the settings that count rows, as the fit had them
-    growth: float = 1.0  # how many times the held-out rows a precise score would need
+    growth: float = 1.0  # a precise score needs this many times the held-out rows
     resources: Resources | None = None  # None if more resources would not change it
     model: tuple[Model, ToEstimator] | None = None  # kept while it may be scored again
 
@@ -109,7 +109,7 @@ class Candidate:
         return tuple(steps), identify(own)
 
     def shared_fit(self, by_proxy: bool) -> tuple[object, int | None]:
-        """Return a key for the candidates that can share a fit, and this one's rounds."""
+        """Return a key for the candidates that share a fit, and this one's rounds."""
         base = self.plan.base
         schedule = base.adapter.schedule()
         is_plain = (
@@ -128,7 +128,7 @@ class Candidate:
 
 
 def identify(settings: Arguments) -> object:
-    """Return a key that equal settings share; a grid repeats the very same objects."""
+    """Return a key that equal settings share. Objects are compared by identity."""
     return frozenset(
         (name, value if isinstance(value, str | Real) else id(value), type(value))
         for name, value in settings.items()

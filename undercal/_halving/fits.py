@@ -38,7 +38,7 @@ from .scores import TestFold, draw_test_fold, failure, score_model
 _KEPT_SETTINGS = 3
 _FACTOR_BY_LEVEL = 2.5  # times a stage's rows; fewer would leave most levels empty
 _LINEAR_TOLERANCE = 0.01  # the share of its skill that a linear candidate may lose
-_FITS_PER_WORKER = 4  # that are prepared at a time, which bounds the memory
+_FITS_PER_WORKER = 4  # only so many are prepared at a time, to bound the memory
 
 # What the candidates that get one table share: its plan, methods and samples.
 Shared = dict[object, Any]
@@ -48,7 +48,7 @@ Rounds = dict[Candidate, int | None]
 
 @dataclass(frozen=True)
 class FoldFit:
-    """One fit on one fold, ready for a worker. For most bases it holds only a sample."""
+    """One fit on one fold, ready for a worker. It usually holds only a sample."""
 
     train: Callable[[], Model]
     # For each candidate that shares it, from the most rounds to the fewest.

@@ -17,7 +17,7 @@ from .stages import Halving
 _LEAST_KEPT = (
     0.5  # the share of the winner's skill on the folds that its refit must show
 )
-_FEW_FLAGGED = 0.25  # rows for each event; the best cut for F1 flags about one
+_FEW_FLAGGED = 0.25  # flagged rows per event; the best threshold for F1 gives 1
 
 
 def tabulate(
@@ -99,9 +99,10 @@ def warn_of_weak_evidence(halving: Halving, candidates: list[Candidate]) -> None
         warn(
             "scoring judges the labels from predict, which flags an event only where "
             "it is the most probable class. Rare events seldom pass a probability of "
-            f"0.5, so even the best candidate scores only {halving.score(best):.3g}. The "
-            "ranks say little. Use scoring='neg_log_loss' or 'average_precision', or "
-            "set a threshold by wrapping the estimator in FixedThresholdClassifier."
+            f"0.5, so even the best candidate scores only {halving.score(best):.3g}, "
+            "and the ranks say little. Use scoring='neg_log_loss' or "
+            "'average_precision', or set a threshold by wrapping the estimator in "
+            "FixedThresholdClassifier."
         )
         return
     if not halving.is_sampled(best):
@@ -155,7 +156,7 @@ def check_refit(halving: Halving, winner: Candidate, refitted: Estimator) -> Non
     if kept < _LEAST_KEPT:
         warn(
             f"The refitted model has {max(kept, 0):.0%} of the skill that "
-            f"{winner.settings} showed on the folds, so one of the estimator's settings "
-            "means something else on a sample than on more rows. Compare the best "
-            "candidates with cross_validate on all rows before you use it."
+            f"{winner.settings} showed on the folds, so one of the estimator's "
+            "settings means something else on a sample than on more rows. Compare the "
+            "best candidates with cross_validate on all rows before you use it."
         )

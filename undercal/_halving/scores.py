@@ -1,4 +1,4 @@
-"""Choose the rows on which each fold of a search is scored, and score models on them."""
+"""Choose the held-out rows of each fold of a search, and score models on them."""
 
 import time
 import traceback
@@ -29,8 +29,9 @@ from ..metrics._sampled import (
 )
 from .candidates import Score
 
-# Majority rows for each event: drawn uniformly, and then kept by a pilot. A metric of
-# the top ranks lets the pilot see every row, and keeps the larger number.
+# Majority rows for each event that are drawn uniformly, and that a pilot then keeps of
+# those. For a metric of the top ranks, such as average precision, the pilot chooses
+# among all the rows, and keeps more.
 _DRAWN, _FOCUSED, _FOCUSED_FOR_RANKS = 25, 5, 25
 _LEAST_ROWS = 2000
 _EVENTS_FOR_LOSS = 500  # where the log loss is measured beside another metric

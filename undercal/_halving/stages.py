@@ -15,7 +15,7 @@ from .fits import CrossValidation
 class Stage:
     """Which candidates run in a stage, and on how many rows."""
 
-    share: float  # of all candidates, the best so far
+    share: float  # of all the candidates; the best so far are taken
     rows_per_event: int
     least_rows: int  # of the majority class
     by_proxy: bool = False
@@ -30,10 +30,10 @@ STAGES = (
     Stage(1 / 8, 5, 20_000),
 )
 _FEWEST_FINALISTS = 3
-_LARGEST_FLOOR = 0.07  # of the fold; on a small table, `least_rows` would be most of it
-_EVENTS_TO_DROP = 100  # held-out events, without which no candidate is dropped
-# Leaders whose limits on rows are too small to differ on the sample run again, up to
-# this many times, with this many times the rows.
+_LARGEST_FLOOR = 0.07  # `least_rows` is cut to this share of a small table's fold
+_EVENTS_TO_DROP = 100  # no candidate is dropped on fewer held-out events
+# The best candidates can tie because scaling to the sample has made their leaf sizes
+# equal. They then run again, up to this many times, with this many times the rows.
 _TIE_BREAKS, _TIE_GROWTH = 2, 4
 
 
@@ -46,8 +46,8 @@ class Halving:
     def __init__(self, cv: CrossValidation, metric: str | None) -> None:
         self.cv, self.splits, self.metric = cv, cv.splits, metric
         self.blind_folds: set[int] = set()  # they lack a class, and so give no scores
-        # A stage that repeats the fits of the one before adds no evidence. So each stage
-        # ranks as the latest one, up to itself, that used more rows or folds.
+        # A stage that repeats the fits of the one before adds no evidence. So each
+        # stage ranks as the latest one, up to itself, that used more rows or folds.
         self.depth: dict[int, int] = {}
 
     def run(self, candidates: list[Candidate]) -> None:
@@ -121,7 +121,7 @@ class Halving:
         tied = [each for each in candidates if self.standing(each) == best]
         if not self.is_sampled(tied[0]):
             return []
-        # Limits that differ on the sample too, and still tie, just do not bind.
+        # If the limits differ on the sample too, a tie shows that they have no effect.
         given = {str(each.plan.base.adapter.row_limits()) for each in tied}
         scaled = {each.results[0].row_limits for each in tied}
         return tied if len(scaled) < len(given) else []

@@ -12,7 +12,7 @@ from .._data.rows import chunks
 from .._data.types import Floats, Ints, Table
 from .sample import UniformSampler
 
-# In a focused draw, every row has at least this share of the mean importance, so that
+# In a draw by risk, every row has at least this share of the mean importance, so that
 # no weight is huge where the model that guides the draw is wrong.
 _UNIFORM_PART = 0.5
 _SOFTENING = 0.05  # keeps the odds of a probability of 1 finite

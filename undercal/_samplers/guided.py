@@ -66,7 +66,7 @@ class Scores:
 
 @dataclass
 class GuidedSampler:
-    """Guides every class but the rarest. Any subset of `scope` can be drawn from."""
+    """Draws every class but the rarest by the pilot, from any subset of `scope`."""
 
     scope: Subset
     uniform: UniformSampler

@@ -127,6 +127,6 @@ class UniformSampler:
 
 
 def join_draws(by_class: list[list[Draw]]) -> list[Draw]:
-    """Join each class's first draw into one sample, then each second draw, and so on."""
+    """Join the classes' first draws into one, then their second draws, and so on."""
     joined = zip(*by_class, strict=True)
     return [join_classes(*map(list, zip(*parts, strict=True))) for parts in joined]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .._core.draws import draw_in_order, proportional_chances
 from .._data.data import Subset
 from .._data.types import Estimator, Floats, Ints
-from .sample import Sample, join_draws
+from .sample import Draw, Sample, join_draws
 
 # Every row counts as at least this share of the mean risk, so that no weight is huge
 # where the risks are wrong.
@@ -26,7 +26,7 @@ _PRIOR_EVENTS = 0.3
 
 @dataclass(frozen=True)
 class SteeredSampler:
-    """Draws each row in proportion to its risk of being taken for another class."""
+    """Draws each row in proportion to its risk of being misclassified."""
 
     risks: NDArray[np.float32]  # for each row of the table, on any scale within a class
     # The draw is systematic in the order of these numbers, so that each of them gets
@@ -39,7 +39,7 @@ class SteeredSampler:
         self, subset: Subset, sizes: Ints, n_draws: int, rng: np.random.Generator
     ) -> list[Sample]:
         """Return `n_draws` samples with ``sizes[c]`` rows of class c."""
-        beta, picks = sizes / subset.counts, []
+        beta, picks = sizes / subset.counts, list[list[Draw]]()
         start = rng.random()
         for code, size in enumerate(sizes):
             rows = np.flatnonzero(subset.codes == code)

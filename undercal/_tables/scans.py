@@ -83,8 +83,8 @@ def scan_guided(
     cells.check_enough(cells.recount(segments, codes), np.where(beta == 1, sizes, 0))
     wanted = design.unbounded_beta(frame, segments)
     limits = design.limits[segments]
-    # Priority sampling: had the scan asked for less, the rows with the lowest coins
-    # relative to their rate would have passed. Keep those, and scale the rates alike.
+    # This is priority sampling. A smaller scan would have kept the rows whose random
+    # numbers are lowest relative to their rate. Keep those, and scale the rates alike.
     own = np.arange(len(codes)), codes
     priority = rng.random(len(codes)) * np.minimum(1, limits[own] / wanted[own])
     kept, cuts = _lowest(priority, segments, codes, sizes)

@@ -13,7 +13,7 @@ from .trials import Trials
 # How fast the loss from noise falls with the size. In theory the power is 1, but rare
 # regions of the features fill up late, above all under uniform sampling.
 _POWER, _SLOW_POWER = 0.85, 0.7
-_POWER_BY_LEVEL = 1.2  # levels without a majority row cost most, and soon run out
+_POWER_BY_LEVEL = 1.2  # most of the loss is from levels without a majority row
 _BIAS_POWER = 0.5  # a bias that the trials share falls more slowly still
 # At least this share of two trials' disagreement counts as a loss, however noisy the
 # base seems by itself.
@@ -21,8 +21,8 @@ _LEAST_REAL_SHARE = 0.2
 # What a base that overfits gains from one trial to the next, as a share of its
 # calibrated skill: the mean over tables, and the standard deviation.
 _USUAL_GAIN = 0.02, 0.05
-# A trial is credited with at least this share of the skill that its probabilities claim,
-# since a few held-out events can show far less by chance.
+# A trial is credited with at least this share of the skill that its probabilities
+# claim, since a few held-out events can show far less by chance.
 _LEAST_SHOWN = 0.25
 
 
@@ -100,7 +100,7 @@ def _loss_from_bias(trials: Trials, curve: LossCurve) -> float:
 
 
 def _skill_on_all_rows(trials: Trials, loss: float) -> float:
-    """Return the skill that the last trial would have without this loss."""
+    """Return the skill that the last trial would have if it lost nothing."""
     scored = trials.done[-1].scored
     claimed = skill.claimed_skill(scored, trials.prior)
     if not trials.holds_out:  # any model overfits so few events, and claims too much

@@ -38,10 +38,10 @@ _CHEAP_SHARE, _SMALLEST_SAMPLE = 0.015, (1000, 4000)
 # Each trial has this many times the rows of the last. Smaller steps need more trials,
 # and show less on held-out events.
 _STEP = 4
-_REACH = 6  # times the last trial's size; the curve is not trusted any further
+_REACH = 6  # the loss curve is trusted up to this many times the last trial's size
 _TRIALS_BUDGET = 0.25  # what all trials may cost; it is wasted if all rows are chosen
-# The first two may cost more where all rows would need a second fit, to calibrate them.
-# On a small table those fits are quick, and do better.
+# The first two trials may cost more if a fit on all rows would need a second fit to
+# calibrate it. That does not hold on a small table, where all rows are quick and best.
 _BUDGET_TO_CALIBRATE, _SMALL_TABLE = 0.9, 50_000
 _MILD_IMBALANCE = 0.45  # if a 1:2 sample costs more, no trial is run
 _DEAREST_SAMPLE = 0.7  # a fit that costs more saves too little to give up any skill
@@ -80,7 +80,7 @@ def fit_within(plan: Plan, tolerance: float) -> tuple[Fitted, TrialEvidence, Arg
 
 
 def _find_size(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
-    if tolerance == 0:  # the user wants that very model, whatever it is like
+    if tolerance == 0:  # the user wants exactly the model of all rows, uncalibrated
         chosen = record.choose_all_rows("the tolerance is 0")
         return replace(chosen, evidence=TrialEvidence(seems_calibrated=True))
     if names := plan.base.needs_all_rows():
@@ -100,7 +100,7 @@ def _size_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
     n_events = int(counts.min())
     if n_events >= FEWEST_EVENTS:
         n_events -= n_events // PARTS
-    if plan.method.levels:  # which levels matter is known only from all the events
+    if plan.method.levels:  # it takes all the events to tell which levels matter
         size = max(_FIRST_RATIO_BY_LEVEL * n_events, _SMALLEST_TRIAL)
     else:
         n_events = int(min(n_events, np.clip(counts.sum() // 100, *_TRAINING_EVENTS)))
@@ -117,7 +117,7 @@ def _size_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
         )
     trials = Trials(plan, settings, n_events, record)
     chosen = _SizeChooser(tolerance, trials, costs, largest).run(size)
-    # Such a booster overshoots more as its events get rarer, which no trial has shown.
+    # An unpenalised booster overshoots more on all rows than any trial has shown.
     is_untried = chosen.size == counts.max() and overshoots_on_rare_events(
         trials.adapter
     )

@@ -30,7 +30,7 @@ from .record import Record, ratio
 # of the former score like events, they are chosen anew from `_GROWTH` times as many,
 # favouring risky ones.
 _SCORED_ROWS, _SCORED_EVENTS, _RISKY_ROWS, _GROWTH = 2000, 1000, 40, 10
-_MOST_EVENTS = 2 / 3  # the share of them that a trial needs to be like the final fit
+_MOST_EVENTS = 2 / 3  # a trial needs this share of the events to match the final fit
 
 # A trial overfits if held-out rows show less than this share of the skill that its
 # probabilities claim. Regularised boosters on small samples show about 0.8.
@@ -62,7 +62,7 @@ class Trials:
         self.split = hold_out(plan.data, plan.groups, n_events, self.rng)
         self.holds_out = self.split.train is not self.split.test
         self._done: list[Trial] = []
-        # The base's own randomness is no loss of sampling, so all trials share a seed.
+        # All trials share a seed, or the base's own randomness would count as loss.
         self._seed = new_seed(self.rng)
         self._rows: EvaluationSet | None = None
 

@@ -14,13 +14,13 @@ from .._data.rows import chunks, count_rows, library_of
 from .._data.types import Ints, Table
 from .._warnings import Finding, warn
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads every bit upwards
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it mixes the bits of a hash
 
 # Events that are compared with each other. More would notice rarer copies, and would
 # take longer to hash.
 _EVENTS_COMPARED = 20_000
-# Fewer repeated events than this share, or than this number of sets, leak too little
-# to matter.
+# Copies leak too little to matter if they are under this share of the events, or form
+# fewer than this many sets of equal rows.
 _LEAST_SHARE, _LEAST_SETS = 0.05, 10
 # If this share of the repeated events also equal a majority row, the features are
 # merely coarse. Copies of a record would all have its label.

@@ -1,4 +1,4 @@
-"""Train the estimator once, with any weights, offsets and validation sets."""
+"""Train the estimator once. Every fit of the base or a pilot is a `Fit.run`."""
 
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -29,8 +29,8 @@ from .._wrapped.transformers import apply_transformers, fit_transformers
 from .._wrapped.validation import Validation, final_arguments
 from .._wrapped.walk import argument_path, final_step
 
-# A solver goes on if it could still save this share of the class shares' log loss. It
-# then gets this many times the iterations, and this share of its tolerance.
+# A solver runs again if it could still save this share of the null model's log loss. It
+# then gets this many times the iterations, and this share of its `tol`.
 _UNSAVED_SHARE, _MORE_ITERATIONS, _FINER = 1e-4, 10, 1e-4
 
 
@@ -88,7 +88,7 @@ class Fit:
         return adapter_for(final_step(self.estimator))
 
     def run(self) -> Fitted:
-        """Fit the estimator in place, and pair it with the beta that is left to undo."""
+        """Fit the estimator in place, and return it with the beta left to undo."""
         estimator, sample, params = self.estimator, self.sample, dict(self.params)
         if self.weights is not None:
             set_argument(estimator, params, "sample_weight", self.weights)
@@ -129,7 +129,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class _Start:
-    """The log-odds that boosting starts from, before the offsets of the keep rates."""
+    """The log-odds that boosting starts from, before the offsets for beta are added."""
 
     logs: Floats  # (n, k)
     intercepts: Floats | None  # their constant part; None if the user gave the log-odds

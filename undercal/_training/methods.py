@@ -40,8 +40,9 @@ from .workers import Workers
 # Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
 # single events, and so fit noise.
 _SMALLEST_LEAF = 10
-# A column has many levels if there are at least so many, with fewer events than this
-# for each. A sample of a few rows for each event then leaves many levels nearly empty.
+# A column has many levels if it has at least this many, with fewer than this many
+# events for each.
+# A sample of a few rows for each event then leaves many levels nearly empty.
 _MANY_LEVELS, _EVENTS_PER_LEVEL = 100, 10
 # Rows that are added for each column whose missing values no event has. A tree learns
 # where they go from a few; more would only lengthen the sample.
@@ -68,7 +69,7 @@ class Method:
         wanted = {
             each: size * n_draws for each, size in pairs if (size < each.counts).any()
         }
-        samplers = self.samplers(wanted)
+        samplers = self.samplers(wanted) if wanted else {}
         draws = [
             (each, samplers.get(each, self.default).draw(each, size, n_draws, rng))
             for each, size in pairs
@@ -85,7 +86,7 @@ class Method:
         return ExternalSampler(self.options.sampler, self.learner.data)
 
     def samplers(self, wanted: dict[Subset, Ints]) -> Mapping[Subset, Sampler]:
-        """Return samplers for subsets, given the rows wanted of each of their classes."""
+        """Return a sampler for each subset, given the rows wanted of each class."""
         return {}
 
     def complete(self, sample: Sample, subset: Subset) -> Sample:

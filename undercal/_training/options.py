@@ -63,8 +63,8 @@ class Options:
             check_external(self.sampler, base, self.calibration, self.correct_in)
             if self._has_size() or has_tolerance:
                 raise ValueError(
-                    f"{type(self.sampler).__name__} sets the size of the sample itself. "
-                    "Set its own sampling_strategy, and leave this estimator's "
+                    f"{type(self.sampler).__name__} sets the size of the sample "
+                    "itself. Set its own sampling_strategy, and leave this estimator's "
                     "sampling_strategy, beta and tolerance alone."
                 )
         elif has_tolerance and self._has_size():
@@ -107,10 +107,12 @@ class Options:
             f"calibration must be None or one of {_CALIBRATIONS}": (
                 self.calibration is None or str(self.calibration) in _CALIBRATIONS
             ),
-            "cv must be at least 2 folds, a splitter or a list of (train, test) positions": (
+            "cv must be at least 2 folds, a splitter or a list of (train, test) "
+            "positions": (
                 cv is None or is_count(cv, 2) or (has_folds and not isinstance(cv, str))
             ),
-            "pilot must be None or a classifier with predict_proba or decision_function": (
+            "pilot must be None or a classifier with predict_proba or "
+            "decision_function": (
                 pilot is None or (is_estimator(pilot) and gives_scores(pilot))
             ),
             "n_jobs must be None or an integer other than 0": (

@@ -73,7 +73,7 @@ def usable_splits(
 ) -> Iterator[Split]:
     """Yield the folds that can train a model and hold out some of its events.
 
-    A splitter's last fold comes first, since in time order it has the most training rows.
+    A splitter's last fold comes first: in time order, it has the most training rows.
     """
     splits, rare = _splits(cv, data, params, rng), rarest(data.labels.counts)
     for split in splits if is_fold_count(cv) else reversed(list(splits)):
@@ -201,7 +201,7 @@ def hold_out_last_events(data: Data, groups: Table) -> Split:
 
 
 def _groups_of(data: Data, groups: Table, rows: Ints | slice) -> Table:
-    """Return a number for each row's group. Without groups, copies of a row form one."""
+    """Number the rows' groups. Without `groups`, the copies of a row form a group."""
     marked = data.X if groups is None and has_copies(data)[0] else groups
     if marked is None:
         return None

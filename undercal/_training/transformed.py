@@ -74,14 +74,14 @@ def _is_raw(rows: ValidationSet, base: Base, data: Data) -> tuple[bool | None, s
         return False, "its columns are not those of X"
     if not hasattr(given, "shape"):
         return True, "it is a list, which no transformer returns"
-    with quiet_libraries():  # one of the two readings is bound to be odd
+    with quiet_libraries():  # the wrong reading may well make a library warn
         return _try_both_readings(replace(rows, X=given), base, data)
 
 
 def _try_both_readings(
     rows: ValidationSet, base: Base, data: Data
 ) -> tuple[bool | None, str]:
-    """Fit a small model, and see under which reading it predicts the set better."""
+    """Fit a small model, and see if it predicts the set better raw or transformed."""
     rng, labels = np.random.default_rng(0), data.labels
     limits = class_limits(labels.counts, _MAJORITY_ROWS, _EVENTS)
     (training,), (scored,) = (

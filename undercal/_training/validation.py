@@ -86,7 +86,7 @@ def weigh_validation(
 ) -> tuple[Validation, list[Finding]]:
     """Return the validation sets with the weights that suit a fit on this sample.
 
-    `pending_beta` are class keep rates that are undone only after training.
+    `pending_beta` holds class keep rates that are undone only after training.
     """
     sets, findings, name = [], [], validation.convention.features
     for rows in validation.sets:

@@ -18,7 +18,7 @@ from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from .settings import Settings
 
-_MOST_CELLS = 2**21  # of made-up rows
+_MOST_CELLS = 2**21  # in the made-up rows on which an export is verified
 
 
 class Family(Enum):
@@ -89,10 +89,14 @@ class Adapter:
     resume_argument: ClassVar[str | None] = None  # an earlier model to continue
     # Arguments of fit, beside validation sets, that a short pilot must not get.
     stopping_arguments: ClassVar[tuple[str, ...]] = ()
-    refuses_unseen_levels: ClassVar[bool] = False  # of a category, when predicting
-    encodes_by_counts: ClassVar[bool] = False  # of each level's rows, unweighted
-    lists_levels: ClassVar[bool] = False  # all of them, in each fit and each prediction
-    scales_penalty_by_weight: ClassVar[bool] = False  # by the rows' mean weight
+    # It raises an error when it predicts on a level that it was not trained on.
+    refuses_unseen_levels: ClassVar[bool] = False
+    # It encodes a level by the numbers of its rows and events, and ignores weights.
+    encodes_by_counts: ClassVar[bool] = False
+    # It goes through all the levels of a column in each fit and each prediction.
+    lists_levels: ClassVar[bool] = False
+    # It multiplies its penalty by the mean weight of the rows.
+    scales_penalty_by_weight: ClassVar[bool] = False
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -148,7 +152,7 @@ class Adapter:
         return np.atleast_1d(logs[..., 1] - logs[..., 0])
 
     def raw_scores(self, X: Table) -> Floats | None:
-        """Return what may be its log-odds, or None if it shows none."""
+        """Return its raw scores, which may be log-odds, or None if it has none."""
         method = getattr(self.estimator, "decision_function", None)
         return None if method is None else method(X)
 
@@ -251,13 +255,13 @@ class Adapter:
         return {name: value for name, value in given if is_count(value, 1)}
 
     def scaled_settings(self, share: float, smallest: int) -> Arguments:
-        """Return those for a share of the rows, but scale none below `smallest`."""
+        """Scale the `row_limits` to a share of the rows, but none below `smallest`."""
         limits = self.row_limits()
         scaled = {name: max(round(n * share), smallest) for name, n in limits.items()}
         return {name: n for name, n in scaled.items() if n < limits[name]}
 
     def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
-        """Spell out the defaults of a fit on classes with so many rows."""
+        """Return the defaults that the library would choose for these class counts."""
         return {}
 
     def needs_all_rows(self) -> list[str]:
@@ -287,7 +291,7 @@ class Adapter:
         return {}
 
     def prepare_for_weights(self, rare_share: float) -> None:
-        """Fix settings that fail once the weights leave a class this small a share."""
+        """Change settings that fail when a class has so small a share of the weight."""
 
     # Validation sets
 
@@ -362,7 +366,7 @@ class Adapter:
         yield from ()
 
     def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
-        """Name the settings that a sample would flatter, and so rank wrongly."""
+        """Name the settings that do better on a sample than they would on all rows."""
         yield from ()
 
     def balances_by_weight(self) -> bool:

@@ -15,7 +15,7 @@ from .traits import fit_arguments
 from .walk import argument_path, is_sampler, is_search, is_undercal, links
 
 _PER_ROW = ("sample_weight", "groups", "base_margin", "init_score", "baseline")
-# These can be as long as X by chance.
+# These never have a value for each row, even if they happen to be as long as X.
 _NEVER_PER_ROW = (
     "callbacks",
     "cat_features",
@@ -205,7 +205,7 @@ def route_to_folds(
     )  # our own folds take groups without a request
     others = {k: v for k, v in params.items() if not (is_count and k in grouped)}
     routed = process_routing(router, "fit", **others)
-    # The estimator routes its arguments again, so they keep the names that they came by.
+    # The estimator routes its arguments again, so they keep their given names.
     wanted = get_routing_for_object(estimator).consumes("fit", list(params))
     for_split = grouped if is_count else dict(routed.splitter.split)
     return {key: params[key] for key in wanted}, for_split, dict(routed.scorer.score)

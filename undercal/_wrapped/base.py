@@ -51,7 +51,7 @@ class Base:
 
     @cached_property
     def takes_offsets(self) -> bool:
-        """Whether it can train with offsets. A search would score without them."""
+        """Whether it can train with offsets. Inside a search it cannot."""
         adapter, earlier = self.adapter, self.earlier_model
         return (
             self.is_adjustable
@@ -112,7 +112,7 @@ class Base:
         return replace(self, params=self.params_for(rows))
 
     def behind(self, steps: list[Estimator]) -> "Base":
-        """Return the classifier inside the Pipelines, whose transformers are fitted."""
+        """Return the classifier alone, given the Pipelines' fitted transformers."""
         path = shell_of(self.estimator)
         validation = self.validation
         params = self.params

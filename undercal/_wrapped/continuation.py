@@ -90,7 +90,7 @@ def check_transformers(
     adapter = adapter_for(final_step(estimator))
     half = np.arange(0, count_rows(X) or 0, 2)
     X, y = take_rows(X, half), take_rows(y, half)
-    with Attempt():  # if other rows even give other columns, that is the same finding
+    with Attempt():  # an error here shows too that the features differ
         first, second = (
             call(adapter.earlier_scores, earlier, apply_transformers(steps, X)).ravel()
             for steps in (

@@ -7,12 +7,12 @@ from .adapter import Adapter, Family
 # The size of a small pilot. It only has to rank rows roughly, and every tree adds to
 # the time of scoring the pool. Larger leaves would leave its few rows without a split.
 _PILOT_TREES, _PILOT_RATE, _PILOT_LEAF = 12, 0.3, 20
-PILOT_DEPTH = 4  # at most, where its pool is large
+PILOT_DEPTH = 4  # at most, under a tolerance, where the pilot scores many rows
 # The largest learning rate of a proxy model, and its fewest trees. Larger steps would
 # be quicker, but would be noisier than the model that the proxy represents.
 _PROXY_RATE, _PROXY_TREES = 0.2, 25
-# The rate and the fewest trees of a proxy model in a search. Larger steps would make deep
-# trees look worse than they are, and rounding to fewer trees would blur the candidates.
+# The rate and the fewest trees of a proxy model in a search. Larger steps would make
+# deep trees look worse than they are. With fewer trees, rounding would matter too much.
 _SEARCH_RATE, _SEARCH_TREES = 0.1, 10
 # A booster with this learning rate and more leaves soon memorises a few events.
 _LARGE_RATE, _LARGE_RATE_UNPENALISED, _FEW_LEAVES = 0.25, 0.1, 16
@@ -61,8 +61,8 @@ def is_unregularised(adapter: Adapter) -> bool:
 def trial_settings(adapter: Adapter, will_calibrate: bool) -> Arguments:
     """Return the settings with which trials are quicker than the base, if any.
 
-    A base that will be calibrated stays like itself, so that its last
-    trial can calibrate it. A forest needs no more trees for that than vote out of bag.
+    A base that will be calibrated gets no proxy model, so that its last trial can
+    calibrate it. For that, a forest needs only as many trees as vote out of bag.
     """
     if not will_calibrate:
         return proxy_settings(adapter)

@@ -35,7 +35,7 @@ class Rebalancing(NamedTuple):
 
 
 def rebalancing_settings(
-    estimator: Estimator, counts: Ints | Floats, totals: Floats
+    estimator: Estimator, counts: Ints | Floats, totals: Ints | Floats
 ) -> list[Rebalancing]:
     """List the settings of a fitted base, given its classes' rows and total weights."""
     in_weight, in_rows = (each.max() <= _EVEN * each.min() for each in (totals, counts))
@@ -45,7 +45,7 @@ def rebalancing_settings(
         for path, part in scoring_parts(estimator)
         for setting in _settings(path, part, balance)
     )
-    return list(dict.fromkeys(found))  # an ensemble's members repeat one another
+    return list(dict.fromkeys(found))  # an ensemble's members have the same settings
 
 
 def _settings(path: str, part: Estimator, balance: Balance) -> Iterator[Rebalancing]:

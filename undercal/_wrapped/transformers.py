@@ -31,7 +31,7 @@ def fit_transformers(
 ) -> tuple[list[Estimator], Table]:
     """Fit copies of the transformers along a path, as its first `fit` would.
 
-    Return them with their output, which for a target encoder only fitting gives.
+    Return them with their output. A target encoder's differs from `transform`'s.
     """
     fitted, X = [], private_copy(X)
     for outer, link in pairwise(path):

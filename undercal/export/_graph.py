@@ -1,6 +1,6 @@
 """Write the steps of a prediction as ONNX nodes, in float64.
 
-Each function mirrors one in `_fitted.predict` or `_core`, on names of tensors.
+Each function mirrors one in `_predict` or `_core`, on names of tensors.
 """
 
 from collections.abc import Callable
@@ -84,7 +84,7 @@ def probabilities(g: Graph, model: Model, score: AddScores) -> str:
 
 
 def _beta(g: Graph, fold: Predictor, score: AddScores) -> list[str]:
-    """Return a column for each class; all of one row, or all of n."""
+    """Return a column of keep rates for each class, with one row or with n."""
     guide, beta = fold["guide"], fold["correction"]
     if guide is None:
         return [g("Identity", np.full((1, 1), share)) for share in beta]

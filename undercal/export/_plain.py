@@ -1,7 +1,7 @@
 """Fold the correction into a copy of the base, and verify the copy.
 
-A model keeps none of the user's rows, so both steps are verified on made-up input: the
-line that replaces the correction on made-up scores, and the edited base on made-up rows.
+A model keeps none of the user's rows, so both steps are verified on made-up input.
+The line that replaces the correction is tried on scores, and the edited base on rows.
 """
 
 from copy import copy, deepcopy
@@ -29,7 +29,7 @@ _WOULD_WORK = (
 _ROWS = 200  # an edit moves every row alike, so a few of them show a wrong one
 # The errors that float32 trees and probabilities can have: relative, and absolute.
 _RTOL, _ATOL = 1e-3, 3e-7
-# Nearer to 0 than this, a float32 probability has too few digits to be corrected.
+# Closer to 0 than this, a float32 probability has too few digits to be corrected.
 _RESOLVED = 1e-3
 
 
@@ -136,7 +136,7 @@ def _folded(
     adapter = adapter_for(plain)
     if slope == 1 and not np.ptp(shift):
         adapter.prepare_for_export()
-        if adapter.offset_argument:  # a booster, which that may have edited
+        if adapter.offset_argument:  # only a booster's copy may have been edited
             verify_edit(estimator, plain, slope, shift)
         return plain
     if not adapter.is_logistic():

@@ -85,7 +85,7 @@ def convert(scope: Handle, operator: Handle, container: Handle) -> None:
     # are lifted before it computes them, and lowered again in float64.
     rarity = model.class_beta_.min() / model.class_beta_ if prior is None else prior
     lift = np.maximum(_LEAST_SHARE / rarity, 1)
-    try:  # folding the correction in spares it most of the base's float32 rounding
+    try:  # a correction that is folded in escapes most of the float32 rounding
         plain = fold(model, np.log(lift))
     except NotPlain:
         proba = probabilities(g, model._model, score)
@@ -93,7 +93,6 @@ def convert(scope: Handle, operator: Handle, container: Handle) -> None:
         lifted = score(first_member(model._model) | {"estimator": plain})
         proba = g.normalise(g("Div", lifted, lift), len(classes))
 
-    prior = getattr(model, "class_prior_", None)
     cut = named_cut(model._threshold(), classes, prior)
     column = decisions(
         g, proba, None if model._threshold() is None else prior, cut, len(classes)
@@ -147,7 +146,7 @@ def _member_scores(
 
     scores = g("Cast", [*zipped, graph.output[1].name][0], to=TensorProto.DOUBLE)
     if not member["margins"]:
-        scores = g("Max", scores, 0)  # a forest's float32 votes can sum to just below
+        scores = g("Max", scores, 0)  # a forest's float32 votes can be just below 0
     elif n_classes == 2:  # the one margin comes alone, or beside its negative
         is_svm = any(node.op_type == "SVMClassifier" for node in graph.node)
         scores = g("Mul", g.column(scores, 0 if is_svm else -1), np.array([[0.0, 1.0]]))

@@ -87,8 +87,7 @@ class CatBoost(Adapter):
 
     def takes_offsets(self) -> bool:
         params = self.params
-        # CatBoost refuses a baseline with any of these; the last three shrink the
-        # model.
+        # CatBoost refuses a baseline with any of these settings.
         refuses = (
             "boost_from_average",
             "posterior_sampling",
@@ -109,7 +108,7 @@ class CatBoost(Adapter):
         return self.estimator.predict(X, prediction_type="RawFormulaVal")
 
     def rescale(self, slope: float, shift: Floats) -> None:
-        # The leaves take everything: SHAP refuses a model with a scale, and CatBoost's
+        # Both go into the leaves: SHAP refuses a model with a scale, and CatBoost's
         # ONNX export gets a bias wrong.
         model = self.estimator
         scale, bias = model.get_scale_and_bias()

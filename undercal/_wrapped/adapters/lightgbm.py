@@ -56,7 +56,7 @@ _IN_WEIGHTS = {"cat_smooth": 10, "cat_l2": 10} | dict.fromkeys(
     ],
     0,
 )
-_GUARD = 0.1  # from this value on, any of three settings bounds the step of a leaf
+_GUARD = 0.1  # a penalty or limit of at least this size bounds the step of a leaf
 _MULTICLASS = ("multiclass", "softmax")
 _SHIFTED = ("leaf_value", "internal_value", "leaf_const")
 _VALUES = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.M)
@@ -252,7 +252,7 @@ def _as_booster(model: Any) -> Any:
 
 
 def _split(booster: Any, rounds: int | None = -1) -> tuple[str, list[str], str]:
-    """Cut the text of a model up; None rounds means those up to the best."""
+    """Split a model's text into parts. With None, it ends at the best round."""
     body, tail = booster.model_to_string(num_iteration=rounds).split("end of trees", 1)
     head, *trees = re.split(r"\nTree=\d+\n", body)
     return head, [tree + "\n" for tree in trees], tail
