@@ -13,11 +13,14 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
-from undercal import AutoUndersampledClassifier, CalibrationWarning
+from undercal import (
+    AutoUndersampledClassifier,
+    CalibrationWarning,
+)
 from undercal._core import skill
 from undercal.export import to_onnx, to_plain
 
-from .fitting.test_gaps import with_rare_levels, with_rare_nan
+from .data.test_gaps import with_rare_levels, with_rare_nan
 from .helpers import (
     BOOSTERS,
     event_ratio,
@@ -301,3 +304,7 @@ def test_a_seed_repeats_it_whatever_n_jobs_is():
 def test_a_bad_tolerance(tolerance, data):
     with pytest.raises(ValueError, match=r"tolerance must be a number in \[0, 1\)"):
         auto(tolerance=tolerance).fit(*data)
+
+
+def test_all_rows_are_not_called_a_guided_sample(data):
+    assert AutoUndersampledClassifier(tolerance=0).fit(*data).sampler_ == "uniform"

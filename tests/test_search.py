@@ -19,10 +19,13 @@ from sklearn.model_selection import (
     cross_validate,
 )
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from undercal import AutoUndersampledClassifier, UndersampledSearchCV
+from undercal import (
+    AutoUndersampledClassifier,
+    UndersampledSearchCV,
+)
 from undercal._halving import candidates
 from undercal._halving import fits as fold_fits
 from undercal.export import to_onnx, to_plain
@@ -250,3 +253,19 @@ def test_skops_needs_to_trust_only_the_two_estimators(data):
     loaded = skops.loads(skops.dumps(model), trusted=trusted)
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert loaded.cv_results_["param_C"].tolist() == [0.1, 1]
+
+
+def test_a_transformer_that_works_in_place_changes_no_score():
+    X, y, _ = logistic_data(20_000)
+    scores = [
+        UndersampledSearchCV(
+            make_pipeline(StandardScaler(copy=copy), GaussianNB()),
+            {"gaussiannb__var_smoothing": [1e-3, 0.1, 1]},
+            refit=False,
+            random_state=0,
+        )
+        .fit(5 * X + 3, y)
+        .cv_results_["mean_test_score"]
+        for copy in (True, False)
+    ]
+    assert_allclose(*scores)

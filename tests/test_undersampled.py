@@ -1,4 +1,6 @@
 import copy
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
+import undercal
 from undercal import CalibrationWarning, PriorCorrectedClassifier, correct_proba
 
 from .helpers import COEF, Echo, Spy, excess_loss, logistic_data, three_class_data, wrap
@@ -253,3 +256,21 @@ def test_coef_and_intercept_of_three_classes_and_of_a_prior_correction(data):
     model = PriorCorrectedClassifier(LogisticRegression(), beta=0.1).fit(*data)
     assert_allclose(model.intercept_, model.estimator_.intercept_ + np.log(0.1))
     assert not hasattr(wrap(Spy()).fit(*data), "intercept_")
+
+
+def test_the_default_fit_enters_few_files_and_functions(data):
+    package, entered = str(Path(undercal.__file__).parent), set()
+
+    def note(frame, event, _):
+        code = frame.f_code
+        if event == "call" and code.co_filename.startswith(package):
+            entered.add((code.co_filename, code.co_firstlineno, code.co_name))
+
+    wrap(self_check=False).fit(*data)  # the first fit loads the adapters
+    sys.setprofile(note)
+    try:
+        wrap(self_check=False).fit(*data)
+    finally:
+        sys.setprofile(None)
+    assert len({path for path, _, _ in entered}) <= 25
+    assert 50 < sum(name.isidentifier() for _, _, name in entered) <= 110

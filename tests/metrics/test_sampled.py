@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.dummy import DummyClassifier
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.metrics import get_scorer, log_loss
+from sklearn.metrics import get_scorer, log_loss, make_scorer, roc_auc_score
 from sklearn.model_selection import (
     GridSearchCV,
     TunedThresholdClassifierCV,
@@ -15,7 +15,12 @@ from sklearn.model_selection import (
 
 from undercal.metrics import sampled_scorer
 
-from ..helpers import Spy, logistic_data, separable_data, three_class_data
+from ..helpers import (
+    Spy,
+    logistic_data,
+    separable_data,
+    three_class_data,
+)
 
 X, y, _ = logistic_data(60_000, intercept=-6.5)
 MODEL = LogisticRegression().fit(X, y)
@@ -127,3 +132,10 @@ def test_in_logistic_regression_cv():
         for each in (sampled_scorer("neg_log_loss"), "neg_log_loss")
     )
     assert_allclose(ours.coef_, theirs.coef_)
+
+
+def test_a_partial_auc_is_scored_on_every_row():
+    X, y, _ = logistic_data(60_000, -7)
+    scorer = make_scorer(roc_auc_score, response_method="predict_proba", max_fpr=0.001)
+    model = LogisticRegression().fit(X, y)
+    assert sampled_scorer(scorer)(model, X, y) == scorer(model, X, y)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from undercal.export import to_onnx, to_plain
 
-from .helpers import excess_loss, learner, logistic_data, wrap
+from ..helpers import excess_loss, learner, logistic_data, wrap
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:The argument 'eval_set' is deprecated",

@@ -13,7 +13,7 @@ import pytest
 
 import undercal
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OPTIONAL = {
     "dask",
@@ -179,3 +179,16 @@ def test_log_to_booster(run):
     for country in ("de", "fr", "us"):
         predicted, seen = numbers_after(f"Clicks in {country}", printed)
         assert predicted == pytest.approx(seen, rel=0.15)
+
+
+def test_each_test_file_is_named_after_a_module():
+    modules = {
+        re.sub(r"\b_", "", path.relative_to(ROOT / "undercal").as_posix())
+        for path in (ROOT / "undercal").rglob("*.py")
+    }
+    tested = {
+        path.relative_to(ROOT / "tests").as_posix().replace("test_", "")
+        for path in (ROOT / "tests").rglob("test_*.py")
+        if path.parent.name != "integration"
+    }
+    assert tested <= modules

@@ -17,7 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from undercal import AutoUndersampledClassifier, CalibrationWarning
+from undercal import (
+    AutoUndersampledClassifier,
+    CalibrationWarning,
+)
 from undercal._core import skill
 from undercal._core.evidence import Scored
 from undercal._core.skill import LossCurve
@@ -36,7 +39,7 @@ from ..helpers import (
     three_class_data,
     wrap,
 )
-from .test_workers import Recorder
+from ..training.test_workers import Recorder
 
 HEADLINE = {"tolerance": 0.02, "sampler": "guided", "correct_in": "fit"}
 
@@ -394,3 +397,9 @@ def test_trials_that_end_in_all_rows_waste_at_most_a_quarter_of_a_fit():
     assert final == len(y)
     assert len(tried) > 2
     assert sum(tried) < 0.25 * len(y)
+
+
+def test_a_trial_is_named_by_its_own_ratio(capsys):
+    X, y, _ = logistic_data(400_000, -3.5)
+    AutoUndersampledClassifier(GaussianNB(), verbose=1, random_state=0).fit(X, y)
+    assert "fitted trial at 1:1 " in capsys.readouterr().out

@@ -33,7 +33,7 @@ from undercal import (
     UndersampledSearchCV,
 )
 
-from .helpers import COEF, excess_loss, logistic_data, wrap
+from ..helpers import COEF, excess_loss, logistic_data, wrap
 
 ESTIMATORS = [
     UndersampledCalibratedClassifier(),

@@ -13,8 +13,8 @@ from sklearn.metrics import log_loss
 import undercal
 from undercal._model import FORMAT
 
-from ..helpers import wrap
-from ..saved_models import FOLDER, cases, observe
+from .helpers import wrap
+from .saved_models import FOLDER, cases, observe
 
 STORED = sorted(FOLDER.glob("*/*.pickle"))
 

@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPClassifier
 
 from undercal import CalibrationWarning
 
-from ..helpers import event_ratio, logistic_data, wrap
+from .helpers import event_ratio, logistic_data, wrap
 
 X, y, truth = logistic_data(100_000, intercept=-5)
 

@@ -15,7 +15,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
-from undercal import AutoUndersampledClassifier, CalibrationWarning
+from undercal import (
+    AutoUndersampledClassifier,
+    CalibrationWarning,
+    PriorCorrectedClassifier,
+)
 
 from ..helpers import logistic_data
 
@@ -65,3 +69,15 @@ def test_a_threshold_on_another_scale_is_named_and_not_applied(base):
     with pytest.warns(CalibrationWarning, match="threshold of the .*ThresholdClass"):
         model = auto(base, calibration="sigmoid", cv=2).fit(X, y)
     assert_array_equal(model.predict(X), np.argmax(model.predict_proba(X), axis=1))
+
+
+@pytest.mark.parametrize("given", ["beta", "sample_beta"])
+def test_weights_that_undo_the_same_downsampling_warn(given):
+    X, y, _ = logistic_data(intercept=-1)
+    model = PriorCorrectedClassifier(
+        GaussianNB(), beta=0.1 if given == "beta" else None
+    )
+    rates = {} if given == "beta" else {"sample_beta": np.full(len(y), 0.1)}
+    with pytest.warns(CalibrationWarning, match="corrected twice.*about 10 times"):
+        model.fit(X, y, sample_weight=np.where(y, 1, 10), **rates)
+    model.fit(X, y, sample_weight=1 + np.arange(len(y)) % 10, **rates)

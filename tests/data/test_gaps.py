@@ -7,7 +7,10 @@ import pytest
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from undercal import CalibrationWarning
+from undercal import (
+    AutoUndersampledClassifier,
+    CalibrationWarning,
+)
 
 from ..helpers import learner, logistic_data, wrap
 
@@ -75,3 +78,13 @@ def test_automatic_early_stopping_is_on_if_all_rows_would_turn_it_on():
     X, y, _ = logistic_data(40_000, intercept=-5)
     base = HistGradientBoostingClassifier(max_iter=1000, max_depth=3)
     assert wrap(base, sampling_strategy=0.1).fit(X, y).estimator_.n_iter_ < 150
+
+
+def test_missing_values_are_added_under_lightgbms_cross_entropy():
+    X, y, _ = logistic_data(100_000, -6)
+    gaps = np.flatnonzero(y == 0)[:40]
+    X[gaps, 0] = np.nan
+    base = learner("lightgbm", objective="cross_entropy")
+    model = AutoUndersampledClassifier(base, random_state=0).fit(X, y)
+    assert model.beta_ < 0.2
+    assert np.isin(gaps, model.sample_indices_).sum() >= 30

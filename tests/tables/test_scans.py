@@ -10,7 +10,7 @@ from undercal import PriorCorrectedClassifier, undersample
 from undercal.metrics import sampling_weights
 
 from ..helpers import excess_loss, learner, logistic_data, three_class_data, wrap
-from .test_tables import ENGINES, pd, pl, to_dask
+from .test_engines import ENGINES, pd, pl, to_dask
 
 FEATURES = list("abcd")
 

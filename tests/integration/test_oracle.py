@@ -1,4 +1,7 @@
-"""On tables that are too small to sample, scikit-learn's own results are the truth."""
+"""scikit-learn's own results on all rows are the truth.
+
+They are matched exactly on a table that is too small to sample, and else closely.
+"""
 
 import warnings
 
@@ -17,6 +20,7 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
     cross_validate,
 )
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -24,10 +28,8 @@ from sklearn.tree import DecisionTreeClassifier
 from undercal import AutoUndersampledClassifier, UndersampledSearchCV, sampling_curve
 from undercal.metrics import sampled_scorer
 
-from .helpers import logistic_data
+from ..helpers import logistic_data
 
-# scikit-learn 1.6 gives a search's weights to its scorer only under routing.
-WEIGHTS_REACH_SCORERS = hasattr(get_scorer("f1"), "_accept_sample_weight")
 NAMES = ["neg_log_loss", "roc_auc", "average_precision", "neg_brier_score", "f1"]
 
 
@@ -56,7 +58,7 @@ class Case:
         self.rng = rng = np.random.default_rng(seed)
         self.X, self.y, _ = logistic_data(self.pick(400, 2500), -2.2, seed)
         self.routed, self.params = self.pick(False, True), {}
-        self.is_weighted = self.pick(False, self.routed or WEIGHTS_REACH_SCORERS)
+        self.is_weighted = self.pick(False, True)
         self.cv = self.pick(
             KFold(3), StratifiedKFold(2), GroupKFold(3), TimeSeriesSplit(3)
         )
@@ -223,3 +225,20 @@ def test_the_sampled_scorer_and_the_curve_agree_with_cross_validate(seed):
     for key in keys:
         assert_allclose(sampled[key], exact[key])
     assert_allclose(curve["score"], [exact[key].mean() for key in keys], rtol=1e-6)
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc"])
+def test_scores_from_samples_are_close_to_those_of_grid_search(scoring):
+    X, y, _ = logistic_data(120_000, -6)
+    grid, cv = {"var_smoothing": [1e-9, 0.5, 3]}, StratifiedKFold(3)
+    options = {"scoring": scoring, "cv": cv, "refit": False}
+    truth = GridSearchCV(GaussianNB(), grid, **options).fit(X, y).cv_results_
+    ours = UndersampledSearchCV(GaussianNB(), grid, random_state=0, **options).fit(X, y)
+    assert ours.cv_results_["n_rows"].max() < len(y) / 10
+    best = ours.best_index_
+    for key in ("mean", "split0", "split1", "split2"):
+        found, exact = (each[f"{key}_test_score"] for each in (ours.cv_results_, truth))
+        assert found[best] == pytest.approx(exact[best], rel=0.02)
+    assert truth["mean_test_score"][best] == pytest.approx(
+        truth["mean_test_score"].max(), rel=0.005
+    )

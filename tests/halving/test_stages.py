@@ -12,6 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
+    GroupKFold,
     KFold,
     cross_val_score,
 )
@@ -20,10 +21,20 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_html_repr
 
-from undercal import CalibrationWarning, UndersampledSearchCV
+from undercal import (
+    CalibrationWarning,
+    UndersampledSearchCV,
+)
 
-from .fitting.test_pipelines import Counting
-from .helpers import COEF, Spy, event_ratio, learner, logistic_data, separable_data
+from ..helpers import (
+    COEF,
+    Spy,
+    event_ratio,
+    learner,
+    logistic_data,
+    separable_data,
+)
+from ..training.test_plan import Counting
 
 X, y, truth = logistic_data(60_000, intercept=-5.8)
 SMOOTHING = {"var_smoothing": np.geomspace(30, 1e-3, 12).tolist()}  # the last are best
@@ -286,3 +297,27 @@ def test_a_search_by_f1_says_that_the_cut_at_one_half_is_the_cause():
     base = FixedThresholdClassifier(LogisticRegression(), threshold=0.12)
     advised = UndersampledSearchCV(base, {"estimator__C": [0.1, 1]}, **options)
     assert advised.fit(X, y).best_score_ > 0.2 > 0.1 > search.best_score_ > 0
+
+
+def test_a_callable_refit_picks_among_scores_from_every_fold():
+    X, y, _ = logistic_data(30_000, -4)
+    # The last fold comes first in the search, and has fewer events, so a smaller loss.
+    groups = np.arange(len(y)) % 3
+    last = list(GroupKFold(3).split(X, y, groups))[-1][1]
+    y[last[::2]] = 0
+    search = UndersampledSearchCV(
+        GaussianNB(),
+        {"var_smoothing": np.geomspace(1e-3, 3, 10)},
+        cv=GroupKFold(3),
+        refit=lambda results: np.argmax(results["mean_test_score"]),
+        random_state=0,
+    ).fit(X, y, groups=groups)
+    results = search.cv_results_
+    assert results["n_folds"][search.best_index_] == 3
+    # The dropped candidates have the better scores, and still rank last.
+    results = search.set_params(refit=False).fit(X, y, groups=groups).cv_results_
+    scores, ranks = results["mean_test_score"], results["rank_test_score"]
+    is_dropped = results["stage"] == 0
+    assert scores[is_dropped].max() > scores[~is_dropped].max()
+    assert ranks[is_dropped].min() > ranks[~is_dropped].max()
+    assert search.best_params_["var_smoothing"] < 0.3
