@@ -39,6 +39,20 @@ def test_the_scores_are_those_of_cross_validation():
     assert curve["kept_low"][2:].tolist() == curve["kept_high"][2:].tolist() == [1, 1]
 
 
+def test_the_interval_of_the_share_kept_is_fiellers_where_the_gain_is_clear():
+    folds = KFold(5)
+    curve = sampling_curve(wrap(), X, y, betas=[0.01], cv=folds)
+    null, sampled, full = (
+        cross_val_score(model, X, y, scoring="neg_log_loss", cv=folds)
+        for model in (DummyClassifier(), wrap(beta=0.01), LogisticRegression())
+    )
+    # Fieller's interval holds each ratio that a paired t-test does not reject.
+    ratios = np.linspace(0.5, 1.5, 10_001)
+    test = stats.ttest_1samp(sampled - null - np.outer(ratios, full - null), 0, axis=1)
+    width = np.ptp(ratios[test.pvalue >= 0.05])
+    assert curve["kept_high"][0] - curve["kept_low"][0] == pytest.approx(width, rel=0.1)
+
+
 def test_folds_that_are_repeated_do_not_narrow_the_interval():
     folds = list(KFold(4).split(X))
     once, thrice = (

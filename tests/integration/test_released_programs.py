@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.naive_bayes import GaussianNB
@@ -87,6 +88,36 @@ def program_of_0_3():
     ]
 
 
+def program_of_0_4():
+    """It ships an untuned booster as a plain model, and tunes by several metrics."""
+    booster = HistGradientBoostingClassifier(max_iter=30)
+    auto = AutoUndersampledClassifier(booster, random_state=0).fit(X, y)
+    margins = auto.estimator_.decision_function(X) + auto.log_odds_offset_
+    assert_allclose(margins, auto.decision_function(X), atol=1e-6)
+    assert_allclose(to_plain(auto).predict_proba(X), auto.predict_proba(X), atol=1e-9)
+
+    linear = LogisticRegression(solver="newton-cholesky", tol=1e-10)
+    search = UndersampledSearchCV(
+        linear,
+        {"C": [1e-4, 1]},
+        scoring=["neg_log_loss", "roc_auc"],
+        refit="neg_log_loss",
+        tolerance=0,
+        cv=2,
+        random_state=0,
+    ).fit(X, y)
+    best = search.best_estimator_
+    model = UndersampledCalibratedClassifier(linear, random_state=0)
+    curve = sampling_curve(model, X, y, betas=[0.1], cv=2, random_state=0)
+    return [
+        search.best_params_["C"],
+        search.multimetric_,
+        *best.intercept_,
+        best.sampling_loss_,
+        *(curve[key][0] for key in ("kept_low", "kept", "kept_high")),
+    ]
+
+
 @pytest.mark.parametrize(
     ("program", "printed"),
     [
@@ -96,8 +127,9 @@ def program_of_0_3():
             program_of_0_3,
             [0, -0.130021854, 4, 2, 0.838489544, 0.838802732, 0.0512602346, 900],
         ),
+        (program_of_0_4, [1, 1, -6.36094413, 0, 0.989400158, 0.993225797, 0.997051436]),
     ],
-    ids=["0.1", "0.2", "0.3"],
+    ids=["0.1", "0.2", "0.3", "0.4"],
 )
 def test_a_released_program_gives_what_it_gave(program, printed):
     assert_allclose(program(), printed, rtol=1e-5)

@@ -1,5 +1,7 @@
 """A linear model under a tolerance is checked on the rows that its sample dropped."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -43,18 +45,39 @@ def wide(n_rows=100_000):
     return X, (rng.random(n_rows) < expit(X[:, :4] @ COEF - 6)).astype(int)
 
 
-@pytest.mark.parametrize("case", ["dense", "sparse", "weighted"])
-def test_the_stated_loss_is_near_that_of_this_very_model(case):
+# The measure holds to second order, which overstates it for levels of a few events.
+@pytest.mark.parametrize(
+    ("case", "most"), [("dense", 1.5), ("sparse", 2.2), ("weighted", 1.8)]
+)
+def test_the_stated_loss_is_near_that_of_this_very_model(case, most):
     X, y = one_hot() if case == "sparse" else wide()
     weights = (
         np.random.default_rng(1).gamma(2, size=len(y)) if case == "weighted" else None
     )
     on_all_rows = clone(EXACT).fit(X, y, weights)
+    ratios = []
     for seed in range(3):
         model = auto(seed=seed, tolerance=0.05).fit(X, y, weights)
         measured = lost_in_training(model, on_all_rows, X, y, weights)
         assert model.beta_ < 0.2
         assert measured / 2 < model.sampling_loss_ < min(4 * measured, 0.05)
+        ratios.append(model.sampling_loss_ / measured)
+    assert 0.8 < np.mean(ratios) < most
+
+
+def test_each_fit_starts_from_the_solution_before_it(monkeypatch):
+    fits, fit = [], LogisticRegression.fit
+
+    def recording(self, X, y, sample_weight=None):
+        start = np.array(self.coef_) if self.warm_start else None
+        fits.append((start, fit(self, X, y, sample_weight).coef_.copy()))
+        return self
+
+    monkeypatch.setattr(LogisticRegression, "fit", recording)
+    auto(tolerance=0.004).fit(*wide())
+    assert len(fits) >= 3
+    for (_, solution), (start, _) in pairwise(fits):
+        assert_array_equal(start, solution)
 
 
 def test_a_smaller_tolerance_draws_again_and_a_tiny_one_takes_all_rows():
