@@ -165,7 +165,7 @@ def test_a_sound_base_on_all_rows_is_fitted_once(fits):
 def test_a_booster_that_overshoots_on_rare_events_is_not_given_all_rows():
     base = overconfident("lightgbm")
     model = auto(base).fit(X[:30_000], y[:30_000])
-    assert len(model.sample_indices_) == 4 * 200 + y[:30_000].sum()
+    assert len(model.sample_indices_) == (1 + 4) * y[:30_000].sum()  # 2 / the rate
     assert true_d2(model.predict_proba(X_new)) > 0.2
 
 
@@ -188,7 +188,11 @@ def test_very_few_events_are_no_error(n_events):
 @pytest.mark.parametrize("name", ["hist", "forest", *BOOSTERS])
 def test_three_classes_with_text_labels_on_all_rows(name):
     (X, y, _), (X_new, _, truth) = three_class_data(2000), three_class_data(seed=1)
-    base = RandomForestClassifier(50) if name == "forest" else overconfident(name)
+    # Without any penalty, a booster would be kept to a sample.
+    penalty = {"hist": {"l2_regularization": 0.5}, "lightgbm": {"reg_lambda": 0.5}}
+    base = RandomForestClassifier(50)
+    if name != "forest":
+        base = overconfident(name, **penalty.get(name, {}))
     labels = y if name == "xgboost" else np.array(["a", "b", "c"])[y]
     model = auto(base).fit(X, labels)
     proba = model.predict_proba(X_new)
@@ -253,7 +257,9 @@ def test_the_users_offsets_keep_their_slope_of_one():
         model = auto(overconfident("lightgbm")).fit(X[:, 1:], y, init_score=offsets)
     risk = expit(model.decision_function(X_new[:, 1:]) + new_offsets)
     assert model.calibration_ == "sigmoid"
-    assert true_d2(np.c_[1 - risk, risk]) > 0.75
+    assert risk.mean() == pytest.approx(truth.mean(), rel=0.15)
+    alone = expit(new_offsets)
+    assert true_d2(np.c_[1 - risk, risk]) > true_d2(np.c_[1 - alone, alone]) + 0.15
 
 
 def test_a_splitter_in_time_order_calibrates_on_its_last_fold(fits):

@@ -49,7 +49,7 @@ def test_rows_are_kept_at_the_rate_that_the_correction_uses(size, weighted):
         sample = sampler.draw(subset, np.array([size, 5]), 2, rng)[1]
         assert len(np.unique(sample.rows)) == size + 5
         kept[sample.rows] += sample.weights(None) / 1500
-        rates[sample.rows] = sample.rates[:, 0]
+        rates[sample.rows] = sample.row_beta[:, 0]
     # A row lands among the pilot's rows or in the pool, in proportion to their sizes.
     overall = (
         kept[pool] if weighted else (20 * kept[seen].mean() + 200 * kept[pool]) / 220
