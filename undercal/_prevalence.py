@@ -224,14 +224,21 @@ def _fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, F
     """
     chi_square = _chi_square_of(new, others, events)
     left, right = np.full(new.shape[:-1], -0.5), np.full(new.shape[:-1], 1.5)
+    # A golden-section search, of all the bootstrap draws at once. Each step compares
+    # the best share so far with its mirror image in the bracket.
+    best = left + _GOLDEN * (right - left)
+    least = chi_square(best)
     for _ in range(45):
         step = _GOLDEN * (right - left)
-        is_left = chi_square(right - step) < chi_square(left + step)
+        other = np.where(best > (left + right) / 2, right - step, left + step)
+        misfit = chi_square(other)
+        worse = np.where(misfit < least, best, other)
+        best, least = np.where(misfit < least, other, best), np.minimum(misfit, least)
         left, right = (
-            np.where(is_left, left, right - step),
-            np.where(is_left, left + step, right),
+            np.where(worse < best, worse, left),
+            np.where(worse > best, worse, right),
         )
-    return left, chi_square(left)
+    return best, least
 
 
 def _plausible_shares(

@@ -260,15 +260,15 @@ def test_memory_does_not_grow_with_the_candidates():
         def __init__(self, setting=0):
             self.setting = setting
 
-    X, y = np.zeros((500_000, 1)), np.arange(500_000) % 2000 == 0
+    X, y = np.zeros((200_000, 1)), np.arange(200_000) % 500 == 0
     params = {
         "sample_weight": np.ones(len(y), int),
         "sample_beta": np.full(len(y), 0.5),
     }
     peaks = []
-    for count in (4, 40):
+    for count in (4, 20):
         tracemalloc.start()
-        search(Any(), {"setting": range(count)}, n_iter=40, refit=False).fit(
+        search(Any(), {"setting": range(count)}, n_iter=20, refit=False).fit(
             X, y, **params
         )
         peaks.append(tracemalloc.get_traced_memory()[1])

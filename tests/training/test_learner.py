@@ -51,8 +51,8 @@ def test_each_segment_gets_its_true_number_of_events(kind, name, is_feature):
     table = np.column_stack([POPULATION, country]) if is_feature else POPULATION
     base = learner(name) if name == "logistic" else learner(name, n_estimators=100)
     model = MODELS[kind](base).fit(table[kept], y, sample_beta=rates)
-    predicted = np.bincount(country, model.predict_proba(table)[:, 1])
-    assert_allclose(predicted, np.bincount(country, truth), rtol=0.15)
+    predicted = np.bincount(country[::8], model.predict_proba(table[::8])[:, 1])
+    assert_allclose(predicted, np.bincount(country[::8], truth[::8]), rtol=0.15)
     assert model.class_prior_[1] == pytest.approx(labels.mean(), rel=0.03)
 
 

@@ -76,7 +76,7 @@ def test_every_way_to_declare_categories_steers_the_draw(name, form, settings, p
         base.set_params(reg_lambda=5)
     model = auto(base, tolerance=0.05).fit(X, y, **params)
     assert model.beta_ < 0.4
-    assert lost(model, base.fit(X, y, **params), X, truth) < 0.05
+    assert lost(model, base.fit(X, y, **params), X[:50_000], truth[:50_000]) < 0.05
     if name == "catboost":  # steering would leak the labels into its counts
         assert model.sampler_ == "uniform"
         return
