@@ -43,7 +43,7 @@ def test_only_the_export_fails_without_the_names_of_hist_boosting(data):
         *data
     )
     del model.estimator_._baseline_prediction
-    with pytest.raises(RuntimeError, match="HistGradientBoosting needs.*_baseline"):
+    with pytest.raises(RuntimeError, match=r"HistGradientBoosting needs.*_baseline"):
         to_plain(model)
 
 
