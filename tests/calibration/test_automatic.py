@@ -34,6 +34,7 @@ from ..helpers import (
     event_ratio,
     learner,
     logistic_data,
+    lost,
     three_class_data,
     wrap,
 )
@@ -155,6 +156,26 @@ def test_a_sound_base_gives_the_model_of_no_calibration_in_as_many_fits(name, ca
     assert model.calibration_ is None
     assert_array_equal(runs[0][0], runs[1][0])
     assert runs[0][1] == runs[1][1]
+
+
+@pytest.mark.slow
+def test_a_regularised_booster_gets_more_rows_in_place_of_a_calibration():
+    """Each of 600 days has its own risk, so large trees need many rows."""
+    rng = np.random.default_rng(0)
+    weather, effects = rng.standard_normal((600, 4)), 1.5 * rng.standard_normal(600)
+    rng = np.random.default_rng([1, 0])
+    day = rng.integers(600, size=150_000)
+    X = np.c_[weather[day], rng.standard_normal(len(day))]
+    truth = expit(-5.6 + effects[day] + 0.5 * X[:, -1])
+    y = rng.random(len(day)) < truth
+    settings = {"num_leaves": 128, "max_depth": -1, "reg_lambda": 10}
+    base = learner("lightgbm", n_estimators=150, learning_rate=0.05, **settings)
+    model = auto(base).fit(X, y)
+    assert model.calibration_ is None
+    assert model.beta_ < 0.5
+    X_new = np.c_[X[:10_000, :-1], rng.standard_normal(10_000)]
+    truth = expit(-5.6 + effects[day[:10_000]] + 0.5 * X_new[:, -1])
+    assert lost(model, base.fit(X, y), X_new, truth) < 0.02
 
 
 def test_a_sound_base_on_all_rows_is_fitted_once(fits):

@@ -30,6 +30,10 @@ from .record import Record, ratio
 # of the former score like events, they are chosen anew from `_GROWTH` times as many,
 # favouring risky ones.
 _SCORED_ROWS, _SCORED_EVENTS, _RISKY_ROWS, _GROWTH = 2000, 1000, 40, 10
+# A proxy model's larger steps make it overconfident by itself, so a calibration must
+# gain this many times as much on it.
+_PROXY_FACTOR = 3
+_SMALL_TRIALS = 2  # these have at most four majority rows for each event
 _MOST_EVENTS = 2 / 3  # a trial needs this share of the events to match the final fit
 
 # A trial overfits if held-out rows show less than this share of the skill that its
@@ -61,6 +65,7 @@ class Trials:
         self.counts, self.prior = learner.whole.counts, learner.data.prior
         self.split = hold_out(plan.data, plan.groups, n_events, self.rng)
         self.holds_out = self.split.train is not self.split.test
+        self._has_proxy = bool(settings)
         self._done: list[Trial] = []
         # All trials share a seed, or the base's own randomness would count as loss.
         self._seed = new_seed(self.rng)
@@ -71,14 +76,29 @@ class Trials:
         """Whether held-out rows show that a calibration improves the latest trial."""
         if self.plan.expects_overconfidence and self.adapter.family is Family.FOREST:
             return True  # a trial may well miss its worst mistakes, which are few
-        last = self._done[-1]
-        return skill.calibration_helps(last.scored, last.calibrated, SUSPECT_GAIN)
+        last, least = self._done[-1], SUSPECT_GAIN
+        if self._has_proxy and self._is_regularised_booster:
+            least *= _PROXY_FACTOR
+        return skill.calibration_helps(last.scored, last.calibrated, least)
+
+    @property
+    def _is_regularised_booster(self) -> bool:
+        return (
+            self.adapter.family is Family.BOOSTER
+            and self.adapter.has_leaf_penalty()
+            and not self.plan.expects_overconfidence
+        )
 
     @property
     def are_calibrated(self) -> bool:
         """Whether the trials are judged as they would be after a calibration."""
-        is_wanted = self.plan.options.calibration == "auto" and self.needs_calibration
-        return is_wanted or bool(self.plan.folds)
+        if self.plan.options.calibration != "auto":
+            return bool(self.plan.folds)
+        # A regularised booster is overconfident on a small sample too. More rows cure
+        # that, where a calibration would win back only a part of the loss. So it counts
+        # as an overconfident base only if a larger trial is overconfident as well.
+        is_too_soon = self._is_regularised_booster and len(self._done) <= _SMALL_TRIALS
+        return self.needs_calibration and not is_too_soon
 
     @property
     def done(self) -> list[Trial]:
