@@ -6,6 +6,9 @@ from .helpers import learner, wrap
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_columns_in_another_order_give_the_same_probabilities(data, library):
+    version = pytest.importorskip("lightgbm").__version__
+    if library == "polars" and version.startswith("4.6"):
+        pytest.skip("LightGBM 4.6 cannot be fitted on a Polars frame.")
     X, y = (
         pytest.importorskip(library).DataFrame(
             dict(zip("abcd", data[0].T, strict=True))

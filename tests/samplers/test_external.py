@@ -96,7 +96,7 @@ def test_a_polars_frame_with_a_named_text_column(data):
     pl, (X, y) = pytest.importorskip("polars"), data
     pytest.importorskip("pandas")
     frame = pl.DataFrame({"x": X[:, 0], "kind": np.where(X[:, 1] > 0, "a", "b")})
-    encoder = OneHotEncoder(sparse_output=False)  # scikit-learn 1.6 fails otherwise
+    encoder = OneHotEncoder(sparse_output=False)
     base = make_pipeline(
         make_column_transformer((encoder, ["kind"]), remainder="passthrough"),
         LogisticRegression(),
