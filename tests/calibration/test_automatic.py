@@ -115,6 +115,16 @@ def test_a_forest_is_calibrated_after_the_formula(kind):
     assert to_onnx(model, X_new.astype(np.float32)).graph.node
 
 
+def test_a_forest_that_makes_no_held_out_mistake_is_still_never_certain():
+    y = np.arange(3000) < 60
+    X = np.random.default_rng(0).standard_normal((len(y), 1)) + 20 * y[:, None]
+    proba = (
+        wrap(RandomForestClassifier(30), calibration="auto").fit(X, y).predict_proba(X)
+    )
+    assert proba.min() > 0
+    assert proba[y, 1].min() > 0.5 > proba[~y, 1].max()
+
+
 def test_a_plain_forest_says_that_it_lacks_the_calibration():
     model = auto(RandomForestClassifier(50)).fit(*logistic_data(600, -2)[:2])
     with pytest.warns(CalibrationWarning, match="lacks this model's calibration"):
@@ -246,6 +256,18 @@ def test_rows_that_are_alike_are_held_out_together(how):
     assert true_d2(model.predict_proba(X_new), truth) > 0.4
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fold_with_another_event_rate_does_not_move_the_level(seed):
+    rng = np.random.default_rng(seed)
+    groups = np.where(
+        (y == 1) & (rng.random(len(y)) < 0.6), 0, rng.integers(5, size=len(y))
+    )
+    base = LogisticRegression(class_weight={1: 10})
+    model = wrap(base, calibration="auto", sampling_strategy=0.05, random_state=seed)
+    model.fit(X, y, groups=groups)
+    assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.15)
+
+
 def test_a_transformer_that_reads_the_labels_is_fitted_anew_on_each_fold():
     X, X_new = np.random.default_rng(0).standard_normal((2, 1500, 1000))
     base = make_pipeline(SelectKBest(k=30), LogisticRegression())
@@ -270,6 +292,15 @@ def test_boosting_continues_from_a_calibrated_model():
     second.fit(X[30_000:], y[30_000:], init_model=first)
     assert second.estimator_.booster_.num_trees() == 80
     assert true_d2(second.predict_proba(X_new)) > 0.45
+
+
+@pytest.mark.filterwarnings("ignore:The calibration slope")
+def test_an_earlier_model_that_has_seen_the_rows_is_not_made_steeper():
+    X, y, _ = logistic_data(5000, intercept=-3)
+    settings = {"num_leaves": 64, "max_depth": -1, "min_child_samples": 2}
+    first = learner("lightgbm", learning_rate=0.1, reg_lambda=1, **settings).fit(X, y)
+    base = overconfident("lightgbm", n_estimators=1, reg_lambda=100)
+    assert auto(base).fit(X, y, init_model=first).calibration_ is None
 
 
 def test_the_users_offsets_keep_their_slope_of_one():

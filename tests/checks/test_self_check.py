@@ -303,3 +303,11 @@ def test_stochastic_gradient_descent_is_shifted_and_not_weighted():
     assert_allclose(in_fit.estimator_.predict_proba(X), in_predict.predict_proba(X))
     with pytest.warns(CalibrationWarning, match="derail stochastic gradient descent"):
         wrap(base, correct_in="fit", sampler="guided", **options).fit(X, y)
+
+
+def test_one_certain_mistake_is_named_though_the_log_loss_is_good():
+    y = np.arange(3000) < 600
+    X = np.random.default_rng(0).standard_normal((len(y), 1)) + 20 * y[:, None]
+    X[-3] = 20  # a majority row among the events, which the draw drops
+    with pytest.warns(CalibrationWarning, match=r"D² = 0\.9.*1 of the .* exactly 1"):
+        wrap(DecisionTreeClassifier()).fit(X, y)
