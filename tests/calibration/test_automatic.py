@@ -188,6 +188,15 @@ def test_a_regularised_booster_gets_more_rows_in_place_of_a_calibration():
     assert lost(model, base.fit(X, y), X_new, truth) < 0.02
 
 
+@pytest.mark.slow
+def test_a_long_schedule_of_small_steps_is_tested_on_held_out_rows():
+    settings = {"max_depth": 6, "num_leaves": 20, "reg_lambda": 300}
+    base = learner("lightgbm", n_estimators=300, learning_rate=0.2, **settings)
+    ours, plain = (auto(base, calibration=each).fit(X, y) for each in ("auto", None))
+    assert ours.calibration_ == "sigmoid"
+    assert true_d2(ours.predict_proba(X_new)) > true_d2(plain.predict_proba(X_new))
+
+
 def test_a_sound_base_on_all_rows_is_fitted_once(fits):
     assert auto(GaussianNB()).fit(*logistic_data(3000, -2)[:2]).calibration_ is None
     assert fits == [3000]

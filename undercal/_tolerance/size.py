@@ -19,7 +19,12 @@ from .._training.plan import Plan, at_beta
 from .._training.splits import FEWEST_EVENTS, PARTS
 from .._warnings import warn
 from .._wrapped.calls import Attempt
-from .._wrapped.policy import overshoots_on_rare_events, trial_cost, trial_settings
+from .._wrapped.policy import (
+    boosts_for_long,
+    overshoots_on_rare_events,
+    trial_cost,
+    trial_settings,
+)
 from .dropped_rows import check_on_dropped_rows
 from .loss_curve import estimate_curve
 from .record import ChosenSize, Record
@@ -121,6 +126,8 @@ def _size_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
     is_untried = chosen.size == counts.max() and overshoots_on_rare_events(
         trials.adapter
     )
+    # One that goes on for long, with nothing to stop it, needs the test of a full fit.
+    is_untried |= plan.base.validation is None and boosts_for_long(trials.adapter)
     is_tested = trials.holds_out and not is_untried
     found = TrialEvidence(
         seems_calibrated=is_tested and not trials.needs_calibration,

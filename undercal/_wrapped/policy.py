@@ -16,6 +16,7 @@ _PROXY_RATE, _PROXY_TREES = 0.2, 25
 _SEARCH_RATE, _SEARCH_TREES = 0.1, 10
 # A booster with this learning rate and more leaves soon memorises a few events.
 _LARGE_RATE, _LARGE_RATE_UNPENALISED, _FEW_LEAVES = 0.25, 0.1, 16
+_LONG_SCHEDULE = 50  # rounds times rate; CatBoost's default has 90 on 150,000 rows
 # The share of a forest's trees that leave out any one row, and the fewest for a trial.
 _VOTING_SHARE, _VOTING_TREES = 0.37, 30
 
@@ -56,6 +57,13 @@ def is_unregularised(adapter: Adapter) -> bool:
     large_rate = _LARGE_RATE if adapter.has_leaf_penalty() else _LARGE_RATE_UNPENALISED
     is_hasty = schedule is not None and schedule.rate >= large_rate
     return is_hasty and adapter.count_leaves() > _FEW_LEAVES
+
+
+def boosts_for_long(adapter: Adapter) -> bool:
+    """Tell whether a booster has the rounds to overfit, even in small steps."""
+    schedule = adapter.schedule()
+    is_long = schedule is not None and schedule.rounds * schedule.rate >= _LONG_SCHEDULE
+    return is_long and adapter.count_leaves() > _FEW_LEAVES
 
 
 def trial_settings(adapter: Adapter, will_calibrate: bool) -> Arguments:
