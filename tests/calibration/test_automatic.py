@@ -188,13 +188,24 @@ def test_a_regularised_booster_gets_more_rows_in_place_of_a_calibration():
     assert lost(model, base.fit(X, y), X_new, truth) < 0.02
 
 
-@pytest.mark.slow
-def test_a_long_schedule_of_small_steps_is_tested_on_held_out_rows():
-    settings = {"max_depth": 6, "num_leaves": 20, "reg_lambda": 300}
-    base = learner("lightgbm", n_estimators=300, learning_rate=0.2, **settings)
-    ours, plain = (auto(base, calibration=each).fit(X, y) for each in ("auto", None))
-    assert ours.calibration_ == "sigmoid"
-    assert true_d2(ours.predict_proba(X_new)) > true_d2(plain.predict_proba(X_new))
+@pytest.mark.parametrize(("rounds", "is_tested"), [(200, False), (300, True)])
+def test_a_long_schedule_is_tested_though_its_trials_seem_calibrated(
+    rounds, is_tested, capsys
+):
+    settings = {"max_depth": 6, "num_leaves": 20, "reg_lambda": 10, "min_split_gain": 5}
+    base = learner("lightgbm", n_estimators=rounds, learning_rate=0.2, **settings)
+    auto(base, verbose=1).fit(X, y)
+    assert ("fold fit" in capsys.readouterr().out) == is_tested
+
+
+@pytest.mark.parametrize(("C", "is_tested"), [(0.02, False), (100, True)])
+def test_a_wide_logistic_regression_is_tested_unless_it_is_penalised(
+    C, is_tested, capsys
+):
+    wide = np.c_[X[:20_000], np.random.default_rng(0).standard_normal((20_000, 100))]
+    model = auto(LogisticRegression(C=C), verbose=1).fit(wide, y[:20_000])
+    assert ("fold fit" in capsys.readouterr().out) == is_tested
+    assert (model.calibration_ == "sigmoid") == is_tested
 
 
 def test_a_sound_base_on_all_rows_is_fitted_once(fits):

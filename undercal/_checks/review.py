@@ -8,11 +8,13 @@ from .._calibration.automatic import SUSPECT_GAIN, calibrate_if_helpful, fit_and
 from .._calibration.folds import HeldOutScores
 from .._calibration.held_out import NO_TRIALS, HeldOutRows, TrialEvidence
 from .._core.skill import calibration_helps
+from .._data.rows import take_rows
 from .._model import inner_beta
 from .._training.fit import Fitted
 from .._training.methods import ByRisk
 from .._training.plan import Plan
 from .._warnings import warn
+from .._wrapped.convergence import expected_slope
 from .._wrapped.policy import can_overfit
 from .._wrapped.traits import learns_from_labels
 from .._wrapped.walk import final_step
@@ -24,6 +26,9 @@ from .self_check import Advice, find_fault, score_training_rows
 # training loss is under this share of what its own probabilities imply.
 _OVERFIT = 0.85
 _EVENTS_PER_COLUMN = 10  # with fewer, even a linear model overfits noticeably
+# If the expected slope is above this, a calibration would add under 1% to the skill,
+# even though the estimate shows only about half of the overfitting.
+_LEAST_SLOPE = 0.95
 
 
 def review(
@@ -78,7 +83,7 @@ def _is_suspect(
             # A selector has chosen among all the columns of X.
             n_columns = max(n_columns, *getattr(plan.data.X, "shape", (0, 0))[1:], 0)
         if data.labels.counts.min() < _EVENTS_PER_COLUMN * n_columns:
-            return True
+            return not _is_penalised_enough(plan, fitted)
         # A logistic regression is calibrated on all rows, which this method imitates.
         if isinstance(plan.method, ByRisk):
             return False
@@ -96,3 +101,18 @@ def _is_suspect(
         return True
     _, before, after = fit_and_compare(HeldOutScores.of(rows), is_straight=True)
     return calibration_helps(before, after, SUSPECT_GAIN)
+
+
+def _is_penalised_enough(plan: Plan, fitted: Fitted) -> bool:
+    """Tell whether a logistic regression of many columns is kept from overfitting."""
+    learner, model, sample = plan.learner, fitted.estimator, fitted.sample
+    if (
+        not isinstance(plan.method, ByRisk)
+        or not hasattr(model, "C")
+        or learns_from_labels(plan.base.estimator)
+    ):
+        return False
+    X, codes = take_rows(learner.data.X, sample.rows), learner.whole.codes[sample.rows]
+    weights = learner.terms(sample).weights
+    weights = np.ones(len(codes)) if weights is None else weights
+    return expected_slope(model, X, codes, weights) >= _LEAST_SLOPE

@@ -30,8 +30,8 @@ from .._wrapped.validation import Validation, final_arguments
 from .._wrapped.walk import argument_path, final_step
 
 # A solver runs again if it could still save this share of the null model's log loss. It
-# then gets this many times the iterations, and this share of its `tol`.
-_UNSAVED_SHARE, _MORE_ITERATIONS, _FINER = 1e-4, 10, 1e-4
+# then gets this many times the iterations, and these shares of its `tol` in turn.
+_UNSAVED_SHARE, _MORE_ITERATIONS, _FINER = 2e-4, 10, (0.1, 1e-4)
 
 
 @dataclass(frozen=True)
@@ -190,10 +190,11 @@ def _solve(fit: Fit, start: Estimator, params: Arguments) -> float:
     weights = np.ones(len(fit.codes)) if fit.weights is None else fit.weights
     null_loss = entropy(np.bincount(fit.codes, weights))
     unsaved = remaining_loss(model, fit.X, fit.codes, weights)
-    if unsaved > _UNSAVED_SHARE * null_loss:
-        model.set_params(
-            tol=_FINER * model.tol, max_iter=_MORE_ITERATIONS * model.max_iter
-        )
+    tol, max_iter = model.tol, _MORE_ITERATIONS * model.max_iter
+    for finer in _FINER:
+        if unsaved <= _UNSAVED_SHARE * null_loss:
+            break
+        model.set_params(tol=finer * tol, max_iter=max_iter)
         with quiet_libraries():  # the remaining loss shows whether it converged
             call(model.fit, fit.X, fit.y, **params)
         unsaved = remaining_loss(model, fit.X, fit.codes, weights)

@@ -1,4 +1,4 @@
-"""Measure how far a logistic regression has stopped short of its optimum.
+"""Measure how far a logistic regression is from its optimum, and how far it overfits.
 
 Solvers stop at a small gradient or a small step. On unscaled columns, with rare events
 or from a warm start, that can come long before the optimum. One Newton step tells what
@@ -27,9 +27,7 @@ def remaining_loss(model: Estimator, X: Table, codes: Ints, weights: Floats) -> 
 
     # Centred columns of unit curvature let a few steps find nearly all of the gain.
     curvature = weights * (proba * (1 - proba)).mean(axis=1) + 1e-300
-    centre = curvature @ X / curvature.sum() * model.fit_intercept
-    squares = curvature @ (X.multiply(X) if sparse.issparse(X) else X * X)
-    variance = np.maximum(squares - curvature.sum() * centre**2, 1e-9 * squares)
+    centre, variance = _by_column(X, curvature, model.fit_intercept)
     # A coefficient that the lasso holds at 0 is left there.
     is_active = (coef != 0) | (np.abs(X.T @ misses) > lasso)
     units = np.vstack(
@@ -60,6 +58,34 @@ def remaining_loss(model: Estimator, X: Table, codes: Ints, weights: Floats) -> 
     hessian = LinearOperator((units.size,) * 2, times_hessian, dtype=np.float64)
     step = cg(hessian, gradient, rtol=0.01, maxiter=_STEPS)[0]
     return float(np.nan_to_num(gradient @ step / 2 / weights.sum()))
+
+
+def expected_slope(model: Estimator, X: Table, codes: Ints, weights: Floats) -> float:
+    """Estimate the calibration slope on new rows, from the training rows alone.
+
+    Each free coefficient fits some noise, and the penalty makes up for part of that.
+    This is van Houwelingen and le Cessie's heuristic shrinkage, with the columns taken
+    as independent. It is rough where there are few events for each column.
+    """
+    proba = model.predict_proba(X).astype(np.float64)
+    X = check_array(X, accept_sparse="csr", dtype=np.float64)
+    coef, (ridge, lasso) = model.coef_, _penalties(model)
+    n_free = 0.0
+    for own, p in zip(coef, proba.T[-len(coef) :], strict=True):
+        variance = _by_column(X, weights * p * (1 - p) + 1e-300, model.fit_intercept)[1]
+        n_free += (own != 0) @ (variance / (variance + ridge + 1e-300))
+    shrinkage = ridge * np.sum(coef**2) + lasso * np.abs(coef).sum()
+    shares = np.bincount(codes, weights) / weights.sum()
+    ratios = proba[np.arange(len(codes)), codes] / shares[codes]
+    chi_square = 2 * weights @ np.log(np.maximum(ratios, 1e-15))
+    return float(1 - (n_free - shrinkage) / max(chi_square, 1e-9))
+
+
+def _by_column(X: Table, curvature: Floats, centred: bool) -> tuple[Floats, Floats]:
+    """Return each column's centre, and the loss's curvature along its coefficient."""
+    centre = curvature @ X / curvature.sum() * centred
+    squares = curvature @ (X.multiply(X) if sparse.issparse(X) else X * X)
+    return centre, np.maximum(squares - curvature.sum() * centre**2, 1e-9 * squares)
 
 
 def _penalties(model: Estimator) -> tuple[float, float]:
