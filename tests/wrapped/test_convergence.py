@@ -62,11 +62,11 @@ def test_a_solver_that_would_stop_early_loses_no_more_than_is_stated(case):
 
 
 @pytest.mark.parametrize("C", [0.002, 0.1, 1e4])
-def test_the_expected_slope_is_near_that_on_new_rows(C):
+def test_the_expected_slope_follows_that_on_new_rows(C):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((60_000, 100))
     y = (rng.random(len(X)) < expit(X[:, :20].sum(axis=1) / 4 - 3)).astype(int)
     model = LogisticRegression(C=C).fit(X[:4000], y[:4000])
     expected = expected_slope(model, X[:4000], y[:4000], np.ones(4000))
     found = calibration_slope(y[4000:], model.predict_proba(X[4000:])[:, 1])
-    assert 0.4 < (1 - expected) / (1 - found) < 2.5
+    assert 0.2 < (1 - expected) / (1 - found) < 1  # on the right side, and nearer to 1
