@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
-from undercal import UndersampledCalibratedClassifier
+from undercal import AutoUndersampledClassifier, UndersampledCalibratedClassifier
 
 COEF = np.array([1.2, -0.8, 0.5, 0.0])
 
@@ -51,6 +51,10 @@ def lost(model, on_all_rows, X, truth):
         for proba in (null, model.predict_proba(X), on_all_rows.predict_proba(X))
     )
     return (ours - best) / (null - best)
+
+
+def auto(estimator=None, **options):
+    return AutoUndersampledClassifier(estimator, **{"random_state": 0, **options})
 
 
 def wrap(estimator=None, **options):

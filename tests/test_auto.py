@@ -23,6 +23,7 @@ from undercal.export import to_onnx, to_plain
 from .data.test_gaps import with_rare_levels, with_rare_nan
 from .helpers import (
     BOOSTERS,
+    auto,
     event_ratio,
     excess_loss,
     learner,
@@ -36,10 +37,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is depre
 
 X, y, _ = logistic_data(200_000, intercept=-6.2)
 X_val, y_val, truth = logistic_data(60_000, intercept=-6.2, seed=1)
-
-
-def auto(estimator=None, **options):
-    return AutoUndersampledClassifier(estimator, **{"random_state": 0, **options})
 
 
 def regularised(name, **settings):

@@ -21,7 +21,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from undercal import (
-    AutoUndersampledClassifier,
     CalibrationWarning,
     PriorCorrectedClassifier,
     sampling_curve,
@@ -31,6 +30,7 @@ from undercal.export import to_onnx, to_plain
 
 from ..helpers import (
     BOOSTERS,
+    auto,
     event_ratio,
     learner,
     logistic_data,
@@ -43,10 +43,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is depre
 
 X, y, _ = logistic_data(60_000, intercept=-5.8)
 X_new, y_new, truth = logistic_data(8000, intercept=-5.8, seed=1)
-
-
-def auto(estimator=None, **options):
-    return AutoUndersampledClassifier(estimator, **{"random_state": 0, **options})
 
 
 def overconfident(name, **settings):

@@ -16,12 +16,11 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from undercal import (
-    AutoUndersampledClassifier,
     CalibrationWarning,
     PriorCorrectedClassifier,
 )
 
-from ..helpers import logistic_data
+from ..helpers import auto, logistic_data
 
 X, y, _ = logistic_data(60_000, -6)
 
@@ -32,10 +31,6 @@ WRAPPERS = {
     "StackingClassifier": lambda inner: StackingClassifier([("a", inner)], cv=2),
     "CalibratedClassifierCV": lambda inner: CalibratedClassifierCV(inner, cv=2),
 }
-
-
-def auto(estimator, **options):
-    return AutoUndersampledClassifier(estimator, random_state=0, **options)
 
 
 @pytest.mark.parametrize("name", WRAPPERS)

@@ -6,13 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.base import clone
 
-from undercal import AutoUndersampledClassifier
 from undercal._data.data import Subset
 from undercal._data.labels import read_labels
 from undercal._data.levels import level_codes
 from undercal._samplers.steered import by_level
 
-from ..helpers import learner, lost
+from ..helpers import auto, learner, lost
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -26,10 +25,6 @@ def shops(n_rows=100_000, n_levels=200, seed=0):
     truth = expit(-6.2 + effects[shop] + 0.3 * x)
     frame = pd.DataFrame({"x": x, "shop": pd.Categorical(shop, range(n_levels))})
     return frame, (rng.random(n_rows) < truth).astype(int), truth
-
-
-def auto(estimator, **options):
-    return AutoUndersampledClassifier(estimator, random_state=0, **options)
 
 
 def as_polars(frame, kind):

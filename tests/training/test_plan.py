@@ -15,19 +15,15 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
-from undercal import AutoUndersampledClassifier, CalibrationWarning
+from undercal import CalibrationWarning
 
-from ..helpers import event_ratio, learner, logistic_data, wrap
+from ..helpers import auto, event_ratio, learner, logistic_data, wrap
 
 X, y, truth = logistic_data(80_000, intercept=-5.8)
 OLD_ENCODER = parse_version(sklearn.__version__) < parse_version(
     "1.9"
 )  # cv was a count
 LEVELS = np.digitize(X[:, :2], np.linspace(-3, 3, 60))
-
-
-def auto(estimator, **options):
-    return AutoUndersampledClassifier(estimator, random_state=0, **options)
 
 
 class Counting(StandardScaler):

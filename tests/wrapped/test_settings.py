@@ -11,18 +11,14 @@ from scipy.special import expit
 from sklearn import ensemble, tree
 from sklearn.base import clone
 
-from undercal import AutoUndersampledClassifier, UndersampledSearchCV
+from undercal import UndersampledSearchCV
 from undercal._wrapped import settings
 from undercal._wrapped.adapter import adapter_for
 from undercal._wrapped.adapters.lightgbm import _ALIASES
 
-from ..helpers import learner, logistic_data, lost
+from ..helpers import auto, learner, logistic_data, lost
 
 QUIET = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
-
-
-def auto(estimator, **options):
-    return AutoUndersampledClassifier(estimator, random_state=0, **options)
 
 
 def lightgbm_aliases():
