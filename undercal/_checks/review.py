@@ -114,5 +114,4 @@ def _is_penalised_enough(plan: Plan, fitted: Fitted) -> bool:
         return False
     X, codes = take_rows(learner.data.X, sample.rows), learner.whole.codes[sample.rows]
     weights = learner.terms(sample).weights
-    weights = np.ones(len(codes)) if weights is None else weights
     return expected_slope(model, X, codes, weights) >= _LEAST_SLOPE
