@@ -82,10 +82,9 @@ class AutoUndersampledClassifier(SamplingClassifier):
         The share of skill that the sample cost; 0 for all rows. It is measured for a
         logistic regression, and estimated from the trials for any other base.
     trials_ : dict of ndarray
-        One entry for each size that was tried, and last the size
-        that was chosen, ready for ``pandas.DataFrame``. The keys are ``n_rows``,
-        ``beta``, ``sampling_loss``, ``held_out_d2`` (NaN where it was
-        not measured) and ``fit_time`` (in seconds).
+        One entry for each size that was tried, and last the size that was chosen, ready
+        for ``pandas.DataFrame``. The keys are ``n_rows``, ``beta``, ``sampling_loss``,
+        ``held_out_d2`` (NaN where it was not measured) and ``fit_time`` (in seconds).
     estimator_ : classifier
         The fitted base.
     sample_indices_ : ndarray
@@ -123,7 +122,7 @@ class AutoUndersampledClassifier(SamplingClassifier):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     self_check = True
-    _samples_validation = True
+    _is_automatic = True
 
     def __init__(
         self,
@@ -185,7 +184,7 @@ class AutoUndersampledClassifier(SamplingClassifier):
         with progress.running(fitted=True, X=data.X, y=y):
             plan = self._prepare(data, sample_weight, fit_params, progress)
             warn_of_double_correction(plan.data)
-            self._fit_within_tolerance(plan, turn_off="")
+            self._fit_within_tolerance(plan)
         return self
 
     def _options(self, base: Base | None = None) -> Options:

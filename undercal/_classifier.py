@@ -266,12 +266,8 @@ class CorrectedClassifier(Wrapper):
     def __setstate__(self, state: Arguments) -> None:
         # Arguments that are newer than the saved model get their defaults.
         parameters = inspect.signature(type(self).__init__).parameters.values()
-        added = {
-            each.name: each.default
-            for each in parameters
-            if each.kind is each.KEYWORD_ONLY
-        }
-        state = added | state
+        options = (each for each in parameters if each.kind is each.KEYWORD_ONLY)
+        state = {each.name: each.default for each in options} | state
         if "_model" in state:
             state["_model"] = migrate(state["_model"])
         if "_stream" in state:
@@ -290,9 +286,9 @@ class CorrectedClassifier(Wrapper):
         self._check_options(classes, sample_beta is not None)
         if hasattr(self, "_model") and not isinstance(estimator, FrozenEstimator):
             warn_of_warm_start(estimator)
-        return (
-            data if sample_beta is None else with_upstream(data, estimator, sample_beta)
-        )
+        if sample_beta is None:
+            return data
+        return with_upstream(data, estimator, sample_beta)
 
     def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
         raise NotImplementedError
@@ -323,9 +319,7 @@ class CorrectedClassifier(Wrapper):
         self.beta_ = float(self.class_beta_[majority])
 
     def _fitted(self) -> Model:
-        if not hasattr(
-            self, "_model"
-        ):  # check_is_fitted is slower than scoring one row
+        if not hasattr(self, "_model"):  # this is far quicker than check_is_fitted
             check_is_fitted(self, "_model")
         return self._model
 
@@ -339,7 +333,7 @@ class CorrectedClassifier(Wrapper):
         if names is None or not is_reordered(X, names.tolist()):
             return X
         base = self._members()[0]["estimator"]
-        modules = (type(part).__module__ for part in (base, *all_parts(base)))
+        modules = (type(part).__module__ for part in all_parts(base))
         if all(module.startswith("sklearn.") for module in modules):
             return X
         return take_columns(X, names.tolist())

@@ -63,9 +63,8 @@ class SearchBase(_BaseSearchCV):
 
     def _best_index(self, metric: object, results: dict[str, Any]) -> int:
         """Return the position of the candidate that `refit` picks."""
-        return _private(self, "_select_best_index", _SEARCH)(
-            self.refit, metric, results
-        )
+        select = _private(self, "_select_best_index", _SEARCH)
+        return select(self.refit, metric, results)
 
 
 class WeightedScorer:
@@ -102,9 +101,8 @@ def metric_of(scorer: Any) -> tuple[str, dict[str, Any]]:
     metric = getattr(scorer, "__dict__", {}).get(METRIC)
     if not getattr(metric, "__module__", "").startswith("sklearn."):
         return "", {}
-    return getattr(metric, "__name__", ""), _private(
-        scorer, "_kwargs", "Sampled scoring"
-    )
+    options = _private(scorer, "_kwargs", "Sampled scoring")
+    return getattr(metric, "__name__", ""), options
 
 
 def scores_labels(scorer: Any) -> bool:

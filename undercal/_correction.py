@@ -16,9 +16,9 @@ from ._data.types import Floats, Ints
 # Below exp(-36) a probability vanishes when it is subtracted from 1 in float64.
 _RESOLVED_LOG = -36.0
 _SMALLEST = float(np.finfo(np.float64).smallest_subnormal)
-# The constant part of rates that vary is at most this many times their mean. A larger
-# one gives heavier majority rows; a smaller one lets a few risky rows weigh next to
-# nothing.
+# Keep rates that vary are undone by a constant offset and by weights. The constant is
+# at most this many times their mean. A larger one would need heavier majority rows; a
+# smaller one would let a few risky rows weigh next to nothing.
 _CONSTANT_OVER_MEAN = 10
 
 

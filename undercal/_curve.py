@@ -10,10 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.dummy import DummyClassifier
-from sklearn.utils.metadata_routing import (
-    MetadataRouter,
-    MethodMapping,
-)
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from ._calibration.folds import fit_at
 from ._checks.review import review
@@ -234,13 +231,13 @@ def _at_size(estimator: Estimator, beta: float, seed: int) -> Estimator:
 
 def _router(estimator: Estimator, cv: Folds, scorer: Scorer) -> MetadataRouter:
     router = MetadataRouter(owner="sampling_curve")
-    parts = {"estimator": estimator, "splitter": cv, "scorer": scorer}
-    for (name, part), method in zip(
-        parts.items(), ("fit", "split", "score"), strict=True
-    ):
-        mapping = MethodMapping().add(caller="fit", callee=method)
-        router.add(**{name: part}, method_mapping=mapping)
-    return router
+    to_fit, to_split, to_score = (
+        MethodMapping().add(caller="fit", callee=name)
+        for name in ("fit", "split", "score")
+    )
+    router.add(estimator=estimator, method_mapping=to_fit)
+    router.add(splitter=cv, method_mapping=to_split)
+    return router.add(scorer=scorer, method_mapping=to_score)
 
 
 @dataclass(frozen=True)
@@ -287,25 +284,23 @@ def _fit_and_score(model: Estimator, beta: float, fold: _Fold) -> _Result:
         warnings.simplefilter("ignore", CalibrationWarning)
         start = time.perf_counter()
         data = model._read(fold.X, fold.y, params.pop("sample_beta", None))
-        plan = model._prepare(
-            data, params.pop("sample_weight", None), params, Progress()
-        )
-        plan = replace(plan, options=replace(plan.options, self_check=False))
+        weights = params.pop("sample_weight", None)
+        plan = model._prepare(data, weights, params, Progress())
+        unchecked = replace(plan.options, self_check=False)
+        plan = replace(plan, options=unchecked, turn_off="")
         counts = data.labels.counts
         size = at_beta(np.minimum(1, beta * counts.max() / counts))
-        fitted = plan.finish(review(plan, fit_at(plan, size), turn_off=""))
+        fitted = plan.finish(review(plan, fit_at(plan, size)))
         seconds = time.perf_counter() - start
     model._record(with_offsets(fitted, fold.offsets), data.X, model._describe(plan))
     null_scores = None
     if beta == 1:
-        null = DummyClassifier().fit(
-            data.labels.codes, fold.y, plan.data.population_weights
-        )
+        weights = plan.data.population_weights
+        null = DummyClassifier().fit(data.labels.codes, fold.y, weights)
         with Attempt():  # a scorer of the user's own may need the real estimator
             null_scores = call(fold.test.score, null)
-    return _Result(
-        len(model.estimators_samples_[0]), seconds, fold.test.score(model), null_scores
-    )
+    n_rows = len(model.estimators_samples_[0])
+    return _Result(n_rows, seconds, fold.test.score(model), null_scores)
 
 
 def _tabulate(
@@ -339,14 +334,9 @@ def _tabulate(
     change = difference / gain
     # To first order, the error of a ratio of means is that of these residuals.
     kept_margin = margin(differences - change * gains) / gain
-    n_rows, seconds = np.mean(
-        [[each[:2] for each in fold] for fold in results], axis=0
-    ).T
-    by_size = {
-        "beta": np.array(betas),
-        "n_rows": np.rint(n_rows).astype(int),
-        "fit_time": seconds,
-    }
+    n_rows = np.mean([[each.n_rows for each in fold] for fold in results], axis=0)
+    seconds = np.mean([[each.seconds for each in fold] for fold in results], axis=0)
+    by_size = {"beta": betas, "n_rows": n_rows.round().astype(int), "fit_time": seconds}
     by_metric = {
         "metric": np.tile(metrics, len(betas)),
         "score": scores.mean(axis=0),
@@ -357,6 +347,5 @@ def _tabulate(
         "kept_low": 1 + change - kept_margin,
         "kept_high": 1 + change + kept_margin,
     }
-    return {key: np.repeat(values, len(metrics)) for key, values in by_size.items()} | {
-        key: values.ravel() for key, values in by_metric.items()
-    }
+    curve = {key: np.repeat(values, len(metrics)) for key, values in by_size.items()}
+    return curve | {key: values.ravel() for key, values in by_metric.items()}

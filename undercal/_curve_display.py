@@ -126,9 +126,7 @@ class SamplingCurveDisplay:
         if metric not in names:
             raise ValueError(f"metric must be one of {names}; got {metric!r}.")
         is_shown = np.asarray(self.curve["metric"]) == metric
-        shown = {
-            key: np.asarray(values)[is_shown] for key, values in self.curve.items()
-        }
+        shown = {key: np.asarray(each)[is_shown] for key, each in self.curve.items()}
         rows, difference = shown["n_rows"], shown["difference"]
         speedups = shown["fit_time"][-1] / shown["fit_time"]
 
@@ -136,13 +134,9 @@ class SamplingCurveDisplay:
         ax.axhline(0, color="k", linestyle=":", label="All rows")
         style: dict[str, Any] = {"marker": "o", "label": "Sample, and times faster"}
         (self.line_,) = ax.plot(rows, difference, **style | kwargs)
+        color = self.line_.get_color()
         self.band_ = ax.fill_between(
-            rows,
-            shown["low"],
-            shown["high"],
-            color=self.line_.get_color(),
-            alpha=0.2,
-            linewidth=0,
+            rows, shown["low"], shown["high"], color=color, alpha=0.2, linewidth=0
         )
         ax.set(xscale="log", xlabel="Training rows", ylabel=f"Change in {metric}")
         gain = _gain(shown)
@@ -164,9 +158,8 @@ class SamplingCurveDisplay:
                 f"{_times(speedups[index])} as fast"
             )
             if gain:
-                kept, low, high = (
-                    shown[f"kept{end}"][index] for end in ("", "_low", "_high")
-                )
+                keys = "kept", "kept_low", "kept_high"
+                kept, low, high = (shown[key][index] for key in keys)
                 title += f"\nIt keeps {kept:.1%} of the gain ({low:.1%} to {high:.1%})"
             ax.set_title(title, fontsize="medium")
         ax.margins(x=0.08, y=0.2)

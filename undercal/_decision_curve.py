@@ -128,18 +128,15 @@ class DecisionCurveDisplay:
         display : DecisionCurveDisplay
             The plotted display.
         """
-        events, proba, weights = read_outcomes(
-            y_true, y_proba, sample_weight, pos_label
-        )
+        outcomes = read_outcomes(y_true, y_proba, sample_weight, pos_label)
+        events, proba, weights = outcomes
         prevalence = float(np.average(events, weights=weights))
         if thresholds is None:
             reach = np.quantile(proba[events == 1] if events.any() else proba, 0.9)
             thresholds = np.linspace(0, min(max(reach, 3 * prevalence), 0.99), 101)[1:]
         cuts = np.sort(np.atleast_1d(check_thresholds(thresholds)))
-        benefit = benefit_curve(events, proba, weights, cuts)
-        return cls(cuts, benefit, prevalence, name=name).plot(
-            ax, ref_line=ref_line, **kwargs
-        )
+        display = cls(cuts, benefit_curve(*outcomes, cuts), prevalence, name=name)
+        return display.plot(ax, ref_line=ref_line, **kwargs)
 
     def plot(
         self,

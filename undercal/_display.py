@@ -150,10 +150,8 @@ class ReliabilityDisplay:
         check_count(n_bins, "n_bins", 1)
         check_fraction(confidence_level, "confidence_level")
         outcomes = read_outcomes(y_true, y_proba, sample_weight, pos_label)
-        forecast, rate, lower, upper = reliability_curve(
-            *outcomes, n_bins, confidence_level
-        )
-        display = cls(rate, forecast, lower, upper, name=name)
+        forecast, rate, *bounds = reliability_curve(*outcomes, n_bins, confidence_level)
+        display = cls(rate, forecast, bounds[0], bounds[1], name=name)
         return display.plot(ax=ax, ref_line=ref_line, **kwargs)
 
     def plot(
@@ -189,20 +187,16 @@ class ReliabilityDisplay:
         )
         _frame_axes(ax, np.concatenate([x, y, upper]), ref_line)
 
-        style: dict[str, Any] = {
-            "marker": "o",
-            "label": name or self.name or "Classifier",
-        } | kwargs
+        label = name or self.name or "Classifier"
+        style: dict[str, Any] = {"marker": "o", "label": label} | kwargs
         drawn = (x > 0) & (y > 0)
         (self.line_,) = ax.plot(x[drawn], y[drawn], **style)
         color = self.line_.get_color()
         self.band_ = ax.fill_between(
             x[x > 0], lower[x > 0], upper[x > 0], color=color, alpha=0.2, linewidth=0
         )
-        for point in zip(
-            x[~drawn], y[~drawn], lower[~drawn], upper[~drawn], strict=True
-        ):
-            _mark_zero(ax, *point, color=color)
+        for i in np.flatnonzero(~drawn):
+            _mark_zero(ax, x[i], y[i], lower[i], upper[i], color)
 
         ax.legend(loc="upper left")
         self.ax_, self.figure_ = ax, ax.figure

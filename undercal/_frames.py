@@ -83,9 +83,8 @@ def undersample(
     sizes = cells.sizes(sampling_strategy, beta)
 
     if pilot is not None:
-        sample, row_beta = scan_guided(
-            engine, cells, sizes, Pilot.read(pilot, columns, cells), rng
-        )
+        guide = Pilot.read(pilot, columns, cells)
+        sample, row_beta = scan_guided(engine, cells, sizes, guide, rng)
     elif by is not None:
         sample, row_beta = scan_segments(engine, cells, sizes, rng)
     else:

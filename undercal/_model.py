@@ -118,6 +118,11 @@ def make_model(
     )
 
 
+def new_stream(totals: Floats, majority: int) -> Stream:
+    """Return the state after one batch, whose classes have these total weights."""
+    return Stream(totals=totals, usual=majority, n_batches=1, tally=None)
+
+
 def first_predictor(model: Model) -> Predictor:
     """Return the model's only predictor, or that of its first fold."""
     return model["folds"][0]
@@ -177,8 +182,7 @@ def _from_format_1(saved: State) -> State:
         and hasattr(first["estimator"], "decision_function")
     ):
         first["log_odds"] = None
-    # PriorCorrectedClassifier alone recorded no rows, and its rates were upstream
-    # rates.
+    # Only PriorCorrectedClassifier recorded no rows, and its beta was from upstream.
     upstream = {"fixed": first["rates"], "row_mean": None, "varies": False}
     return saved | {
         "folds": folds,

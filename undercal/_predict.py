@@ -39,37 +39,30 @@ def predict_proba(model: Model, X: Table) -> Floats:
         return to_proba(predict_logs(model, X))
     # The formula is applied to probabilities, since logarithms would lose digits.
     predictor = first_predictor(model)
-    return correct(
-        mean_scores(predictor["members"], X, _is_alone(model)),
-        beta_to_undo(predictor, X),
-    )
+    on_sample = mean_scores(predictor["members"], X, _is_alone(model))
+    return correct(on_sample, beta_to_undo(predictor, X))
 
 
 def predict_logs(model: Model, X: Table) -> Floats:
     """Return the logarithms of `predict_proba`, up to a constant in each row."""
     calibrator, predictors = model["calibrator"], model["folds"]
-    scored = (
-        predictor_logs(predictor, X, _is_alone(model)) for predictor in predictors
-    )
+    scored = (predictor_logs(each, X, _is_alone(model)) for each in predictors)
     if calibrator is None:
         logs, beta = next(scored)
         return logs - np.log(beta)
     # The calibrator was fitted to single folds, so each is calibrated on its own.
     if len(predictors) == 1:
         return calibrate(calibrator, *next(scored))
-    return to_logs(
-        np.asarray(sum(np.exp(calibrate(calibrator, *each)) for each in scored))
-    )
+    total = sum(np.exp(calibrate(calibrator, *each)) for each in scored)
+    return to_logs(np.asarray(total))
 
 
 def finite_logs(model: Model, X: Table) -> Floats:
     """Return finite log-probabilities: exact, if the base gives log-odds."""
     first, *others = first_predictor(model)["members"]
     if first["log_odds"] is None:  # fit had no rows to measure this on
-        first = {
-            **first,
-            "log_odds": gives_log_odds(first, as_indexable(X), strict=False),
-        }
+        log_odds = gives_log_odds(first, as_indexable(X), strict=False)
+        first = {**first, "log_odds": log_odds}
         model = {**model, "folds": [{**first_predictor(model), "members": [first]}]}
     logs = normalise(predict_logs(model, X))
     return logs if first["log_odds"] and not others else squeeze(logs)
@@ -138,11 +131,7 @@ def gives_log_odds(member: Member, X: Table, strict: bool = True) -> bool:
 
 def _is_alone(model: Model) -> bool:
     """Tell whether only one estimator reads X, which then needs no protective copy."""
-    predictor = first_predictor(model)
-    return (
-        len(model["folds"]) == 1 == len(predictor["members"])
-        and predictor["guide"] is None
-    )
+    return len(all_members(model)) == 1 and first_predictor(model)["guide"] is None
 
 
 def _scores(member: Member, X: Table, alone: bool = False) -> Floats:
@@ -181,9 +170,8 @@ def has_linear_log_odds(model: Model) -> bool:
     """Tell whether the terms give the log-odds, and not a score of another kind."""
     member = first_member(model)
     if member["margins"]:  # a calibrator has turned them into log-odds
-        return len(member["rates"]) == 2 or not hasattr(
-            member["estimator"], "dual_coef_"
-        )
+        is_by_pairs = hasattr(member["estimator"], "dual_coef_")  # as an SVC's are
+        return len(member["rates"]) == 2 or not is_by_pairs
     adapter = adapter_for(output_model(member["estimator"]))
     return bool(member["log_odds"]) or adapter.is_logistic()
 
@@ -208,9 +196,8 @@ def linear_terms(model: Model) -> tuple[Floats, Floats]:
     shift = np.diff(shift) if is_binary else shift
     if calibrator is None:
         return coef, intercept + shift
-    added, slope, shift_slope = np.transpose(
-        [each["coef"] for each in calibrator["curves"]]
-    )
+    lines = [curve["coef"] for curve in calibrator["curves"]]
+    added, slope, shift_slope = np.transpose(lines)
     if is_binary and calibrator["columns"] == [0]:  # the terms are those of class 1
         added = -added
     return coef * slope[:, None], added + slope * intercept + shift_slope * shift

@@ -78,9 +78,8 @@ def estimate_prevalence(
     0.15, where the mean score is 0.05
     """
     check_fraction(confidence, "confidence")
-    is_event, reference, _ = read_outcomes(
-        y_reference, proba_reference, None, pos_label
-    )
+    outcomes = read_outcomes(y_reference, proba_reference, None, pos_label)
+    is_event, reference, _ = outcomes
     events, others = reference[is_event == 1], reference[is_event == 0]
     if min(len(events), len(others)) < _FEWEST:
         raise ValueError(
@@ -100,11 +99,7 @@ def estimate_prevalence(
     # The draws come from the fitted mixture, so their misfit is that of a true one.
     rng = np.random.default_rng(0)
     mixture = (1 - estimate) * low / low.sum() + estimate * high / high.sum()
-    draws = (
-        _resample(seen, _DRAWS, rng, mixture),
-        _resample(low, _DRAWS, rng),
-        _resample(high, _DRAWS, rng),
-    )
+    draws = _resample(seen, rng, mixture), _resample(low, rng), _resample(high, rng)
     shares, misfits = _fit_mixture(*draws)
     excesses = _chi_square_of(*draws)(np.full(_DRAWS, estimate)) - misfits
     bounds = _plausible_shares(seen, low, high, confidence, excesses)
@@ -185,9 +180,7 @@ def _chi_square_of(
     The last axis holds counts; any before it are separate problems.
     """
     sizes = [counts.sum(axis=-1, keepdims=True) for counts in (new, others, events)]
-    seen, low, high = (
-        counts / size for counts, size in zip((new, others, events), sizes, strict=True)
-    )
+    seen, low, high = new / sizes[0], others / sizes[1], events / sizes[2]
     # Half a row in each bin keeps an empty one from counting as certain.
     low_noise = (others + 0.5) / sizes[1] ** 2
     high_noise = (events + 0.5) / sizes[2] ** 2
@@ -201,10 +194,8 @@ def _chi_square_of(
     # A bin with too few of the reference's events by chance would seem less noisy, and
     # pull the share its way. So its noise counts its part of a rough fit's misfit too.
     weights = (high - low) / (seen + low + high + 1 / sizes[0])
-    rough = (weights * (seen - low)).sum(axis=-1) / (
-        (weights * (high - low)).sum(axis=-1) + 1e-12
-    )
-    rough = np.clip(rough, 0, 1)[..., None]
+    moved, most = ((weights * (each - low)).sum(axis=-1) for each in (seen, high))
+    rough = np.clip(moved / (most + 1e-12), 0, 1)[..., None]
     pull = rough * (seen - low - rough * (high - low)) / variance(rough, high_noise)
     high_noise = high_noise * np.maximum(1 + pull / sizes[2], 0.5)
 
@@ -234,10 +225,8 @@ def _fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, F
         misfit = chi_square(other)
         worse = np.where(misfit < least, best, other)
         best, least = np.where(misfit < least, other, best), np.minimum(misfit, least)
-        left, right = (
-            np.where(worse < best, worse, left),
-            np.where(worse > best, worse, right),
-        )
+        left = np.where(worse < best, worse, left)
+        right = np.where(worse > best, worse, right)
     return best, least
 
 
@@ -261,18 +250,16 @@ def _plausible_shares(
     freedom = 1 + (n_free - 1) * min(1, 2 * n_free / max(signal, 1e-9)) ** 2
     # The bootstrap takes any difference for real, so it has one degree of freedom.
     # With few reference events it runs low, so theory sets a floor.
-    widening = chi2.ppf(confidence, freedom) / chi2.ppf(confidence, 1)
-    critical = widening * max(
-        np.quantile(excesses, confidence), chi2.ppf(confidence, 1)
-    )
+    in_theory = chi2.ppf(confidence, 1)
+    widening = chi2.ppf(confidence, freedom) / in_theory
+    critical = widening * max(np.quantile(excesses, confidence), in_theory)
     return shares[misfit <= misfit.min() + critical]
 
 
 def _resample(
-    counts: Floats, n_draws: int, rng: np.random.Generator, shares: Floats | None = None
+    counts: Floats, rng: np.random.Generator, shares: Floats | None = None
 ) -> Floats:
     """Draw histograms of the same size, from these shares or the histogram's own."""
     shares = counts if shares is None else shares
-    return rng.multinomial(int(counts.sum()), shares / shares.sum(), n_draws).astype(
-        np.float64
-    )
+    draws = rng.multinomial(int(counts.sum()), shares / shares.sum(), _DRAWS)
+    return draws.astype(np.float64)

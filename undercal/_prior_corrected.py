@@ -11,13 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._calibration.held_out import HeldOutRows
 from ._checks.cautions import warn_of_double_correction
 from ._checks.prior import corrected_prior, undoes_class_weights
-from ._checks.self_check import (
-    TRAINING_ROWS,
-    TURN_OFF,
-    Advice,
-    check_scores,
-    find_fault,
-)
+from ._checks.self_check import TRAINING_ROWS, check_scores, find_fault
 from ._classifier import CorrectedClassifier, upstream_of
 from ._core.draws import Randomness
 from ._core.sizes import population_shares, read_class_beta
@@ -44,7 +38,7 @@ from ._warnings import warn
 from ._wrapped.arguments import route
 from ._wrapped.traits import check_is_classifier, will_have
 
-_ADVICE = Advice("set calibration='auto' in a sampling estimator of undercal", TURN_OFF)
+_ADVICE = "set calibration='auto' in a sampling estimator of undercal"
 
 
 class PriorCorrectedClassifier(CorrectedClassifier):
@@ -206,7 +200,8 @@ default=None
         known_shares = corrected_prior(fitted.estimator)
         wraps_undercal = known_shares is not None
         shares = data.prior if known_shares is None else known_shares
-        beta = self._beta(data.labels.classes, shares)
+        classes = data.labels.classes
+        beta = self._beta(classes, shares)
 
         warn_of_double_correction(data, 1.0 if self.beta is None else beta)
         is_downsampled = (
@@ -222,12 +217,10 @@ default=None
             if wraps_undercal:
                 plan = replace(plan, options=replace(options, self_check=False))
             held_out = HeldOutRows(plan, fitted)
-            if fault := find_fault(plan, fitted, held_out, _ADVICE, may_memorise=False):
+            if fault := find_fault(held_out, _ADVICE, may_memorise=False):
                 warn(fault)
         fitted.model["upstream"] = upstream_of(data)
-        self._finish(
-            fitted.model, data.X, data.labels.classes, beta, shares, is_downsampled
-        )
+        self._finish(fitted.model, data.X, classes, beta, shares, is_downsampled)
 
     def _fit_without_labels(self, X: Table) -> None:
         base = self.estimator

@@ -1,5 +1,6 @@
 """What the two estimators that draw their own samples share."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from ._core.draws import Randomness
 from ._correction import correct
 from ._data.data import Data
 from ._data.types import Arguments, Classes, Estimator, Folds, Ints, Seed, Table
-from ._model import Member, Model, Stream, first_member, inner_beta
+from ._model import Member, Model, first_member, inner_beta, new_stream
 from ._tolerance.size import fit_within
 from ._training.arguments import complete_plan, read_arguments, share_groups
 from ._training.options import Options
@@ -35,7 +36,7 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
     n_jobs: int | None
     random_state: Seed
     verbose: int
-    _samples_validation: ClassVar[bool] = False
+    _is_automatic: ClassVar[bool] = False  # it chooses its own method
 
     @property
     def calibration_(self) -> str | None:
@@ -91,38 +92,31 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
         if params or sample_weight is not None:
             routed = route(self, estimator, sample_weight, params)
             share_groups(routed, params.get("groups"), estimator, self.cv)
-            per_row_keys(
-                routed.get("splitter", {}), data.n_rows
-            )  # checks their lengths
+            per_row_keys(routed.get("splitter", {}), data.n_rows)  # checks the lengths
             data, base = read_arguments(estimator, data, routed["estimator"], progress)
         else:
             base = inspect_base(estimator, {}, data)
         options, randomness = self._options(base), Randomness(self.random_state)
-        if self._samples_validation:
+        workers, for_split = Workers(self.n_jobs, progress), routed.get("splitter", {})
+        plan = Plan(options, base, data, randomness, workers, for_split)
+        if self._is_automatic:
             sampler, correct_in = options.sampler, options.correct_in
             progress.log(f"using {sampler=} and {correct_in=}")
             base = sample_validation(base, data, randomness.rng, progress)
-        workers = Workers(self.n_jobs, progress)
-        plan = Plan(
-            options, base, data, randomness, workers, routed.get("splitter", {})
-        )
-        if (
-            options.tolerance is None
-            and not options.calibration
-            and options.pilot is None
-        ):
+            plan = replace(plan, base=base, turn_off="")  # its self-check always runs
+        is_plain = options.tolerance is None and not options.calibration
+        if is_plain and options.pilot is None:
             return plan
         return complete_plan(plan, routed.get("pilot"))
 
-    def _fit_within_tolerance(self, plan: Plan, turn_off: str) -> None:
+    def _fit_within_tolerance(self, plan: Plan) -> None:
         """Find the size of the sample, fit at that size, and keep the model."""
         fitted, trials, attributes = fit_within(plan, self.tolerance or 0.0)
-        model = plan.finish(review(plan, fitted, turn_off, trials))
+        model = plan.finish(review(plan, fitted, trials))
         base, member = plan.base.estimator, first_member(model)
         if (member["rates"] < 1).any():
-            warn_of_hidden_transformers(
-                shell_of(base)[-1].part if plan.unwraps else base
-            )
+            on_sample = shell_of(base)[-1].part if plan.unwraps else base
+            warn_of_hidden_transformers(on_sample)
         if self.threshold is None:
             warn_of_lost_threshold(base, member["estimator"], plan.data.labels.classes)
         self._record(model, plan.data.X, self._describe(plan) | attributes)
@@ -133,15 +127,12 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
         # At a given size, the user has chosen the base's threshold for the sample.
         if plan.options.tolerance is not None:
             threshold = fixed_threshold(plan.base.estimator, labels.classes)
-        majority = int(labels.counts.argmax())
         return {
             "threshold": threshold,
             "classes": labels.classes,
             "class_prior_": data.prior,
             "upstream": None if data.upstream is None else upstream_of(data),
-            "_stream": Stream(
-                totals=data.population, usual=majority, n_batches=1, tally=None
-            ),
+            "_stream": new_stream(data.population, data.majority),
         }
 
     def _record(self, model: Model, X: Table, description: Arguments) -> None:

@@ -246,9 +246,8 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         given = {"sample_weight": sample_weight, "groups": groups}
         params = fit_params | {k: v for k, v in given.items() if v is not None}
         for_fit, for_split, for_score = self._route(params, data.n_rows)
-        weights = for_fit.get(
-            "sample_weight", get_argument(self.estimator, for_fit, "sample_weight")
-        )
+        for_last_step = get_argument(self.estimator, for_fit, "sample_weight")
+        weights = for_fit.get("sample_weight", for_last_step)
         if weights is not None:
             data = replace(data, weights=check_weights(weights, data.n_rows))
 
@@ -375,9 +374,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        with (
-            Attempt()
-        ):  # a candidate's settings may add a method that the estimator lacks
+        with Attempt():  # a candidate may have a method that the estimator lacks
             options.check(self.estimator, len(classes))
         check_count(self.n_iter, "n_iter", 1)
         if self.n_iter > MOST_MEMBERS:
@@ -419,10 +416,8 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         # An integer seed gives the candidates that RandomizedSearchCV would try.
         seed = self.random_state if is_count(self.random_state, 0) else new_seed(rng)
         sampler = ParameterSampler(space, self.n_iter, random_state=seed)
-        values = (
-            each for part in sampler.param_distributions for each in part.values()
-        )
-        if not any(hasattr(each, "rvs") for each in values):
+        parts = sampler.param_distributions
+        if not any(hasattr(each, "rvs") for part in parts for each in part.values()):
             grid = ParameterGrid(space)
             if len(grid) <= self.n_iter:
                 return list(grid)

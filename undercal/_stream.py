@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks.self_check import DISCARDED_ROWS, TRAINING_ROWS, TURN_OFF, times_off
+from ._checks.self_check import DISCARDED_ROWS, TRAINING_ROWS, times_off
 from ._core import evidence
 from ._core.draws import Randomness, new_seed
 from ._core.evidence import Bias
@@ -26,6 +26,7 @@ from ._model import (
     first_predictor,
     make_member,
     make_model,
+    new_stream,
 )
 from ._predict import predict_proba
 from ._samplers.evaluation import EvaluationSet, class_limits
@@ -33,7 +34,7 @@ from ._samplers.sample import Sample
 from ._training.learner import Learner
 from ._training.options import Options
 from ._training.workers import Progress, Workers
-from ._warnings import warn
+from ._warnings import TURN_OFF, warn
 from ._wrapped.arguments import takes_weights
 from ._wrapped.base import inspect_batch
 from ._wrapped.calls import BadScores
@@ -53,9 +54,7 @@ def infer_stream(model: Model, prior: Floats) -> Stream:
     member = first_member(model)
     n_kept = 0 if member["rows"] is None else len(member["rows"])
     n_rows = n_kept / (prior @ member["rates"])
-    return Stream(
-        totals=prior * n_rows, usual=int(prior.argmax()), n_batches=1, tally=None
-    )
+    return new_stream(prior * n_rows, int(prior.argmax()))
 
 
 def read_batch(
@@ -87,9 +86,7 @@ def read_batch(
     data = Data(X, labels, None if weights is None else check_weights(weights, n_rows))
     if sample_beta is None:
         return data
-    return replace(
-        data, upstream=read_row_beta(sample_beta, n_rows, known, "sample_beta")
-    )
+    return replace(data, upstream=read_row_beta(sample_beta, n_rows, known))
 
 
 def learn_batch(
@@ -102,22 +99,15 @@ def learn_batch(
 ) -> tuple[Model, Stream]:
     """Update the members in place, or make them from `estimator` if there are none."""
     option, classes = _check_streaming(options), data.labels.classes
-    majority = int(data.labels.counts.argmax())
-    stream = Stream(totals=data.population, usual=majority, n_batches=1, tally=None)
+    stream = new_stream(data.population, data.majority)
     if before:
         model, last = before
-        stream = Stream(
-            totals=last["totals"] + stream["totals"],
-            usual=last["usual"],
-            n_batches=last["n_batches"] + 1,
-            tally=last["tally"],
-        )
-    named = (
-        option
-        if isinstance(option, Mapping)
-        else {classes.tolist()[stream["usual"]]: option}
-    )
-    beta = read_class_beta(classes, named)
+        stream = last.copy()
+        stream["totals"] = last["totals"] + data.population
+        stream["n_batches"] += 1
+    if not isinstance(option, Mapping):
+        option = {classes.tolist()[stream["usual"]]: option}
+    beta = read_class_beta(classes, option)
 
     if before:
         predictor = first_predictor(model)
@@ -132,10 +122,8 @@ def learn_batch(
             beta = correction
     else:
         correction = np.ones(len(classes)) if options.correct_in == "fit" else beta
-        bases = [
-            seeded_copy(estimator, seed)
-            for seed in randomness.seeds(options.n_estimators)
-        ]
+        seeds = randomness.seeds(options.n_estimators)
+        bases = [seeded_copy(estimator, seed) for seed in seeds]
 
     changes_weights = data.upstream is not None or (beta != correction).any()
     if changes_weights and not takes_weights(estimator, "partial_fit"):
@@ -226,8 +214,7 @@ def _draw(
     labels = learner.data.labels
     # Rounding at random keeps the rate exact, however small the batch is.
     sizes = np.floor(labels.counts * beta + rng.random()).astype(np.intp)
-    (drawn,) = learner.uniform.draw(
-        learner.whole, np.minimum(sizes, labels.counts), 1, rng
-    )
+    sizes = np.minimum(sizes, labels.counts)
+    (drawn,) = learner.uniform.draw(learner.whole, sizes, 1, rng)
     factors = drawn.weights(None) * (correction / beta)[labels.codes[drawn.rows]]
     return Sample(drawn.rows, correction, weight_factors=factors)

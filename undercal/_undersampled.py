@@ -16,7 +16,6 @@ from sklearn.utils.metaestimators import available_if
 from ._calibration.folds import fit_at
 from ._checks.cautions import warn_of_double_correction
 from ._checks.review import review
-from ._checks.self_check import TURN_OFF
 from ._classifier import upstream_of
 from ._compat import callback_context, with_callbacks
 from ._core.draws import Randomness
@@ -281,7 +280,7 @@ default=None
             if data.upstream is not None:
                 warn_of_double_correction(plan.data)
             if self.tolerance is not None:
-                self._fit_within_tolerance(plan, TURN_OFF)
+                self._fit_within_tolerance(plan)
                 return self
 
             # Count the classes, and work out how many rows to keep of each.
@@ -302,7 +301,7 @@ default=None
                 fitted = plan.fit(samples)
 
             if self.self_check or self.calibration:
-                fitted = review(plan, fitted, TURN_OFF)
+                fitted = review(plan, fitted)
             elif settings := plan.learner.rebalancing(fitted):
                 warn(describe_rebalancing(settings, "set calibration='auto'"))
             # Record beta, the share kept of each class, which predict_proba will undo.

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+TURN_OFF = "self_check=False turns this check off."
+
 
 class CalibrationWarning(UserWarning):
     """Category of every warning that predicted probabilities may be off.
@@ -48,8 +50,7 @@ def quiet_libraries() -> Iterator[None]:
 def warn(message: str) -> None:
     """Issue a `CalibrationWarning` that points at the caller's own line."""
     level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith(
-        ("undercal.", "sklearn.")
-    ):
+    libraries = "undercal.", "sklearn."
+    while frame and frame.f_globals.get("__name__", "").startswith(libraries):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, CalibrationWarning, stacklevel=level)

@@ -8,10 +8,9 @@ from .._core.calibrators import Calibrator, Line, calibrate, fit_calibrator, fit
 from .._core.evidence import Scored
 from .._core.skill import calibration_helps
 from .._correction import normalise, to_proba
-from .._data.rows import spread, take_rows
 from .._data.types import Floats, Table
 from .._model import Predictor
-from .._predict import LOG_ODDS_ROWS, predictor_logs
+from .._predict import predictor_logs
 from .._training.fit import Fitted
 from .._training.plan import Plan
 from .._warnings import quiet_libraries
@@ -34,12 +33,10 @@ def calibrate_if_helpful(
     """Return the calibrated model, or `fitted` as it is."""
     log, base = plan.workers.progress.log, plan.learner.base
     predictor = fitted.predictor
-    is_straight = can_rescale(predictor) and scores is not None
-    if (
-        scores is None
-        or fitted.member["margins"]
-        or (base.offsets is not None and not is_straight)
-    ):
+    is_straight = _can_rescale(predictor)
+    # The user adds any offsets after predicting, so a curve would be applied too soon.
+    hides_offsets = base.offsets is not None and not is_straight
+    if scores is None or fitted.member["margins"] or hides_offsets:
         log("not calibrating, since there are no held-out scores to learn from")
         return fitted
     if is_straight and plan.may_bound_scores:
@@ -60,9 +57,7 @@ def calibrate_if_helpful(
     model["calibration"] = "sigmoid"
     if isinstance(calibration, Line):
         log(f"calibrating inside the estimator, at a slope of {calibration.slope:.2f}")
-        rows = fitted.sample.rows
-        X = take_rows(plan.learner.data.X, rows[spread(len(rows), LOG_ODDS_ROWS)])
-        _rescale(predictor, calibration, X)
+        _rescale(predictor, calibration, fitted.some_training_rows(plan.learner.data.X))
     else:
         log("calibrating with a sigmoid")
         model["calibrator"] = calibration
@@ -85,10 +80,8 @@ def fit_and_compare(
             "sigmoid", scores.logs, beta, codes, weights, least_epsilon=least
         )
         calibrated = calibrate(calibration, scores.logs, beta)
-    before, after = (
-        Scored(to_proba(each), codes, weights) for each in (logs + offsets, calibrated)
-    )
-    return calibration, before, after
+    before = Scored(to_proba(logs + offsets), codes, weights)
+    return calibration, before, Scored(to_proba(calibrated), codes, weights)
 
 
 def _least_epsilon(logs: Floats) -> float:
@@ -103,7 +96,7 @@ def _least_epsilon(logs: Floats) -> float:
     return float(np.exp(np.quantile(smallest[np.isfinite(smallest)], 0.05)) / 3)
 
 
-def can_rescale(predictor: Predictor) -> bool:
+def _can_rescale(predictor: Predictor) -> bool:
     """Tell whether a line can be written into the predictor's one estimator."""
     member, *others = predictor["members"]
     return (

@@ -1,6 +1,5 @@
 """Score each fold's held-out rows, and fit one calibrator to all of them."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,13 +17,13 @@ from .._data.rows import chunks
 from .._data.types import Floats, Ints, Mask
 from .._model import make_model
 from .._predict import predictor_logs
-from .._samplers.evaluation import EvaluationSet
+from .._samplers.evaluation import EvaluationSet, score_enough_rows
 from .._training.fit import Fitted
 from .._training.plan import Plan, Size, record_log_odds
 from .._training.workers import Workers
 
-# Held-out rows grow by these factors. Larger ones would score needless rows.
-_GROWTH = (8,) * 10
+# Too few held-out rows grow by this factor. A larger one would score needless rows.
+_GROWTH = 8
 # A calibration that levels off cannot be written into a linear model. So it is used
 # only where it adds this share of the skill to a straight one.
 _GAIN_FOR_BOUNDS = 0.1
@@ -79,9 +78,8 @@ def fit_at(plan: Plan, size: Size) -> Fitted:
         record_log_odds(trained, plan.data.X)
     calibrator = _calibrate_folds(plan, on_folds, final)
     kept = [final] if final else on_folds
-    return Fitted(
-        make_model([each.predictor for each in kept], calibrator), kept[0].sample
-    )
+    model = make_model([each.predictor for each in kept], calibrator)
+    return Fitted(model, kept[0].sample)
 
 
 def _calibrate_folds(
@@ -94,8 +92,13 @@ def _calibrate_folds(
     data, workers, method = plan.data, plan.workers, str(plan.options.calibration)
     held_out, rng = [rows for _, rows in plan.folds], plan.randomness.rng
     _check_every_class_is_held_out(held_out)
-    score = partial(score_held_out, on_folds, workers=workers)
-    scores, is_separable = score_enough_rows(score, held_out, _GROWTH, rng)
+
+    def growth(scores: HeldOutScores, n_steps: int) -> int | None:
+        return None if covers_the_events(scores, data.rare) else _GROWTH
+
+    score = partial(score_held_out, on_folds, workers)
+    scores, scored_sets = score_enough_rows(held_out, score, growth, rng)
+    is_separable = scored_sets is not held_out  # few other rows scored like events
 
     workers.progress.log(f"calibrating with the method {method!r}")
     members = [member for each in on_folds for member in each.predictor["members"]]
@@ -116,24 +119,6 @@ def _calibrate_folds(
     return calibrator
 
 
-def score_enough_rows(
-    score: Callable[[list[EvaluationSet]], HeldOutScores],
-    sets: list[EvaluationSet],
-    factors: Sequence[int | Ints],
-    rng: np.random.Generator,
-) -> tuple[HeldOutScores, bool]:
-    """Score the sets, and larger ones while too few other rows score like events.
-
-    The second result tells whether the sets had to grow.
-    """
-    rare = rarest(sets[0].data.labels.counts)
-    for larger in zip(*(each.growing(factors, rng) for each in sets), strict=True):
-        scores = score(list(larger))
-        if all(each.is_complete for each in larger) or _covers_the_events(scores, rare):
-            break
-    return scores, larger[0] is not sets[0]
-
-
 def needs_bounds(scores: HeldOutScores) -> bool:
     """Tell whether a few extreme log-odds would flatten a straight calibration.
 
@@ -148,7 +133,7 @@ def needs_bounds(scores: HeldOutScores) -> bool:
 
 
 def score_held_out(
-    fitted: list[Fitted], sets: list[EvaluationSet], workers: Workers
+    fitted: list[Fitted], workers: Workers, *sets: EvaluationSet
 ) -> HeldOutScores:
     """Let each model score its own evaluation set, and pool the results."""
     workers.progress.log(f"scoring {sum(len(s.rows) for s in sets):,} held-out rows")
@@ -179,7 +164,7 @@ def _check_every_class_is_held_out(sets: list[EvaluationSet]) -> None:
         )
 
 
-def _covers_the_events(scores: HeldOutScores, rare: int) -> bool:
+def covers_the_events(scores: HeldOutScores, rare: int) -> bool:
     """Tell whether enough other rows score as high as the upper half of the events.
 
     Where the classes are nearly separable, a small draw holds none of the few majority
@@ -211,7 +196,7 @@ def _match_final_model(
         return
     by_folds, coef = scores.only(is_unseen), curve["coef"]
     unseen = EvaluationSet(data, by_folds.rows, by_folds.weights)
-    by_final = score_held_out([final], [unseen], workers)
+    by_final = score_held_out([final], workers, unseen)
 
     def log_total(scored: HeldOutScores, shift: float) -> float:
         curve["coef"] = coef + np.array([shift, 0, 0])

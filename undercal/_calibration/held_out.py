@@ -13,9 +13,9 @@ import numpy as np
 
 from .._correction import to_logs
 from .._data.data import Data, Split, Subset
-from .._data.labels import rarest
 from .._data.rows import take_rows
-from .._samplers.evaluation import EvaluationSet, class_limits
+from .._data.types import Ints
+from .._samplers.evaluation import EvaluationSet, class_limits, score_enough_rows
 from .._training.copies import has_copies
 from .._training.fit import Fitted
 from .._training.plan import Plan, Size, at_beta, record_log_odds
@@ -26,7 +26,7 @@ from .._wrapped.calls import Attempt
 from .._wrapped.policy import can_overfit
 from .._wrapped.traits import learns_from_labels
 from .._wrapped.transformers import apply_transformers, shell_of
-from .folds import HeldOutScores, score_enough_rows, score_held_out
+from .folds import HeldOutScores, covers_the_events, score_held_out
 
 # Folds are fitted until they have held out this many events, which fix a slope to about
 # a tenth, or until they have been trained on this many rows in all.
@@ -95,8 +95,8 @@ class HeldOutRows:
         rows = self._draw(self.plan.learner.whole, self.plan.learner.data)
         return self._score(self._score_out_of_bag, [rows])
 
-    def _score_out_of_bag(self, sets: list[EvaluationSet]) -> HeldOutScores:
-        (rows,), fitted, rng = sets, self.fitted, self.rng
+    def _score_out_of_bag(self, rows: EvaluationSet) -> HeldOutScores:
+        fitted, rng = self.fitted, self.rng
         self.plan.workers.progress.log(f"scoring {len(rows.rows):,} rows out of bag")
         path, trained_on = shell_of(fitted.estimator), fitted.sample.rows
         steps = [step for link in path for _, step in link.transformers]
@@ -105,9 +105,8 @@ class HeldOutRows:
         places[trained_on[places] != rows.rows] = -1
         votes = adapter_for(path[-1].part).out_of_bag_votes(X, places, rng)
         beta = np.broadcast_to(fitted.predictor["correction"], votes.shape)
-        scores = HeldOutScores(
-            rows.rows, rows.codes, rows.weights, to_logs(votes), beta
-        )
+        logs = to_logs(votes)
+        scores = HeldOutScores(rows.rows, rows.codes, rows.weights, logs, beta)
         return scores.only(~np.isnan(votes[:, 0]))
 
     def _on_folds(self) -> HeldOutScores | None:
@@ -119,9 +118,7 @@ class HeldOutRows:
             sets.append(self._draw(plan.learner.scorable(split), data))
         if not models:
             return None
-        scores = self._score(
-            partial(score_held_out, models, workers=plan.workers), sets
-        )
+        scores = self._score(partial(score_held_out, models, plan.workers), sets)
         totals = np.bincount(scores.codes, scores.weights, len(prior))
         if not totals.all():
             return None
@@ -136,14 +133,13 @@ class HeldOutRows:
 
     def _fold_fits(self) -> Iterator[tuple[Fitted, Split, Data]]:
         """Yield models like the final one, until they hold out enough events."""
-        plan, rare = self.plan, rarest(self.plan.data.labels.counts)
+        plan, rare = self.plan, self.plan.data.rare
         if self.trial and self._can_use_trial(self.trial[1].test.counts[rare]):
             yield *self.trial, plan.learner.data
             return
         size, n_events, n_rows = at_beta(self.fitted.sample.beta), 0, 0
-        for split in usable_splits(
-            plan.options.cv, plan.data, plan.split_params, self.rng
-        ):
+        splits = usable_splits(plan.options.cv, plan.data, plan.split_params, self.rng)
+        for split in splits:
             fitted, data = self._fit_on_fold(split.train, size)
             yield fitted, split, data
             n_events += split.test.counts[rare]
@@ -173,18 +169,21 @@ class HeldOutRows:
         )
 
     def _score(
-        self,
-        score: Callable[[list[EvaluationSet]], HeldOutScores],
-        sets: list[EvaluationSet],
+        self, score: Callable[..., HeldOutScores], sets: list[EvaluationSet]
     ) -> HeldOutScores:
+        """Score the sets, and larger ones if too few other rows score like events."""
         data = self.plan.data
-        growth = class_limits(data.labels.counts, _GROWTH, 1)
-        factors = [growth] * (2 if data.n_rows >= _LARGE_TABLE else 1)
-        return score_enough_rows(score, sets, factors, self.rng)[0]
+        most_steps = 2 if data.n_rows >= _LARGE_TABLE else 1
+
+        def growth(scores: HeldOutScores, n_steps: int) -> Ints | None:
+            if n_steps == most_steps or covers_the_events(scores, data.rare):
+                return None
+            return class_limits(data.labels.counts, _GROWTH, 1)
+
+        return score_enough_rows(sets, score, growth, self.rng)[0]
 
     def _draw(self, subset: Subset, data: Data) -> EvaluationSet:
-        counts = data.labels.counts
-        n_events = subset.counts[rarest(counts)]
+        counts, n_events = data.labels.counts, subset.counts[data.rare]
         n_rows = int(np.clip(_ROWS_PER_EVENT * n_events, *_MAJORITY_ROWS))
         if not can_overfit(self.plan.learner.base.adapter):
             n_rows *= _FACTOR_FOR_OUTLIERS

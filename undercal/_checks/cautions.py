@@ -55,8 +55,8 @@ def mismatch_with_training(
         )
         return (
             f"{name} is corrected by weights here. {harm}, so probabilities can be far "
-            "off. Use a booster, use "
-            f"correct_in='predict' if one rate holds for all rows, or {calibrate}."
+            "off. Use a booster, use correct_in='predict' if one rate holds for all "
+            f"rows, or {calibrate}."
         )
     return None
 
@@ -70,9 +70,8 @@ def lack_of_splits(in_training: Scored, fitted: Fitted, learner: Learner) -> str
         return None
     beta = learner.terms(sample).offset_beta
     is_constant = np.ptp(in_training.proba, axis=0).max() < 1e-12
-    limits = {
-        k: v for k, v in adapter.row_limits().items() if "leaf" in k or "child" in k
-    }
+    given = adapter.row_limits().items()
+    limits = {name: n for name, n in given if "leaf" in name or "child" in name}
     # With offsets that vary, even a constant model has varying scores in training.
     is_too_small = beta is not None and 2 * max(limits.values(), default=0) > n_rows
     if is_constant or is_too_small:
@@ -100,17 +99,13 @@ def warn_of_warm_start(estimator: Estimator) -> None:
 
 def _is_reweighted(sample: Sample, learner: Learner) -> bool:
     """Tell whether the correction more than doubles some weights against others."""
-    ratios = learner.terms(sample).weights / np.maximum(
-        sample.weights(learner.data.weights), 1e-300
-    )
+    given = np.maximum(sample.weights(learner.data.weights), 1e-300)
+    ratios = learner.terms(sample).weights / given
     return bool(ratios.max() > 2 * ratios[ratios > 0].min())
 
 
 def warn_of_double_correction(data: Data, beta: Floats | float = 1.0) -> None:
-    """Warn if the sample weights undo the same downsampling as `beta` or `sample_beta`.
-
-    `beta` are those of `beta`.
-    """
+    """Warn if the weights undo the same downsampling as `beta` or `sample_beta`."""
     if data.weights is None:
         return
     by_weights = np.log(data.mix / data.labels.counts)

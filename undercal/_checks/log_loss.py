@@ -54,7 +54,7 @@ def describe(rows: Scored, where: str, model: Model | None = None) -> str | None
 
     With a `model` whose probabilities are votes, any certain mistake counts too.
     """
-    ratio, own = loss_ratio(rows), rows.proba[np.arange(len(rows.codes)), rows.codes]
+    ratio, own = loss_ratio(rows), rows.of_true_class
     is_certain = own == 0
     has_votes = model is not None and not first_member(model)["log_odds"]
     if not (is_far_worse(rows) or (has_votes and is_certain.any())):

@@ -37,7 +37,7 @@ def undoes_class_weights(plan: Plan, fitted: Fitted, beta: Floats) -> bool:
         return False
 
     before, after = (
-        np.abs(evidence.excess_log_odds(rows, int(labels.counts.argmax()))).max()
+        np.abs(evidence.excess_log_odds(rows, data.majority)).max()
         for rows in (scored, scored.times(1 / beta))
     )
     seen = (
@@ -45,10 +45,9 @@ def undoes_class_weights(plan: Plan, fitted: Fitted, beta: Floats) -> bool:
         f"{np.exp(before):.2g} without beta, and of {np.exp(after):.2g} with it"
     )
     is_mended = after < min(np.log(evidence.FAR_OFF), before / 2)
-    if is_mended:
-        progress.report([Finding(f"{seen}, so X is taken to be like the population.")])
-    else:  # if the base is off at all, the checks that follow warn of it
-        progress.report([Finding(f"{seen}, so X is taken to be downsampled.")])
+    # If the base is off and beta does not mend that, the checks that follow warn of it.
+    verdict = "like the population" if is_mended else "downsampled"
+    progress.report([Finding(f"{seen}, so X is taken to be {verdict}.")])
     return bool(is_mended)
 
 
@@ -68,9 +67,6 @@ def _refuse_hidden_correction(base: Estimator, root: str) -> None:
                 "sampling estimator, so the class shares that the base predicts are "
                 "unknown. Take it out, and make the whole correction in the outer one."
             )
-        if (
-            is_undercal(part)
-            and part.estimator is not None
-            and part.calibration in (None, "auto")
-        ):
+        has_base = is_undercal(part) and part.estimator is not None
+        if has_base and part.calibration in (None, "auto"):
             _refuse_hidden_correction(part.estimator, f"{path}__estimator")

@@ -20,7 +20,7 @@ from .._wrapped.traits import learns_from_labels
 from .._wrapped.walk import final_step
 from .cautions import mismatch_with_offsets
 from .log_loss import has_memorised
-from .self_check import Advice, find_fault, score_training_rows
+from .self_check import find_fault, score_training_rows
 
 # Trials with few of the events raise only a suspicion. It stands if the final model's
 # training loss is under this share of what its own probabilities imply.
@@ -31,32 +31,22 @@ _EVENTS_PER_COLUMN = 10  # with fewer, even a linear model overfits noticeably
 _LEAST_SLOPE = 0.95
 
 
-def review(
-    plan: Plan, fitted: Fitted, turn_off: str, trials: TrialEvidence = NO_TRIALS
-) -> Fitted:
-    """Return the model to keep, and warn if its probabilities may be off.
-
-    `turn_off` says how the user can turn the self-check off.
-    """
-    held_out, is_automatic = (
-        HeldOutRows(plan, fitted, trials),
-        plan.options.calibration == "auto",
-    )
-    advice = Advice(
-        f"set calibration={'sigmoid' if is_automatic else 'auto'!r}", turn_off
-    )
+def review(plan: Plan, fitted: Fitted, trials: TrialEvidence = NO_TRIALS) -> Fitted:
+    """Return the model to keep, and warn if its probabilities may be off."""
+    held_out = HeldOutRows(plan, fitted, trials)
+    is_automatic = plan.options.calibration == "auto"
+    advice = f"set calibration={'sigmoid' if is_automatic else 'auto'!r}"
     may_memorise = not trials.seems_calibrated
-    fault = cache(partial(find_fault, plan, fitted, held_out, advice, may_memorise))
+    fault = cache(partial(find_fault, held_out, advice, may_memorise))
     # A calibration would undo the move to another prevalence that the base makes.
     may_calibrate = is_automatic and inner_beta(fitted.model) is None
-    if may_calibrate and (_is_suspect(plan, fitted, trials, turn_off) or fault()):
+    if may_calibrate and (_is_suspect(plan, fitted, trials) or fault()):
         fitted = calibrate_if_helpful(plan, fitted, held_out.scores)
         is_harmless = held_out.scores and plan.learner.rebalancing(fitted)
         if fitted.model["calibration"] or is_harmless:
-            if plan.options.self_check and (
-                fact := mismatch_with_offsets(plan.learner)
-            ):
-                warn(f"{fact} {turn_off}".strip())
+            fact = plan.options.self_check and mismatch_with_offsets(plan.learner)
+            if fact:
+                warn(f"{fact} {plan.turn_off}".strip())
             return fitted
     if message := fault():
         warn(message)
@@ -69,9 +59,7 @@ def review(
     return fitted
 
 
-def _is_suspect(
-    plan: Plan, fitted: Fitted, trials: TrialEvidence, turn_off: str
-) -> bool:
+def _is_suspect(plan: Plan, fitted: Fitted, trials: TrialEvidence) -> bool:
     """Tell whether the model is worth a test on held-out rows, which may take a fit."""
     if trials.seems_calibrated:
         return False
@@ -88,13 +76,12 @@ def _is_suspect(
         if isinstance(plan.method, ByRisk):
             return False
 
-    rows = score_training_rows(plan, fitted, turn_off)
+    rows = score_training_rows(plan, fitted)
     has_dropped_rows = len(fitted.sample.rows) < data.n_rows
     if rows is None or plan.expects_overconfidence:
         return True
-    if has_dropped_rows and (
-        not trials.had_few_events or has_memorised(rows, _OVERFIT)
-    ):
+    suspicion_stands = not trials.had_few_events or has_memorised(rows, _OVERFIT)
+    if has_dropped_rows and suspicion_stands:
         return True
     # The training rows show what is wrong, or else that the model has memorised them.
     if has_memorised(rows) or not rows.proba.all():
@@ -106,11 +93,8 @@ def _is_suspect(
 def _is_penalised_enough(plan: Plan, fitted: Fitted) -> bool:
     """Tell whether a logistic regression of many columns is kept from overfitting."""
     learner, model, sample = plan.learner, fitted.estimator, fitted.sample
-    if (
-        not isinstance(plan.method, ByRisk)
-        or not hasattr(model, "C")
-        or learns_from_labels(plan.base.estimator)
-    ):
+    has_penalty = isinstance(plan.method, ByRisk) and hasattr(model, "C")
+    if not has_penalty or learns_from_labels(plan.base.estimator):
         return False
     X, codes = take_rows(learner.data.X, sample.rows), learner.whole.codes[sample.rows]
     weights = learner.terms(sample).weights

@@ -11,15 +11,14 @@ from .._core import evidence
 from .._core.draws import sorted_unique
 from .._core.evidence import Bias, Scored
 from .._data.gaps import find_gaps
-from .._data.labels import rarest
 from .._data.rows import take_rows
 from .._data.types import Floats, Ints, Table
 from .._model import Member, all_members, first_member, first_predictor, inner_beta
 from .._predict import mean_scores, predict_proba
-from .._samplers.evaluation import EvaluationSet, class_limits
+from .._samplers.evaluation import EvaluationSet, class_limits, score_enough_rows
 from .._training.fit import Fitted
 from .._training.plan import Plan
-from .._warnings import warn
+from .._warnings import TURN_OFF, warn
 from .._wrapped.calls import Attempt, BadScores, not_probabilities
 from .._wrapped.policy import can_overfit
 from .._wrapped.rebalancing import describe_rebalancing
@@ -40,50 +39,43 @@ _RISKY_GAP = 3
 # class. A warning needs this factor, and this many standard errors.
 _TOTAL_ROWS, _TOTAL_OFF, _TOTAL_ERRORS = 10_000, 1.25, 3
 
-TURN_OFF = "self_check=False turns this check off."
+
+class _OnTable(NamedTuple):
+    """What a model predicts for a weighted sample of the whole table."""
+
+    rows: Scored
+    unseen: Scored  # those of the rows that it was not trained on
+    too_high: Bias | None
+    too_low: Bias | None
 
 
-class Advice(NamedTuple):
-    """The words with which a warning tells the user what to do."""
-
-    calibrate: str
-    turn_off: str
-
-
-def find_fault(
-    plan: Plan,
-    fitted: Fitted,
-    held_out: HeldOutRows,
-    advice: Advice,
-    may_memorise: bool,
-) -> str | None:
+def find_fault(held_out: HeldOutRows, calibrate: str, may_memorise: bool) -> str | None:
     """Refuse a base that gives no probabilities, and say if they are far off.
 
-    With `may_memorise`, a base that seems to have memorised its events is tested on
-    held-out ones.
+    `calibrate` tells the user how to get a calibration. With `may_memorise`, a base
+    that seems to have memorised its events is tested on held-out ones.
     """
+    plan, fitted = held_out.plan, held_out.fitted
     if fitted.model["calibration"]:  # held-out rows have corrected it
         return None
     learner, in_training = plan.learner, None
     if plan.options.self_check:
-        in_training = score_training_rows(plan, fitted, advice.turn_off)
+        in_training = score_training_rows(plan, fitted)
     # One warning is enough: a known cause comes before a measured effect.
     if settings := learner.rebalancing(fitted):
-        return describe_rebalancing(settings, advice.calibrate)
+        return describe_rebalancing(settings, calibrate)
     if in_training is None:
         return None
     fault = (
         mismatch_with_offsets(learner)
-        or mismatch_with_training(fitted.sample, learner, advice.calibrate)
+        or mismatch_with_training(fitted.sample, learner, calibrate)
         or lack_of_splits(in_training, fitted, learner)
-        or SelfCheck(held_out, advice.calibrate, may_memorise).run(in_training)
+        or SelfCheck(held_out, calibrate, may_memorise).run(in_training)
     )
-    return fault and f"{fault} {advice.turn_off}".strip()
+    return fault and f"{fault} {plan.turn_off}".strip()
 
 
-def score_training_rows(
-    plan: Plan, fitted: Fitted, hint: str = TURN_OFF
-) -> Scored | None:
+def score_training_rows(plan: Plan, fitted: Fitted) -> Scored | None:
     """Return some training rows with the weights and probabilities of training.
 
     It returns None for a base that has margins only, or is frozen and cannot read X.
@@ -92,7 +84,8 @@ def score_training_rows(
     sample, terms = fitted.sample, learner.terms(fitted.sample)
     every_row = EvaluationSet(learner.data, sample.rows, terms.weights)
     some = every_row.reduced(TRAINING_ROWS, rng)
-    proba = check_scores(fitted.member, take_rows(learner.data.X, some.rows), hint)
+    X = take_rows(learner.data.X, some.rows)
+    proba = check_scores(fitted.member, X, plan.turn_off)
     if proba is None:
         return None
     scored = Scored(proba, some.codes, some.weights)
@@ -111,9 +104,8 @@ def check_scores(member: Member, X: Table, hint: str = TURN_OFF) -> Floats | Non
     if error := attempt.error:
         cause = f"{type(estimator).__name__} cannot predict on rows of X: {error}\n"
         if not isinstance(estimator, FrozenEstimator):
-            raise ValueError(
-                f"{cause}Its predict_proba must work on X alone. {hint}"
-            ) from error
+            message = f"{cause}Its predict_proba must work on X alone. {hint}"
+            raise ValueError(message) from error
         warn(f"The self-check could not run. {cause}Pass its training rows, or no X.")
         return None
     if member["margins"]:
@@ -134,14 +126,11 @@ class SelfCheck:
     def __init__(
         self, held_out: HeldOutRows, calibrate: str, may_memorise: bool
     ) -> None:
-        self.held_out, self.calibrate, self.may_memorise = (
-            held_out,
-            calibrate,
-            may_memorise,
-        )
+        self.held_out = held_out
+        self.calibrate, self.may_memorise = calibrate, may_memorise
         self.model, self.sample = held_out.fitted.model, held_out.fitted.sample
         self.learner, self.rng = held_out.plan.learner, held_out.rng
-        self.majority = int(np.argmax(self.learner.data.labels.counts))
+        self.majority = self.learner.data.majority
         # The labels know nothing of the correction by a PriorCorrectedClassifier inside
         # the base, so it is taken out before they are compared with the probabilities.
         self.inner_beta = inner_beta(self.model)
@@ -170,38 +159,37 @@ class SelfCheck:
 
         # A model of few parameters scores quickly, and errs on a few outlying rows.
         n_looks = 1 if can_overfit(self.learner.base.adapter) else 2
-        growth = [class_limits(counts, _GROWTH, 1)] * n_looks
-        for look, unseen in enumerate(
-            self._draw_unseen(seen).growing(growth, self.rng)
-        ):
-            with Attempt() as attempt:
-                on_unseen = self._score(unseen)
-            if isinstance(attempt.error, BadScores | TypeError):
-                raise attempt.error  # a fit on all rows would fail in this way too
-            if attempt.error:  # sampling may be the cause, so only warn
-                return fails_on_unseen_rows(attempt.error)
-            on_table = on_seen + on_unseen
-            # A draw by weight leaves only light rows, which do not represent the class.
-            typical = on_unseen if self.sample.weight_factors is None else on_table
-            high = evidence.over_prediction(typical, self.majority, data.prior, counts)
-            low = evidence.under_prediction(on_table, self.majority, counts)
-            is_certain = any(each and each.is_certain for each in (high, low))
-            has_doubt = (
-                look == 0 and (low or high) and not (is_certain or training_bias)
-            )
-            if unseen.is_complete or not (
-                has_doubt or log_loss.is_in_doubt(on_table, on_unseen)
-            ):
-                break
 
-        too_high = self._too_high(high) if high and high.is_certain else None
+        def growth(found: _OnTable, n_steps: int) -> Ints | None:
+            biases = [each for each in (found.too_high, found.too_low) if each]
+            is_settled = training_bias or any(each.is_certain for each in biases)
+            has_doubt = n_steps == 0 and biases and not is_settled
+            if has_doubt or log_loss.is_in_doubt(found.rows, found.unseen):
+                return class_limits(counts, _GROWTH, 1) if n_steps < n_looks else None
+            return None
+
+        score, sets = partial(self._on_table, on_seen), [self._draw_unseen(seen)]
+        with Attempt() as attempt:
+            found, _ = score_enough_rows(sets, score, growth, self.rng)
+        if isinstance(attempt.error, BadScores | TypeError):
+            raise attempt.error  # a fit on all rows would fail in this way too
+        if attempt.error:  # sampling may be the cause, so only warn
+            return fails_on_unseen_rows(attempt.error)
+        figure = self._log_loss(found.rows, in_training)
         return (
-            self._explain(
-                training_bias, self._log_loss(on_table, in_training), too_high
-            )
-            or self._too_low(low if low and low.is_certain else None)
-            or self._slope(on_table)
+            self._explain(training_bias, figure, self._too_high(found.too_high))
+            or self._too_low(found.too_low)
+            or self._slope(found.rows)
         )
+
+    def _on_table(self, on_seen: Scored, unseen: EvaluationSet) -> _OnTable:
+        data, on_unseen = self.learner.data, self._score(unseen)
+        rows, counts = on_seen + on_unseen, data.labels.counts
+        # A draw by weight leaves only light rows, which do not represent the class.
+        typical = on_unseen if self.sample.weight_factors is None else rows
+        too_high = evidence.over_prediction(typical, self.majority, data.prior, counts)
+        too_low = evidence.under_prediction(rows, self.majority, counts)
+        return _OnTable(rows, on_unseen, too_high, too_low)
 
     def _log_loss(self, on_table: Scored | None, in_training: Scored) -> str | None:
         """Give the log loss, if it is far worse than that of the class shares."""
@@ -245,10 +233,9 @@ class SelfCheck:
             scored = self._score(odd.reduced(DISCARDED_ROWS, self.rng))
         if attempt.error:
             return fails_on_unseen_rows(attempt.error)
-        rare = rarest(data.labels.counts)
-        predicted, observed = evidence.tally(scored)[:2, rare]
+        predicted, observed = evidence.tally(scored)[:2, data.rare]
         mean = predicted / len(rows)
-        if predicted < 2 * observed + 1 or mean < _RISKY_GAP * data.prior[rare]:
+        if predicted < 2 * observed + 1 or mean < _RISKY_GAP * data.prior[data.rare]:
             return None
         return (
             f"{len(rows):,} rows have missing values or categories that no row of the "
@@ -270,16 +257,13 @@ class SelfCheck:
             return None
         scored: Scored | None
         if hasattr(final_step(first_member(self.model)["estimator"]), "coef_"):
-            weights = sample.population_weights(
-                data.population_weights, data.labels.codes
-            )
+            given = data.population_weights
+            weights = sample.population_weights(given, data.labels.codes)
             rows = EvaluationSet(data, sample.rows, weights)
             scored = self._score(rows.reduced(_TOTAL_ROWS, self.rng))
         elif not (scored := self._on_held_out_rows()):
             return None
-        bias = evidence.bias_in_total(
-            evidence.tally(scored), _TOTAL_OFF, z=_TOTAL_ERRORS
-        )
+        bias = evidence.bias_in_total(evidence.tally(scored), _TOTAL_OFF, _TOTAL_ERRORS)
         return bias and (
             f"Weighted by their keep rates, the rows get probabilities of class "
             f"{self._label(bias.column)!r} that are {times_off(bias.factor)}. "
@@ -313,7 +297,7 @@ class SelfCheck:
         return scored if self.inner_beta is None else scored.times(self.inner_beta)
 
     def _slope(self, scored: Scored) -> str | None:
-        rare = rarest(self.learner.data.labels.counts)
+        rare = self.learner.data.rare
         slope = evidence.calibration_slope(scored, rare, self.majority)
         if slope is None:
             return None
@@ -340,7 +324,9 @@ class SelfCheck:
         slope = evidence.calibration_slope(scored, rare, self.majority)
         return slope is not None and slope.estimate - slope.error / 2 > evidence.FAR_OFF
 
-    def _too_high(self, bias: Bias) -> str:
+    def _too_high(self, bias: Bias | None) -> str | None:
+        if not (bias and bias.is_certain):
+            return None
         return (
             f"Probabilities of class {self._label(bias.column)!r} are "
             f"{times_off(bias.factor)}, or more, on discarded rows of class "
@@ -348,7 +334,9 @@ class SelfCheck:
         )
 
     def _too_low(self, bias: Bias | None) -> str | None:
-        return bias and (
+        if not (bias and bias.is_certain):
+            return None
+        return (
             f"Probabilities of class {self._label(bias.column)!r} are "
             f"{times_off(bias.factor)}: they add up to {bias.factor:.0%} of its rows. "
             "A penalty weighs more on a small sample, most of all where the classes "

@@ -79,9 +79,8 @@ def fit_calibrator(
     columns = [rare] if n_classes == 2 else list(range(n_classes))
     epsilons: list[float | None] = [None]
     if smooth and not margins:
-        epsilons = [
-            each for each in EPSILONS if each >= min(least_epsilon, EPSILONS[0])
-        ]
+        least = min(least_epsilon, max(EPSILONS))
+        epsilons = [each for each in EPSILONS if each >= least]
     scores = np.add(*_features(logs, beta, epsilons[-1]))
     curves = []
     for column in columns:
@@ -161,8 +160,7 @@ def _fit_sigmoid(
     change = None
     for epsilon in epsilons:
         raw, shift = (part[:, column] for part in _features(logs, beta, epsilon))
-        # Margins come in any unit and with any intercept; log-odds are right as they
-        # are.
+        # Margins come in any unit and with any intercept, so they are standardised.
         unit = (raw.std() or 1.0) if margins else 1.0
         centre = np.median(raw) if margins else 0.0
         design = np.stack([np.ones(len(raw)), (raw - centre) / unit, shift])
@@ -270,12 +268,10 @@ def fit_line(
         weighted = proba * weights[:, None]
         centred = logs - np.einsum("ij,ij->i", proba, logs)[:, None]
         expected, mixed = weights @ proba, np.einsum("ij,ij->j", weighted, centred)
-        gradient = np.r_[
-            _RIDGE * (slope - 1) - weights @ centred[own], expected - totals
-        ]
-        hessian = np.diag(
-            np.r_[_RIDGE + np.sum(weighted * centred**2), expected + 1e-6]
-        )
+        by_slope = _RIDGE * (slope - 1) - weights @ centred[own]
+        curvature = _RIDGE + np.sum(weighted * centred**2)
+        gradient = np.r_[by_slope, expected - totals]
+        hessian = np.diag(np.r_[curvature, expected + 1e-6])
         hessian[0, 1:] = hessian[1:, 0] = mixed
         hessian[1:, 1:] -= weighted.T @ proba
         step = -np.linalg.solve(hessian, gradient)

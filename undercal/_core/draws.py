@@ -1,6 +1,6 @@
 """Draws of row positions, without replacement."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -17,11 +17,7 @@ def make_rng(random_state: Seed) -> np.random.Generator:
     if isinstance(random_state, np.random.Generator):
         return random_state
     is_seed = is_count(random_state, 0) and random_state < 2**32
-    if not (
-        is_seed
-        or random_state is None
-        or isinstance(random_state, np.random.RandomState)
-    ):
+    if not (is_seed or isinstance(random_state, np.random.RandomState | None)):
         raise ValueError(
             "random_state must be None, an integer in [0, 2**32) or a NumPy random "
             f"generator; got {random_state!r}."
@@ -44,9 +40,9 @@ class Randomness:
 
     def seeds(self, count: int) -> list[int | None]:
         """Return a seed for each estimator, or None for each if the user gave none."""
-        return [
-            new_seed(self.rng) if self.seeds_estimators else None for _ in range(count)
-        ]
+        if not self.seeds_estimators:
+            return [None] * count
+        return [new_seed(self.rng) for _ in range(count)]
 
 
 def draw_rows(
@@ -65,7 +61,7 @@ def draw_rows(
         if sizes[code] >= count:
             picks = [np.flatnonzero(in_class)] * n_draws
         else:
-            ranks = list(disjoint_draws(count, int(sizes[code]), n_draws, rng))
+            ranks = disjoint_draws(count, int(sizes[code]), n_draws, rng)
             picks = list(locate(in_class, count, ranks))
         for part, pick in zip(parts, picks, strict=True):
             part.append(pick)
@@ -75,17 +71,15 @@ def draw_rows(
 
 def by_first_row(codes: Ints, wanted: Mask) -> list[int]:
     """List the wanted classes in an order that renaming them does not change."""
-    return sorted(
-        np.flatnonzero(wanted).tolist(), key=lambda code: np.argmax(codes == code)
-    )
+    listed = np.flatnonzero(wanted).tolist()
+    return sorted(listed, key=lambda code: np.argmax(codes == code))
 
 
 def draw_where(mask: Mask, size: int, rng: np.random.Generator) -> Ints:
     """Return up to `size` sorted positions at which `mask` is true."""
     count = int(np.count_nonzero(mask))
-    return next(
-        locate(mask, count, list(disjoint_draws(count, min(size, count), 1, rng)))
-    )
+    ranks = disjoint_draws(count, min(size, count), 1, rng)
+    return next(locate(mask, count, ranks))
 
 
 def draw_in_proportion(
@@ -135,7 +129,7 @@ def sorted_unique(rows: Ints) -> Ints:
     return rows[np.diff(rows, prepend=-1) > 0]
 
 
-def locate(mask: Mask, count: int, draws: list[Ints]) -> Iterator[Ints]:
+def locate(mask: Mask, count: int, draws: Iterable[Ints]) -> Iterator[Ints]:
     """Turn ranks among the true entries of `mask` into positions."""
     if count < 0.9 * len(mask):
         positions = np.flatnonzero(mask)

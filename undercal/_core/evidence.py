@@ -34,6 +34,11 @@ class Scored:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Scored(*map(np.concatenate, pairs))
 
+    @property
+    def of_true_class(self) -> Floats:
+        """The probability that each row gets for its own class."""
+        return self.proba[np.arange(len(self.codes)), self.codes]
+
     def only(self, mask: Mask) -> "Scored":
         """Return some of the rows."""
         return Scored(self.proba[mask], self.codes[mask], self.weights[mask])
@@ -73,9 +78,8 @@ def bias_on_training_rows(rows: Scored, majority: int) -> Bias | None:
     # misses, and these rows may have none of them. So allow for one that is like an
     # event.
     others = rows.only(rows.codes != majority)
-    typical = rows.weights[rows.codes == majority].mean() * (
-        1 - others.proba[:, majority]
-    )
+    mean_weight = rows.weights[rows.codes == majority].mean()
+    typical = mean_weight * (1 - others.proba[:, majority])
     may_lack_one = (total < 0) != (np.arange(n_classes) == majority)
     variance += may_lack_one * np.mean(typical**2)
     is_certain = np.abs(total) > _Z_STRICT * np.sqrt(variance)
@@ -135,9 +139,8 @@ def under_prediction(rows: Scored, majority: int, counts: Ints) -> Bias | None:
     for cut in np.quantile(events.proba[:, column], [0.1, 0.2, 0.35, 0.5]):
         high = events.only(events.proba[:, column] >= cut)
         # At odds of 1 to m, each event has m rows of the majority class beside it.
-        implied = (
-            high.weights * high.proba[:, majority] / (high.proba[:, column] + 1e-12)
-        )
+        odds_against = high.proba[:, majority] / (high.proba[:, column] + 1e-12)
+        implied = high.weights * odds_against
         found = others.weights[others.proba[:, column] >= cut]
         least = implied.sum() - _Z * np.sqrt(implied @ implied)
         most = found.sum() + _Z * np.sqrt(found @ found) + _Z**2 * others.weights.max()
@@ -192,9 +195,8 @@ def calibration_slope(rows: Scored, column: int, majority: int) -> Slope | None:
         design, target, weights, offset=0.0, penalty=penalty, lower=np.full(2, -np.inf)
     )
     proba = expit(coef @ design)
-    inverse = np.linalg.inv(
-        (design * weights * proba * (1 - proba)) @ design.T + penalty
-    )
+    hessian = (design * weights * proba * (1 - proba)) @ design.T + penalty
+    inverse = np.linalg.inv(hessian)
     pull = inverse[1] @ (design * weights * (target - proba))
     error = np.sqrt(max(pull @ pull, inverse[1, 1] / 4))
     return Slope(float(coef[1] / z.std()), float(_Z_STRICT * error / z.std()))

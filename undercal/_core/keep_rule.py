@@ -54,12 +54,11 @@ def fit_rule(
     odds_power = np.exp(power * _log_odds(difficulty, SOFTENING))
     scale = 2 / odds_power.min()  # enough to keep every row
     if n_guided < n_pool:
-        scale = brentq(
-            lambda c: np.minimum(1, floor + c * odds_power).sum() - n_guided,
-            0,
-            scale,
-            xtol=1e-15,
-        )
+
+        def surplus(scale: float) -> float:
+            return np.minimum(1, floor + scale * odds_power).sum() - n_guided
+
+        scale = brentq(surplus, 0, scale, xtol=1e-15)
     return KeepRule(
         base=n_reused / n_rows,
         pool=n_pool / n_rows,

@@ -23,9 +23,8 @@ def reliability_curve(
     misses, miss_weight = _effective_counts(bins, weights * (1 - events))
     tail = (1 - confidence_level) / 2
     lower = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, tail), 0)
-    upper = np.where(
-        misses > 0, betaincinv(hits + 1, np.maximum(misses, 1), 1 - tail), 1
-    )
+    upper = betaincinv(hits + 1, np.maximum(misses, 1), 1 - tail)
+    upper[misses == 0] = 1
     lower, upper = (
         bound * hit_weight / (bound * hit_weight + (1 - bound) * miss_weight)
         for bound in (lower, upper)

@@ -69,9 +69,8 @@ def sample_sizes(
     A segment of a table passes the whole table's `largest` class, and its own `n_rare`.
     """
     check_strategy(sampling_strategy, beta)
-    is_largest = np.arange(len(counts)) == (
-        np.argmax(counts) if largest is None else largest
-    )
+    largest = int(counts.argmax()) if largest is None else largest
+    is_largest = np.arange(len(counts)) == largest
     n_rare = int(counts.min()) if n_rare is None else n_rare
     sizes: ArrayLike
     if isinstance(beta, Mapping):

@@ -71,9 +71,8 @@ def measured_skill(rows: Scored, prior: Floats) -> Estimate:
 
 def improvement(before: Scored, after: Scored, prior: Floats) -> Estimate:
     """Return the skill that one model gains over another, on the same rows."""
-    return _mean(
-        after, _log_likelihoods(after, prior) - _log_likelihoods(before, prior)
-    )
+    gains = _log_likelihoods(after, prior) - _log_likelihoods(before, prior)
+    return _mean(after, gains)
 
 
 def calibration_helps(before: Scored, after: Scored, least_share: float) -> bool:
@@ -86,7 +85,7 @@ def calibration_helps(before: Scored, after: Scored, least_share: float) -> bool
     gain = weights @ (log_losses(before) - log_losses(after))
     skill = -xlogy(totals, totals / totals.sum()).sum() - weights @ log_losses(after)
     # A row that stands for many others makes the gain vary more than they would.
-    misses = weights * (1 - after.proba[np.arange(len(codes)), codes]) ** 2
+    misses = weights * (1 - after.of_true_class) ** 2
     dispersion = weights @ misses / max(misses.sum(), 1e-300)
     by_chance = dispersion * chdtri(n_classes, _CHANCE) / 2
     return bool(gain > max(by_chance, least_share * skill))
@@ -94,8 +93,7 @@ def calibration_helps(before: Scored, after: Scored, least_share: float) -> bool
 
 def log_losses(rows: Scored) -> Floats:
     """Return each row's log loss. As in scikit-learn, it is finite even for a 0."""
-    own = rows.proba[np.arange(len(rows.codes)), rows.codes]
-    return -np.log(np.maximum(own, np.finfo(np.float64).eps))
+    return -np.log(np.maximum(rows.of_true_class, np.finfo(np.float64).eps))
 
 
 def disagreement(first: Scored, second: Scored) -> float:
@@ -140,8 +138,7 @@ def sampling_error(rows: Scored, chances: Floats) -> float:
 
 
 def _log_likelihoods(rows: Scored, prior: Floats) -> Floats:
-    own = rows.proba[np.arange(len(rows.codes)), rows.codes]
-    return np.log(np.maximum(own, _FLOOR * prior[rows.codes]))
+    return np.log(np.maximum(rows.of_true_class, _FLOOR * prior[rows.codes]))
 
 
 def _mean(rows: Scored, values: Floats) -> Estimate:

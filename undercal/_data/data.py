@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .labels import Labels, class_totals, is_standard, read_labels
+from .labels import Labels, class_totals, is_standard, rarest, read_labels
 from .levels import with_object_levels
 from .numbers import check_shares
 from .rows import count_rows, refuse_lazy, take_rows
@@ -29,6 +29,16 @@ class Data:
     @property
     def n_rows(self) -> int:
         return len(self.labels.codes)
+
+    @property
+    def rare(self) -> int:
+        """The code of the class with the fewest rows. Its rows are the events."""
+        return rarest(self.labels.counts)
+
+    @property
+    def majority(self) -> int:
+        """The code of the class with the most rows."""
+        return int(self.labels.counts.argmax())
 
     def share_in(self, subset: "Subset") -> Floats:
         """Return the share of each class's weight that lies in a subset."""
@@ -64,9 +74,8 @@ class Data:
     @cached_property
     def mix(self) -> Floats:
         """The class shares among the rows as given."""
-        return (
-            self.prior if self.upstream is None else replace(self, upstream=None).prior
-        )
+        as_given = self if self.upstream is None else replace(self, upstream=None)
+        return as_given.prior
 
     @cached_property
     def with_object_levels(self) -> "Data":
@@ -125,7 +134,7 @@ def read_rows(X: Table, y: Table) -> Labels:
 
 
 def read_row_beta(
-    values: ArrayLike, n_rows: int, classes: Classes, name: str
+    values: ArrayLike, n_rows: int, classes: Classes, name: str = "sample_beta"
 ) -> Floats:
     """Return (n, k) keep rates from one per row, or one per row and class."""
     beta = check_shares(values, name)

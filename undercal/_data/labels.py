@@ -72,9 +72,8 @@ def read_labels(y: Table, name: str = "y") -> Labels:
 
     classes, counts = sort_classes(counted, name)
     if sample.dtype.kind == "U":  # the probed rows may lack the longest label
-        classes = classes.astype(
-            np.result_type(sample.dtype, classes.astype(str).dtype)
-        )
+        widest = np.result_type(sample.dtype, classes.astype(str).dtype)
+        classes = classes.astype(widest)
     elif sample.dtype.kind != "O" or classes.dtype.kind == "O":
         classes = classes.astype(sample.dtype)
     code_of = {label: code for code, label in enumerate(classes.tolist())}

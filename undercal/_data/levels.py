@@ -18,10 +18,8 @@ def typed_categories(X: Table) -> list[int]:
         return [place for place, kind in enumerate(X.dtypes) if kind.name == "category"]
     if not (library and nw.dependencies.is_into_dataframe(X)):
         return []
-    kinds = nw.from_native(X, eager_only=True).schema.dtypes()
-    return [
-        place for place, kind in enumerate(kinds) if kind in (nw.Categorical, nw.Enum)
-    ]
+    kinds = enumerate(nw.from_native(X, eager_only=True).schema.dtypes())
+    return [place for place, kind in kinds if kind in (nw.Categorical, nw.Enum)]
 
 
 def positions_of(X: Table, columns: Iterable[object]) -> list[int]:
@@ -74,9 +72,8 @@ def _any_codes(X: Table, position: int) -> Ints:
     if library == "pandas":  # narwhals' dense rank takes six times as long here
         column = X.iloc[:, position]
         is_coded = column.dtype.name == "category"
-        return np.add(
-            column.array.codes if is_coded else column.factorize()[0], 1, dtype=np.intp
-        )
+        codes = column.array.codes if is_coded else column.factorize()[0]
+        return np.add(codes, 1, dtype=np.intp)  # pandas codes a missing value as -1
     if library:
         column = nw.from_native(X, eager_only=True)[:, position]
         if column.dtype in (nw.Categorical, nw.Enum):

@@ -15,11 +15,7 @@ def is_number(value: object) -> TypeGuard[float]:
 
 def is_count(value: object, minimum: int) -> TypeGuard[int]:
     """Tell whether `value` is an integer of at least `minimum`."""
-    return (
-        isinstance(value, Integral)
-        and not isinstance(value, bool)
-        and int(value) >= minimum
-    )
+    return is_number(value) and isinstance(value, Integral) and value >= minimum
 
 
 def check_count(value: object, name: str, minimum: int) -> None:
@@ -97,6 +93,5 @@ def _require(array: Floats, valid: Mask, rule: str) -> None:
     if not valid.all():
         bad = array[~valid]
         others = f" and {bad.size - 1:,} more such" if bad.size > 1 else ""
-        raise ValueError(
-            f"{rule}; got {'NaN' if np.isnan(bad[0]) else bad[0]}{others}."
-        )
+        first = "NaN" if np.isnan(bad[0]) else bad[0]
+        raise ValueError(f"{rule}; got {first}{others}.")

@@ -11,7 +11,7 @@ from .._data.types import Arguments
 from .._model import Model
 from .._training.plan import Plan
 from .._wrapped.adapter import adapter_for
-from .._wrapped.policy import common_proxy_settings
+from .._wrapped.policy import search_settings
 from .._wrapped.rebalancing import rebalancing_settings
 from .._wrapped.transformers import shell_of
 from .._wrapped.walk import argument_path, scoring_parts
@@ -67,10 +67,8 @@ class Candidate:
 
     def has_score(self, fold: int, resources: Resources) -> bool:
         """Tell whether a fit with these resources would only repeat an earlier one."""
-        return fold in self.results and self.results[fold].resources in (
-            None,
-            resources,
-        )
+        earlier = self.results.get(fold)
+        return earlier is not None and earlier.resources in (None, resources)
 
     @cached_property
     def needs_all_rows(self) -> list[str]:
@@ -86,9 +84,7 @@ class Candidate:
     @cached_property
     def proxy_settings(self) -> Arguments:
         """The rounds and the learning rate of its proxy model, if it can have one."""
-        return (
-            {} if self.needs_all_rows else common_proxy_settings(self.plan.base.adapter)
-        )
+        return {} if self.needs_all_rows else search_settings(self.plan.base.adapter)
 
     @cached_property
     def transformers_key(self) -> object:
@@ -112,9 +108,8 @@ class Candidate:
         """Return a key for the candidates that share a fit, and this one's rounds."""
         base = self.plan.base
         schedule = base.adapter.schedule()
-        is_plain = (
-            base.is_adjustable and not base.validation and base.earlier_model is None
-        )
+        has_extras = base.validation or base.earlier_model is not None
+        is_plain = base.is_adjustable and not has_extras
         if not (is_plain and schedule and base.adapter.can_keep_first_rounds()):
             return self, None
         rounds, rate = self.proxy_settings.values() if by_proxy else schedule[1:]

@@ -60,22 +60,20 @@ class FoldFit:
 
 def fit_and_score(fit: FoldFit) -> list[Score]:
     """Fit once, and score the model after each candidate's number of rounds."""
-    start, test = time.perf_counter(), fit.fold.test
+    start = time.perf_counter()
     with Attempt() as attempt:
         model = fit.train()
     seconds = time.perf_counter() - start
     if attempt.error:
-        failed = failure(attempt.error, test.scorer, test.error_score, seconds)
-        return [failed] * len(fit.candidates)
+        return [failure(attempt.error, fit.fold.test, seconds)] * len(fit.candidates)
     scores, longest = [], fit.candidates[0][1]
     for to_estimator, rounds in fit.candidates:
         if rounds is not None and rounds != longest:
             model = deepcopy(model) if fit.fold.can_grow else model
             booster = final_step(first_member(model)["estimator"])
             adapter_for(booster).keep_first_rounds(rounds)
-        fitted = Score(
-            np.nan, seconds, resources=fit.resources, model=(model, to_estimator)
-        )
+        to_score = model, to_estimator
+        fitted = Score(np.nan, seconds, resources=fit.resources, model=to_score)
         scores.append(score_model(fitted, fit.fold, fit.offsets))
     return scores
 
@@ -90,12 +88,8 @@ class CrossValidation:
         rng: np.random.Generator,
         workers: Workers,
     ) -> None:
-        self.splits, self.scoring, self.rng, self.workers = (
-            splits,
-            scoring,
-            rng,
-            workers,
-        )
+        self.splits, self.scoring = splits, scoring
+        self.rng, self.workers = rng, workers
         self.seed = new_seed(rng)
         self._on_whole_table: Shared = {}
         self._on_own_tables: dict[tuple[object, int], Shared] = {}
@@ -125,12 +119,10 @@ class CrossValidation:
         """Return the rows on which a fold is scored."""
         if fold not in self._test_folds:
             shared = self._on_whole_table.values()
-            pilots = (
-                each.shared.scores.score for each in shared if isinstance(each, ByPilot)
-            )
-            test, pilot = self.splits[fold].test, next(pilots, None)
+            guided = next((each for each in shared if isinstance(each, ByPilot)), None)
+            pilot = guided.shared.scores.score if guided else None
             self._test_folds[fold] = draw_test_fold(
-                self.scoring, test, self._growth, pilot, self.rng
+                self.scoring, self.splits[fold].test, self._growth, pilot, self.rng
             )
         return self._test_folds[fold]
 
@@ -142,10 +134,9 @@ class CrossValidation:
         for each in candidates:
             for fold in (fold for fold, score in each.results.items() if score.model):
                 rows = self.test_fold(fold)
+                offsets = rows.offsets(each.plan.base.offsets)
                 places.append((each, fold))
-                arguments.append(
-                    (each.results[fold], rows, rows.offsets(each.plan.base.offsets))
-                )
+                arguments.append((each.results[fold], rows, offsets))
         scores = self.workers.map(score_model, arguments, len(places))
         for (each, fold), score in zip(places, scores, strict=True):
             each.results[fold] = score
@@ -174,9 +165,7 @@ class CrossValidation:
         with Attempt() as attempt:
             yield
         if attempt.error:
-            failed = failure(
-                attempt.error, self.scoring.scorer, self.scoring.error_score
-            )
+            failed = failure(attempt.error, self.scoring)
             for each in candidates:
                 each.results[fold] = failed
 
@@ -215,11 +204,8 @@ class CrossValidation:
 
     def _on_own_table(self, candidate: Candidate, fold: int) -> tuple[Plan, Shared]:
         """Return the candidate's plan for a table of only the fold's training rows."""
-        own, train, tables = (
-            candidate.plan,
-            self.splits[fold].train,
-            self._on_own_tables,
-        )
+        own, train = candidate.plan, self.splits[fold].train
+        tables = self._on_own_tables
         shared = tables.pop((candidate.transformers_key, fold), None)
         if shared is None:
             while len(tables) >= _KEPT_SETTINGS * len(self.splits):

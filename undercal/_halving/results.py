@@ -14,9 +14,7 @@ from .._warnings import warn
 from .candidates import Candidate
 from .stages import Halving
 
-_LEAST_KEPT = (
-    0.5  # the share of the winner's skill on the folds that its refit must show
-)
+_LEAST_KEPT = 0.5  # of the winner's skill on the folds, which its refit must show
 _FEW_FLAGGED = 0.25  # flagged rows per event; the best threshold for F1 gives 1
 
 
@@ -60,9 +58,8 @@ def tabulate(
             for each in candidates
         ],
     }
-    table = format_results(
-        [each.settings for each in candidates], len(folds), filled, more
-    )
+    settings = [each.settings for each in candidates]
+    table = format_results(settings, len(folds), filled, more)
 
     scores = fits[0]["test_scores"]
     metrics = list(scores) if isinstance(scores, dict) else None
@@ -134,9 +131,8 @@ def _is_misled_by_the_cut(halving: Halving, best: Candidate) -> bool:
     # A cut at 0.5 is the right one for accuracy.
     if not scores_labels(scorer) or metric_of(scorer)[0] == "accuracy_score":
         return False
-    return bool(
-        np.mean([each.flagged for each in best.results.values()]) < _FEW_FLAGGED
-    )
+    flagged = np.mean([each.flagged for each in best.results.values()])
+    return bool(flagged < _FEW_FLAGGED)
 
 
 def check_refit(halving: Halving, winner: Candidate, refitted: Estimator) -> None:

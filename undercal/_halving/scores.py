@@ -11,7 +11,6 @@ from .._compat import metric_of, parts_of
 from .._core.evidence import Scored
 from .._core.skill import measured_skill
 from .._data.data import Subset
-from .._data.labels import rarest
 from .._data.rows import private_copy, take_rows
 from .._data.types import Estimator, Floats, Ints, Table
 from .._model import first_member
@@ -79,13 +78,13 @@ def draw_test_fold(
     """Draw from a fold's test rows, `growth` times as many as usual."""
     data = scoring.data
     factor = sample_factor(scoring.scorer) if scoring.can_reweight else None
-    n_events = test.counts[rarest(data.labels.counts)]
+    n_events = test.counts[data.rare]
 
     def size(per_event: int) -> int:
         return int(min(growth * max(per_event * n_events, _LEAST_ROWS), test.n_rows))
 
     n_drawn = size(factor * _DRAWN) if factor else test.n_rows
-    some = EvaluationSet.draw(data, test, np.full(len(test.counts), n_drawn), rng)
+    some = EvaluationSet.draw(data, test, n_drawn, rng)
     if pilot and scoring.can_reweight and _are_means_over_rows(scoring.scorer):
         n_kept = size(factor * _FOCUSED if factor else _FOCUSED_FOR_RANKS)
         if n_kept < len(some.rows):
@@ -95,9 +94,8 @@ def draw_test_fold(
     can_grow = is_sampled and sums_a_loss(scoring.scorer)
     few, X = some, rows.X
     if not can_grow:
-        few = some.reduced(
-            class_limits(test.counts, _LEAST_ROWS, _EVENTS_FOR_LOSS), rng
-        )
+        limits = class_limits(test.counts, _LEAST_ROWS, _EVENTS_FOR_LOSS)
+        few = some.reduced(limits, rng)
         X = take_rows(data.X, few.rows)
     described = few.rows, X, few.codes, few.weights, few.chances
     return TestFold(rows, some.rows, *described, data.prior, can_grow)
@@ -119,9 +117,8 @@ def score_model(
         skill, majority = measured_skill(scored, fold.prior), fold.prior.argmax()
         if for_loss._threshold() is None:
             is_flagged = scored.proba.argmax(axis=1) != majority
-            flagged = np.average(is_flagged, weights=fold.weights) / (
-                1 - fold.prior[majority]
-            )
+            event_rate = 1 - fold.prior[majority]
+            flagged = np.average(is_flagged, weights=fold.weights) / event_rate
         if fold.can_grow:
             for_test = Predicted(for_test, scored.proba)
             growth = growth_needed(scored, fold.chances)
@@ -140,12 +137,10 @@ def score_model(
 
 
 def failure(
-    error: BaseException,
-    scorer: Scorer,
-    error_score: float | str,
-    fit_time: float = 0.0,
+    error: BaseException, scoring: FoldScorer | TestRows, fit_time: float = 0.0
 ) -> Score:
     """Record that the estimator could not be fitted, or raise its error if asked to."""
+    scorer, error_score = scoring.scorer, scoring.error_score
     if isinstance(error_score, str):
         raise error
     parts = parts_of(scorer)
@@ -157,6 +152,4 @@ def failure(
 def _are_means_over_rows(scorer: Scorer) -> bool:
     """Tell whether every metric is scikit-learn's, and so reads weights as rows."""
     metrics = map(metric_of, parts_of(scorer).values())
-    return all(
-        name and options.get("multi_class") != "ovo" for name, options in metrics
-    )
+    return all(name and given.get("multi_class") != "ovo" for name, given in metrics)

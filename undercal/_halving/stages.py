@@ -5,7 +5,6 @@ from math import ceil
 
 import numpy as np
 
-from .._data.labels import rarest
 from ..metrics._sampled import sample_factor
 from .candidates import Candidate, Resources
 from .fits import CrossValidation
@@ -32,6 +31,7 @@ STAGES = (
 _FEWEST_FINALISTS = 3
 _LARGEST_FLOOR = 0.07  # `least_rows` is cut to this share of a small table's fold
 _EVENTS_TO_DROP = 100  # no candidate is dropped on fewer held-out events
+_LEAST_GROWTH = 1.5  # of the held-out rows; less is not worth scoring them again
 # The best candidates can tie because scaling to the sample has made their leaf sizes
 # equal. They then run again, up to this many times, with this many times the rows.
 _TIE_BREAKS, _TIE_GROWTH = 2, 4
@@ -52,10 +52,8 @@ class Halving:
 
     def run(self, candidates: list[Candidate]) -> None:
         """Run the stages, and then break any tie that more rows can break."""
-        first = self._resources(STAGES[0])
-        self._run_stage(
-            0, candidates, {fold: first[fold] for fold in self._first_folds()}
-        )
+        first, folds = self._resources(STAGES[0]), self._first_folds()
+        self._run_stage(0, candidates, {fold: first[fold] for fold in folds})
         for number, stage in enumerate(STAGES[1:], 1):
             resources = self._resources(stage)
             n_kept = max(ceil(stage.share * len(candidates)), _FEWEST_FINALISTS)
@@ -68,8 +66,8 @@ class Halving:
         for number in range(len(STAGES), len(STAGES) + _TIE_BREAKS):
             if tied := self.tied_by_limits(candidates):
                 resources = {
-                    fold: Resources(_TIE_GROWTH * resources.size, by_proxy=False)
-                    for fold, resources in resources.items()
+                    fold: Resources(_TIE_GROWTH * before.size, by_proxy=False)
+                    for fold, before in resources.items()
                 }
                 self._run_stage(number, tied, resources)
 
@@ -101,12 +99,8 @@ class Halving:
         if np.isnan(score):
             return (1,)
         skills = [each.skill.value for each in results if each.skill]
-        is_exact = not (skills and self.is_sampled(candidate))
-        return (
-            -self.depth[candidate.stage],
-            -score,
-            0 if is_exact else -float(np.mean(skills)),
-        )
+        skill = float(np.mean(skills)) if skills and self.is_sampled(candidate) else 0
+        return -self.depth[candidate.stage], -score, -skill
 
     def is_sampled(self, candidate: Candidate) -> bool:
         """Tell whether a candidate has a score, from a fit on less than its fold."""
@@ -137,7 +131,7 @@ class Halving:
         # A metric that needs every row rests on a few of them, and so is noisy.
         if sample_factor(self.cv.scoring.scorer) is None:
             return list(range(len(self.splits)))
-        rare, folds, n_events = rarest(self.cv.scoring.data.labels.counts), [], 0
+        rare, folds, n_events = self.cv.scoring.data.rare, [], 0
         # The last fold has the most training rows if the splitter follows time.
         for fold in reversed(range(len(self.splits))):
             if n_events < _EVENTS_TO_DROP:
@@ -151,13 +145,12 @@ class Halving:
         progress = self.cv.workers.progress
         with progress.child(f"stage {number}").running():
             has_fits = self.cv.run(running, resources) > 0
-            self.depth.setdefault(
-                number, number if has_fits else self.depth.get(number - 1, 0)
-            )
+            depth = number if has_fits else self.depth.get(number - 1, 0)
+            self.depth.setdefault(number, depth)
             for each in running:
                 each.stage = number
             self._find_blind_folds(running)
-            while (growth := self._growth_needed(running)) >= 1.5:
+            while (growth := self._growth_needed(running)) >= _LEAST_GROWTH:
                 self.depth[number] = number
                 self.cv.enlarge_test_folds(growth, running)
         leader = min(running, key=self.standing)

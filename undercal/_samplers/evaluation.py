@@ -1,7 +1,9 @@
 """The evaluation set: a few weighted rows on which a model is measured."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from .._data.data import Data, Subset
 from .._data.rows import chunks
 from .._data.types import Floats, Ints, Table
 from .sample import UniformSampler
+
+T = TypeVar("T")
 
 # In a draw by risk, every row has at least this share of the mean importance, so that
 # no weight is huge where the model that guides the draw is wrong.
@@ -44,13 +48,13 @@ class EvaluationSet:
     # What the rows were drawn from, and the most rows of each class that were allowed.
     # Only a set that has them can be enlarged.
     subset: Subset | None = None
-    limits: Ints | None = None
+    limits: int | Ints | None = None
 
     @classmethod
     def draw(
-        cls, data: Data, subset: Subset, limits: Ints, rng: np.random.Generator
+        cls, data: Data, subset: Subset, limits: int | Ints, rng: np.random.Generator
     ) -> "EvaluationSet":
-        """Draw up to ``limits[c]`` rows of each class c from a subset."""
+        """Draw from a subset, with one limit on the rows of a class or one for each."""
         rows, weights = _draw(subset, data.population_weights, limits, rng)
         return cls(data, rows, weights, subset, limits)
 
@@ -73,21 +77,14 @@ class EvaluationSet:
             return True
         return bool((self.limits >= self.subset.counts).all())
 
-    def growing(
-        self, factors: Iterable[int | Ints], rng: np.random.Generator
-    ) -> Iterator["EvaluationSet"]:
-        """Yield this set, and then a larger one for each factor, as they are asked for.
-
-        A factor multiplies the limits of the last set. It is one number, or one for
-        each class.
-        """
-        current = self
-        yield current
-        for factor in factors:
-            if current.subset is not None and current.limits is not None:
-                limits = current.limits * factor
-                current = self.draw(self.data, current.subset, limits, rng)
-            yield current
+    def enlarged(
+        self, factor: float | Ints, rng: np.random.Generator
+    ) -> "EvaluationSet":
+        """Draw again with the limits times a factor, or times one for each class."""
+        if self.subset is None or self.limits is None:
+            return self
+        limits = np.minimum(self.limits * factor, self.subset.counts).astype(np.intp)
+        return self.draw(self.data, self.subset, limits, rng)
 
     def reduced(self, limits: int | Ints, rng: np.random.Generator) -> "EvaluationSet":
         """Return a set for the same rows with at most `limits` rows of each class."""
@@ -104,7 +101,7 @@ class EvaluationSet:
         `proba` holds any model's probabilities for the rows. Most of a loss comes from
         the few majority rows that look like events, so these matter most.
         """
-        majority = self.data.labels.counts.argmax()
+        majority = self.data.majority
         is_majority = self.codes == majority
         candidates, weights = np.flatnonzero(is_majority), self.weights.copy()
         if len(candidates) <= size:
@@ -124,6 +121,28 @@ class EvaluationSet:
         return Scored(np.concatenate([empty, *proba]), self.codes, self.weights)
 
 
+def score_enough_rows(
+    sets: list[EvaluationSet],
+    score: Callable[..., T],
+    growth: Callable[[T, int], float | Ints | None],
+    seed: int | np.random.Generator,
+) -> tuple[T, list[EvaluationSet]]:
+    """Score the sets, and then larger ones for as long as the result calls for them.
+
+    `score` gets the sets as its arguments. `growth` gets its result and the number of
+    enlargements so far, and returns the factor of the next, or None if none is needed.
+    The last result is returned with its sets.
+    """
+    for n_steps in count():
+        result = score(*sets)
+        if all(each.is_complete for each in sets):
+            break
+        if (factor := growth(result, n_steps)) is None:
+            break
+        sets = [each.enlarged(factor, np.random.default_rng(seed)) for each in sets]
+    return result, sets
+
+
 def rows_needed(metric: object) -> int | None:
     """Return how many times the usual sample a metric needs, or None for every row."""
     name = metric.lower() if isinstance(metric, str) else None
@@ -131,7 +150,7 @@ def rows_needed(metric: object) -> int | None:
 
 
 def class_limits(counts: Ints | Floats, majority: int, others: int) -> Ints:
-    """Return one limit for the largest class, and another for each of the rest."""
+    """Return one number for the largest class, and another for each of the rest."""
     return np.where(np.arange(len(counts)) == counts.argmax(), majority, others)
 
 

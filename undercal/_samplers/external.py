@@ -116,9 +116,8 @@ def _fit_resample(sampler: Estimator, X: Table, y: Table) -> tuple[Table, Table]
         values, y = sampler.fit_resample(frame.to_numpy(), y)
         return nw.from_numpy(values, frame.columns, backend=backend).to_native(), y
     columns = {name: frame[name].to_numpy() for name in frame.columns}
-    made, y = sampler.fit_resample(
-        nw.from_dict(columns, backend="pandas").to_native(), y
-    )
+    as_pandas = nw.from_dict(columns, backend="pandas").to_native()
+    made, y = sampler.fit_resample(as_pandas, y)
     columns = {name: made[name].to_numpy() for name in frame.columns}
     return nw.from_dict(columns, frame.schema, backend=backend).to_native(), y
 

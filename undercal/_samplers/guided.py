@@ -36,8 +36,7 @@ class Pool:
     """The rows of one class among which the pilot chooses."""
 
     rows: Ints = field(default_factory=_NO_ROWS.copy)
-    # The pilot finds the rows that it learnt from too easy, so they are drawn
-    # uniformly.
+    # The pilot's own training rows. It finds them too easy, so they are drawn evenly.
     seen: Ints = field(default_factory=_NO_ROWS.copy)
     chances: Floats | None = None  # of being in the pool, if it was drawn by weight
 
@@ -86,10 +85,9 @@ class GuidedSampler:
         rules: list[KeepRule | None] = [None] * len(sizes)
         picks = []
         for code in guided:
-            self._fill_pool(code, int(sizes[code]) * n_draws, rng)
-            rules[code], draws = self._draw_class(
-                subset, code, int(sizes[code]), n_draws, rng
-            )
+            size = int(sizes[code])
+            self._fill_pool(code, size * n_draws, rng)
+            rules[code], draws = self._draw_class(subset, code, size, n_draws, rng)
             picks.append(draws)
         for code in by_first_row(subset.codes, ~np.isin(np.arange(len(sizes)), guided)):
             picks.append(self._draw_unguided(subset, code, sizes[code], n_draws, rng))
@@ -128,10 +126,9 @@ class GuidedSampler:
             samples = self.uniform.draw(subset, sizes, n_draws, rng)
             return [(each.rows, each.weights(None)) for each in samples]
         count = int(subset.counts[code])
-        ranks = list(disjoint_draws(count, size, n_draws, rng))
-        return [
-            (rows, np.ones(size)) for rows in locate(subset.codes == code, count, ranks)
-        ]
+        ranks = disjoint_draws(count, size, n_draws, rng)
+        draws = locate(subset.codes == code, count, ranks)
+        return [(rows, np.ones(size)) for rows in draws]
 
     def _fill_pool(self, code: int, n_wanted: int, rng: np.random.Generator) -> None:
         """Enlarge a pool that is too small to choose so many rows from."""
@@ -174,9 +171,7 @@ class GuidedSampler:
             row_beta = rule_beta(rule, difficulty)
             draws, chances = draw_in_proportion(weights * row_beta, size, n_draws, rng)
             overall = chances * pool.chances[inside]
-            return rule, [
-                (rows[each], row_beta[each] / overall[each]) for each in draws
-            ]
+            return rule, [(rows[i], row_beta[i] / overall[i]) for i in draws]
         draws = draw_by_chance(pool_chance(rule, difficulty), n_draws, rng)
         reused = disjoint_draws(len(seen), round(rule["base"] * count), n_draws, rng)
         joined = (np.r_[seen[a], rows[b]] for a, b in zip(reused, draws, strict=True))

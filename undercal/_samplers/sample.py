@@ -118,12 +118,9 @@ class UniformSampler:
             rows = np.flatnonzero(subset.codes == code)
             weights = self.weights[rows]
             draws, chances = draw_in_proportion(weights, sizes[code], n_draws, rng)
-            by_class.append(
-                [(rows[each], beta[code] / chances[each]) for each in draws]
-            )
-        return [
-            Sample(rows, beta, weight_factors=f) for rows, f in join_draws(by_class)
-        ]
+            by_class.append([(rows[i], beta[code] / chances[i]) for i in draws])
+        joined = join_draws(by_class)
+        return [Sample(rows, beta, weight_factors=factors) for rows, factors in joined]
 
 
 def join_draws(by_class: list[list[Draw]]) -> list[Draw]:

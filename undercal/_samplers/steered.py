@@ -73,9 +73,8 @@ def by_level(
     of_rows = of_events = None
     rate = len(events) / len(inside)
     if weights is not None:  # in units of a typical event, as the smoothing assumes
-        of_rows, of_events = (
-            weights[each] / weights[events].mean() for each in (inside, events)
-        )
+        unit = weights[events].mean()
+        of_rows, of_events = weights[inside] / unit, weights[events] / unit
         rate = len(events) / of_rows.sum()
     risks = np.ones(len(subset.codes), dtype=np.float32)
     for levels in columns:

@@ -64,9 +64,8 @@ def distinct_rows(
     for name in columns:
         values, codes = _factorise(chunk[name])
         pairs, index = _renumber(index * len(values) + codes, len(keys) * len(values))
-        keys = [
-            (*keys[pair // len(values)], values[pair % len(values)]) for pair in pairs
-        ]
+        places = (divmod(pair, len(values)) for pair in pairs)
+        keys = [(*keys[key], values[value]) for key, value in places]
     return keys, index
 
 
@@ -114,17 +113,15 @@ class InMemory:
         if len(columns) > 1:
             return _count_chunk(self.frame, columns)
         labels = read_labels(self.frame[columns[0]], f"Column {columns[0]!r}")
-        return Counts(
-            dict(zip(zip(labels.classes.tolist()), labels.counts.tolist(), strict=True))
-        )
+        pairs = zip(labels.classes.tolist(), labels.counts.tolist(), strict=True)
+        return Counts({(label,): count for label, count in pairs})
 
     def filter(self, choose: Chooser, seed: int) -> Table:
         rng, size, kept = np.random.default_rng(seed), 4 * chunk_size(self.frame), []
         for start in range(0, len(self.frame), size):
-            chunk = take_rows(
-                self.frame, np.arange(start, min(start + size, len(self.frame)))
-            )
-            kept.append(start + choose(chunk, rng.random(len(chunk))))
+            rows = np.arange(start, min(start + size, len(self.frame)))
+            chunk = take_rows(self.frame, rows)
+            kept.append(start + choose(chunk, rng.random(len(rows))))
         return take_rows(self.frame, np.concatenate(kept))
 
     def filter_classes(
@@ -185,15 +182,12 @@ class Dask:
         import dask
 
         parts = self.frame[columns].to_delayed()
-        counts = dask.compute(
-            *(dask.delayed(_count_chunk)(part, columns) for part in parts)
-        )
-        return sum(counts, Counts())
+        tasks = [dask.delayed(_count_chunk)(part, columns) for part in parts]
+        return sum(dask.compute(*tasks), Counts())
 
     def filter(self, choose: Chooser, seed: int) -> Table:
-        return self.frame.map_partitions(
-            _Partition(choose, seed), meta=self.frame
-        ).compute()
+        downsample = _Partition(choose, seed)
+        return self.frame.map_partitions(downsample, meta=self.frame).compute()
 
     def filter_classes(
         self, target: Hashable, chances: dict[Label, float], rng: np.random.Generator

@@ -16,6 +16,7 @@ from .._core.keep_rule import (
 )
 from .._core.logistic import fit_intercepts
 from .._correction import reweight, to_logs
+from .._data.data import own_beta
 from .._data.labels import rarest, read_labels
 from .._data.rows import chunks, take_rows
 from .._data.types import Estimator, Floats, Ints, Table
@@ -35,10 +36,9 @@ def scan_classes(
     engine: Engine, cells: Cells, sizes: Ints, rng: np.random.Generator
 ) -> Table:
     """Draw exact numbers of each class from a table of one segment."""
-    chances = zip(
-        cells.classes.tolist(), cells.generous_chances(sizes)[0].tolist(), strict=True
-    )
-    downsampled = {label: chance for label, chance in chances if chance < 1}
+    chances = cells.generous_chances(sizes)[0].tolist()
+    by_label = zip(cells.classes.tolist(), chances, strict=True)
+    downsampled = {label: chance for label, chance in by_label if chance < 1}
     frame = engine.filter_classes(cells.target, downsampled, rng)
     labels = read_labels(frame[cells.target], f"Column {cells.target!r}")
     if labels.classes.tolist() != cells.classes.tolist():
@@ -67,15 +67,12 @@ def scan_guided(
     engine: Engine, cells: Cells, sizes: Ints, pilot: "Pilot", rng: np.random.Generator
 ) -> tuple[Table, Floats]:
     """Draw hard rows more often; return the rows and their (n, k) rates."""
-    beta = cells.beta(sizes)
-    totals = cells.counts.sum(axis=0)
-    preview_chances = _PREVIEW_ROWS / totals
-    preview = engine.filter(
-        lambda chunk, coins: np.flatnonzero(
-            coins < preview_chances[cells.locate(chunk)[1]]
-        ),
-        new_seed(rng),
-    )
+    beta, chances = cells.beta(sizes), _PREVIEW_ROWS / cells.counts.sum(axis=0)
+
+    def for_preview(chunk: Table, coins: Floats) -> Ints:
+        return np.flatnonzero(coins < chances[cells.locate(chunk)[1]])
+
+    preview = engine.filter(for_preview, new_seed(rng))
     design = _Design.solve(cells, sizes, pilot, preview)
     frame = engine.filter(design.choose, new_seed(rng))
 
@@ -109,13 +106,11 @@ class Pilot:
             others = [name for name in others if name not in cells.by]
         # LightGBM makes up names for the columns of an array.
         has_names = bool(names) and names != [f"Column_{i}" for i in range(width)]
-        lacking = [
-            name for name in names if name not in columns or name == cells.target
-        ]
+        features = set(columns) - {cells.target}
+        lacking = [name for name in names if name not in features]
         if (has_names and lacking) or (not has_names and width != len(others)):
-            wants = (
-                f"the columns {lacking}" if has_names else f"{width} unnamed columns"
-            )
+            unnamed = f"{width} unnamed columns"
+            wants = f"the columns {lacking}" if has_names else unnamed
             raise ValueError(
                 f"pilot needs {wants}, and the frame's features are {others!r:.400}. "
                 "Fit the pilot on a data frame with columns of this one."
@@ -128,9 +123,8 @@ class Pilot:
         parts = [np.empty((0, len(self.member["rates"])))]
         for chunk in chunks(frame, rows):
             X = chunk[self.columns]
-            parts.append(
-                pilot_proba(self.member, X if self.has_names else X.to_numpy())
-            )
+            X = X if self.has_names else X.to_numpy()
+            parts.append(pilot_proba(self.member, X))
         return np.concatenate(parts)
 
 
@@ -166,32 +160,26 @@ class _Design:
             pooled = n_pool / wanted[code]
             difficulty = difficulties(proba[codes == code], code)
             power = tempered_power(difficulty, None, len(totals) - 1)
-            rule = fit_rule(
-                difficulty, power, 0, len(difficulty), len(difficulty) / pooled
-            )
+            n_scored = len(difficulty)
+            rule = fit_rule(difficulty, power, 0, n_scored, n_scored / pooled)
             rules[code] = rule | {"pool": float(pooled)}
             scales[:, code] *= _SURPLUS
-            limits[:, code] = np.where(
-                beta[:, code] == 1, 1, np.minimum(1, scales[:, code] * pooled)
-            )
-        return cls(
-            cells, pilot, balance, rules, np.where(beta == 1, 1e9, scales), limits
-        )
+            limits[:, code] = np.minimum(1, scales[:, code] * pooled)
+        limits[beta == 1], scales[beta == 1] = 1, 1e9  # such a cell keeps every row
+        return cls(cells, pilot, balance, rules, scales, limits)
 
     def choose(self, chunk: Table, coins: Floats) -> Ints:
         """Pick rows on a worker, scoring only those whose coin could let them pass."""
         segments, codes = self.cells.locate(chunk)
         scales, limits = self.scales[segments, codes], self.limits[segments, codes]
         rows = np.flatnonzero(coins < limits)
-        relative_beta = self._relative_beta(chunk, rows)[
-            np.arange(len(rows)), codes[rows]
-        ]
+        relative_beta = own_beta(self._relative_beta(chunk, rows), codes[rows])
         return rows[coins[rows] < scales[rows] * relative_beta]
 
     def unbounded_beta(self, frame: Table, segments: Ints) -> Floats:
-        return self.scales[segments] * self._relative_beta(
-            frame, np.arange(len(segments))
-        )
+        """Return the (n, k) keep rates of these rows, before `limits` cuts them."""
+        every_row = np.arange(len(segments))
+        return self.scales[segments] * self._relative_beta(frame, every_row)
 
     def _relative_beta(self, frame: Table, rows: Ints) -> Floats:
         proba = reweight(self.pilot.proba(frame, rows), self.balance)

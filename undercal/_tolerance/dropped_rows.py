@@ -10,7 +10,6 @@ import time
 import numpy as np
 
 from .._data.data import Data, Split
-from .._data.labels import rarest
 from .._data.types import Floats
 from .._samplers.sample import Sample
 from .._training.plan import Plan, record_log_odds
@@ -55,10 +54,8 @@ def check_on_dropped_rows(plan: Plan, tolerance: float, record: Record) -> Chose
 
         in_training = _skill(losses, data)
         skill = max(in_training - optimism, _LEAST_REAL_SKILL * in_training)
-        cost = (
-            abs(_generalisation_loss(losses - before, sample, data)) / 2
-            + fitted.unsaved_loss
-        )
+        by_sampling = abs(_generalisation_loss(losses - before, sample, data)) / 2
+        cost = by_sampling + fitted.unsaved_loss
         loss = cost / (skill + cost) if skill > 0 else 1.0
         record.set_loss(size, loss)
         if loss <= tolerance:
@@ -77,9 +74,7 @@ def _generalisation_loss(changes: Floats, sample: Sample, data: Data) -> float:
     """
     given = data.population_weights
     weights = sample.population_weights(given, data.labels.codes)
-    on_sample = (
-        weights @ changes[sample.rows] / (data.n_rows if given is None else given.sum())
-    )
+    on_sample = weights @ changes[sample.rows] / data.population.sum()
     return float(np.average(changes, weights=given) - on_sample)
 
 
@@ -90,7 +85,7 @@ def _skill(losses: Floats, data: Data) -> float:
 
 def _optimism(losses: Floats, split: Split, data: Data) -> float:
     """Return the skill on training rows that held-out events do not confirm."""
-    rare, given = rarest(data.labels.counts), data.population_weights
+    rare, given = data.rare, data.population_weights
     means = []
     for subset in (split.train, split.test):
         rows = np.flatnonzero(subset.codes == rare)

@@ -33,11 +33,7 @@ def estimate_curve(trials: Trials) -> LossCurve:
     bias_curve = replace(noise_curve, power=_BIAS_POWER)
     from_noise = _loss_from_noise(trials, noise_curve)
     from_bias = _loss_from_bias(trials, bias_curve)
-    if (
-        trials.are_calibrated
-        and trials.needs_calibration
-        and can_overfit(trials.adapter)
-    ):
+    if trials.is_overconfident and can_overfit(trials.adapter):
         from_noise, from_bias = min(from_noise, _loss_from_gain(trials, noise_curve)), 0
 
     unit = _skill_on_all_rows(trials, max(from_noise, from_bias))

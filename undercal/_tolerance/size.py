@@ -19,12 +19,7 @@ from .._training.plan import Plan, at_beta
 from .._training.splits import FEWEST_EVENTS, PARTS
 from .._warnings import warn
 from .._wrapped.calls import Attempt
-from .._wrapped.policy import (
-    boosts_for_long,
-    overshoots_on_rare_events,
-    trial_cost,
-    trial_settings,
-)
+from .._wrapped.policy import overshoots_on_rare_events, trial_cost, trial_settings
 from .dropped_rows import check_on_dropped_rows
 from .loss_curve import estimate_curve
 from .record import ChosenSize, Record
@@ -77,11 +72,8 @@ def fit_within(plan: Plan, tolerance: float) -> tuple[Fitted, TrialEvidence, Arg
             "was trained on all rows instead, which saves no time. Mend that error, or "
             "set tolerance=0 to skip the trials."
         )
-    return (
-        fitted,
-        chosen.evidence,
-        {"sampling_loss_": chosen.loss, "trials_": record.table()},
-    )
+    attributes = {"sampling_loss_": chosen.loss, "trials_": record.table()}
+    return fitted, chosen.evidence, attributes
 
 
 def _find_size(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
@@ -115,28 +107,18 @@ def _size_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
     budget = _BUDGET_TO_CALIBRATE if is_dear else _TRIALS_BUDGET
     largest = _largest_size(plan)
     if costs.of_fit(2 * counts.min()) > _MILD_IMBALANCE or first_two > budget:
-        if largest < counts.max():
-            return record.choose(largest, 0.0)
-        return record.choose_all_rows(
-            "a sample would save too little to pay for trials"
-        )
+        reason = "a sample would save too little to pay for trials"
+        return _choose_largest(record, largest, reason)
     trials = Trials(plan, settings, n_events, record)
     chosen = _SizeChooser(tolerance, trials, costs, largest).run(size)
-    # An unpenalised booster overshoots more on all rows than any trial has shown.
-    is_untried = chosen.size == counts.max() and overshoots_on_rare_events(
-        trials.adapter
-    )
-    # One that goes on for long, with nothing to stop it, needs the test of a full fit.
-    is_untried |= plan.base.validation is None and boosts_for_long(trials.adapter)
-    is_tested = trials.holds_out and not is_untried
-    found = TrialEvidence(
-        seems_calibrated=is_tested and not trials.needs_calibration,
-        had_few_events=n_events < counts.min() / 2,
-        like_final=(trials.last_fit, trials.split)
-        if trials.is_like_last(chosen.size)
-        else None,
-    )
-    return replace(chosen, evidence=found)
+    return replace(chosen, evidence=trials.evidence_for(chosen.size))
+
+
+def _choose_largest(record: Record, largest: int, reason: str) -> ChosenSize:
+    """Choose all rows, unless the base is better off with fewer."""
+    if largest < record.counts.max():
+        return record.choose(largest, 0.0)
+    return record.choose_all_rows(reason)
 
 
 def _largest_size(plan: Plan) -> int:
@@ -190,53 +172,32 @@ class _SizeChooser:
 
     def run(self, size: int) -> ChosenSize:
         """Try growing sizes until one can be chosen, or the budget is spent."""
-        self.trials.run(size)
+        trials, record = self.trials, self.record
+        trials.run(size)
         while True:
             size *= _STEP
-            self.trials.run(size)
-            curve = estimate_curve(self.trials)
-            self.record.set_loss(size, curve.at(size))
-            if len(self.trials.done) == 2:  # the first trial had none to compare with
-                self.record.rows[0]["sampling_loss"] = min(curve.at(size // _STEP), 1)
-            if chosen := self._choose_if_clear(curve):
-                return chosen
-            if not self._can_afford(_STEP * size):
-                return self._choose_at_last(curve)
+            trials.run(size)
+            curve = estimate_curve(trials)
+            record.set_loss(size, curve.at(size))
+            if len(trials.done) == 2:  # the first trial had none to compare with
+                record.rows[0]["sampling_loss"] = min(curve.at(size // _STEP), 1)
 
-    def _choose_if_clear(self, curve: LossCurve) -> ChosenSize | None:
-        """Return a choice that a further trial would not change, if there is one."""
-        last, needed = self.trials.done[-1], self._needed_size(curve)
-        if self._saves_time(needed) and not self.trials.overfits(last):
-            is_near = needed <= _REACH * max(last.size, self.smallest)
-            return self.record.choose(needed, curve.at(needed)) if is_near else None
-        if self.trials.has_peaked():
-            return self._choose_best_trial()
-        return None
-
-    def _choose_at_last(self, curve: LossCurve) -> ChosenSize:
-        """Return the best choice that can be made without a further trial."""
-        last, needed = self.trials.done[-1], self._needed_size(curve)
-        if self._saves_time(needed) and not self.trials.overfits(last):
-            return self.record.choose(needed, curve.at(needed))
-        if self.largest < self.trials.counts.max():
-            return self.record.choose(self.largest, 0.0)
-        return self.record.choose_all_rows(
-            "a sample within the tolerance would save little"
-        )
-
-    def _choose_best_trial(self) -> ChosenSize:
-        """Keep the size that did best on held-out rows; all rows would do no better."""
-        best = max(self.trials.done, key=self.trials.held_out_skill)
-        return self.record.choose(max(best.size, self.smallest), 0.0)
+            needed = self._needed_size(curve)
+            is_last = not self._can_afford(_STEP * size)
+            if self._saves_time(needed) and not trials.overfits(trials.done[-1]):
+                if is_last or needed <= _REACH * max(size, self.smallest):
+                    return record.choose(needed, curve.at(needed))
+            elif trials.has_peaked():  # all rows would do no better than the best trial
+                best = max(trials.done, key=trials.held_out_skill)
+                return record.choose(max(best.size, self.smallest), 0.0)
+            elif is_last:
+                reason = "a sample within the tolerance would save little"
+                return _choose_largest(record, self.largest, reason)
 
     def _needed_size(self, curve: LossCurve) -> int:
         """Return the size at which the curve meets the tolerance."""
         size, trials = max(curve.size_for(self.tolerance), self.smallest), self.trials
-        if (
-            trials.are_calibrated
-            and trials.needs_calibration
-            and trials.can_show_overfitting
-        ):
+        if trials.is_overconfident and trials.can_show_overfitting:
             size = self._size_to_calibrate(size)
         elif not trials.learner.corrects_in_fit:
             # With the formula alone, trials share a bias that fades only with the size.
@@ -251,9 +212,7 @@ class _SizeChooser:
         size = max(size, _CALIBRATED_RATIO * n_events)
         # At the ratio of the last trial, that trial can calibrate the final fit.
         like_last = trials.size_like_last()
-        return (
-            like_last if size <= like_last and trials.is_like_last(like_last) else size
-        )
+        return max(size, like_last) if trials.is_like_last(like_last) else size
 
     def _saves_time(self, size: int) -> bool:
         return self.costs.of_fit(size) <= _DEAREST_SAMPLE

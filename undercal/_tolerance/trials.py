@@ -2,27 +2,34 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.stats import entropy
 
 from .._calibration.automatic import SUSPECT_GAIN, fit_and_compare
 from .._calibration.folds import HeldOutScores, score_held_out
+from .._calibration.held_out import TrialEvidence
 from .._core import skill
 from .._core.calibrators import calibrate, fit_calibrator
 from .._core.draws import new_seed
 from .._core.evidence import Scored
 from .._core.logistic import fit_intercepts
 from .._correction import to_logs, to_proba
-from .._data.labels import rarest
-from .._data.types import Arguments, Floats
-from .._samplers.evaluation import EvaluationSet, class_limits
+from .._data.types import Arguments, Floats, Ints
+from .._samplers.evaluation import EvaluationSet, class_limits, score_enough_rows
 from .._training.fit import Fitted
 from .._training.plan import Plan
 from .._training.splits import hold_out
 from .._training.workers import Workers
 from .._warnings import quiet_libraries
 from .._wrapped.adapter import Family, adapter_for
-from .._wrapped.policy import can_overfit, overshoots_on_rare_events
+from .._wrapped.policy import (
+    boosts_for_long,
+    can_overfit,
+    is_penalised_booster,
+    overshoots_on_rare_events,
+)
 from .._wrapped.walk import output_model
 from .record import Record, ratio
 
@@ -57,37 +64,22 @@ class Trials:
         self, plan: Plan, settings: Arguments, n_events: int, record: Record
     ) -> None:
         learner = plan.learner
+        proxy = learner.base.as_trial().with_settings(settings)
         self.plan, self.record, self.rng = plan, record, plan.randomness.rng
-        self.learner = replace(
-            learner, base=learner.base.as_trial().with_settings(settings)
-        )
+        self.learner = replace(learner, base=proxy)
         self.adapter = learner.base.adapter  # that of the base itself, not of its proxy
         self.counts, self.prior = learner.whole.counts, learner.data.prior
         self.split = hold_out(plan.data, plan.groups, n_events, self.rng)
         self.holds_out = self.split.train is not self.split.test
-        self._has_proxy = bool(settings)
+        self._has_proxy, self._n_events = bool(settings), n_events
+        self._is_regularised = (
+            is_penalised_booster(self.adapter) and not plan.expects_overconfidence
+        )
+        self.needs_calibration = False  # a calibration improves the latest trial
         self._done: list[Trial] = []
         # All trials share a seed, or the base's own randomness would count as loss.
         self._seed = new_seed(self.rng)
         self._rows: EvaluationSet | None = None
-
-    @property
-    def needs_calibration(self) -> bool:
-        """Whether held-out rows show that a calibration improves the latest trial."""
-        if self.plan.expects_overconfidence and self.adapter.family is Family.FOREST:
-            return True  # a trial may well miss its worst mistakes, which are few
-        last, least = self._done[-1], SUSPECT_GAIN
-        if self._has_proxy and self._is_regularised_booster:
-            least *= _PROXY_FACTOR
-        return skill.calibration_helps(last.scored, last.calibrated, least)
-
-    @property
-    def _is_regularised_booster(self) -> bool:
-        return (
-            self.adapter.family is Family.BOOSTER
-            and self.adapter.has_leaf_penalty()
-            and not self.plan.expects_overconfidence
-        )
 
     @property
     def are_calibrated(self) -> bool:
@@ -97,8 +89,13 @@ class Trials:
         # A regularised booster is overconfident on a small sample too. More rows cure
         # that, where a calibration would win back only a part of the loss. So it counts
         # as an overconfident base only if a larger trial is overconfident as well.
-        is_too_soon = self._is_regularised_booster and len(self._done) <= _SMALL_TRIALS
+        is_too_soon = self._is_regularised and len(self._done) <= _SMALL_TRIALS
         return self.needs_calibration and not is_too_soon
+
+    @property
+    def is_overconfident(self) -> bool:
+        """Whether the base will be calibrated, and the latest trial shows the need."""
+        return self.are_calibrated and self.needs_calibration
 
     @property
     def done(self) -> list[Trial]:
@@ -116,17 +113,12 @@ class Trials:
             fit = self.learner.new_fit(sample, self._seed)
             (fitted,) = self.plan.workers.fit(role, [fit], 1)
             scored = self._evaluate(fitted)
-        self.last_fit = fitted
+        self._last = fitted
         self._done.append(Trial(size, scored, self._calibrated(scored, fitted)))
-        null_loss = float(-self.prior @ np.log(self.prior))
-        d2 = self.held_out_skill(self.done[-1]) / null_loss
-        seconds = time.perf_counter() - start
-        self.record.add(
-            size,
-            len(sample.rows),
-            seconds,
-            held_out_d2=d2 if self.holds_out else np.nan,
-        )
+        self.needs_calibration = self._gains_by_calibration(self._done[-1])
+        d2 = self.held_out_skill(self.done[-1]) / entropy(self.prior)
+        seconds, d2 = time.perf_counter() - start, d2 if self.holds_out else np.nan
+        self.record.add(size, len(sample.rows), seconds, held_out_d2=d2)
 
     def size_like_last(self) -> int:
         """Return the size at which all the events have the last trial's ratio."""
@@ -141,6 +133,20 @@ class Trials:
             and self.plan.expects_overconfidence
             and share >= _MOST_EVENTS
             and size == self.size_like_last()
+        )
+
+    def evidence_for(self, size: int) -> TrialEvidence:
+        """Return what the trials show of the need to calibrate a fit of this size."""
+        adapter, is_whole = self.adapter, size == self.counts.max()
+        # An unpenalised booster overshoots more on all rows than any trial has shown.
+        is_untried = is_whole and overshoots_on_rare_events(adapter)
+        # One that goes on for long, with nothing to stop it, overfits late in its fit.
+        is_untried |= self.plan.base.validation is None and boosts_for_long(adapter)
+        is_tested = self.holds_out and not is_untried
+        return TrialEvidence(
+            seems_calibrated=is_tested and not self.needs_calibration,
+            had_few_events=self._n_events < self.counts.min() / 2,
+            like_final=(self._last, self.split) if self.is_like_last(size) else None,
         )
 
     def held_out_skill(self, trial: Trial) -> float:
@@ -174,6 +180,13 @@ class Trials:
         peak, *larger = done[-1 - n_worse :]
         return all(self._is_worse(each, peak) for each in larger)
 
+    def _gains_by_calibration(self, trial: Trial) -> bool:
+        if self.plan.expects_overconfidence and self.adapter.family is Family.FOREST:
+            return True  # a trial may well miss its worst mistakes, which are few
+        factor = _PROXY_FACTOR if self._has_proxy and self._is_regularised else 1
+        least_gain = factor * SUSPECT_GAIN
+        return skill.calibration_helps(trial.scored, trial.calibrated, least_gain)
+
     def _is_worse(self, larger: Trial, smaller: Trial) -> bool:
         gained = skill.improvement(smaller.scored, larger.scored, self.prior)
         # Without a sign of overfitting, a fall is less plausible and needs more proof.
@@ -195,15 +208,18 @@ class Trials:
         if self._rows is not None:
             return self._score(fitted, self._rows)
         data, rng = self.learner.data, self.rng
-        majority, rare = int(self.counts.argmax()), rarest(self.counts)
         limits = class_limits(self.counts, _SCORED_ROWS, _SCORED_EVENTS)
         small = EvaluationSet.draw(data, self.learner.scorable(self.split), limits, rng)
-        for rows in small.growing([class_limits(self.counts, _GROWTH, 1)], rng):
-            scored = self._score(fitted, rows)
-            risk, is_majority = scored.proba[:, rare], scored.codes == majority
-            n_risky = np.sum(risk[is_majority] >= np.median(risk[scored.codes == rare]))
-            if n_risky >= _RISKY_ROWS or rows.is_complete:
-                break
+
+        def growth(scored: Scored, n_steps: int) -> Ints | None:
+            risk, codes = scored.proba[:, data.rare], scored.codes
+            is_risky = risk >= np.median(risk[codes == data.rare])
+            if n_steps or np.sum(is_risky & (codes == data.majority)) >= _RISKY_ROWS:
+                return None
+            return class_limits(self.counts, _GROWTH, 1)
+
+        score = partial(self._score, fitted)
+        scored, (rows,) = score_enough_rows([small], score, growth, rng)
         self._rows = rows
         if rows is small:
             return scored
@@ -214,7 +230,7 @@ class Trials:
     def _score(self, fitted: Fitted, rows: EvaluationSet) -> Scored:
         """Return a fit's probabilities for the population."""
         data, offsets = self.learner.data, self.learner.base.offsets
-        scores = score_held_out([fitted], [rows], Workers())
+        scores = score_held_out([fitted], Workers(), rows)
         # Holding rows out has changed the class shares, as a further sampling would.
         logs, beta = scores.logs, scores.beta * data.share_in(self.split.train)
         codes, weights = rows.codes, self._weights(rows)

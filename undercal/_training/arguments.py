@@ -8,7 +8,6 @@ from sklearn.frozen import FrozenEstimator
 
 from .._core.calibrators import METHODS
 from .._data.data import Data, Subset, read_row_beta
-from .._data.labels import rarest
 from .._data.numbers import is_number
 from .._data.types import Arguments, Estimator, Folds, Table
 from .._samplers.evaluation import EvaluationSet
@@ -39,9 +38,8 @@ def complete_plan(plan: Plan, pilot_params: Arguments | None) -> Plan:
         base = base.pinned_to(data.labels.counts)
     if options.calibration in METHODS:
         # Split before sampling, so that no row calibrates a model that has seen it.
-        splits = make_splits(
-            options.cv, data, plan.split_params, rng, plan.workers.progress
-        )
+        progress = plan.workers.progress
+        splits = make_splits(options.cv, data, plan.split_params, rng, progress)
     folds = [
         (each.train, _rows_to_calibrate_on(data, each.test, options.ensemble, rng))
         for each in splits
@@ -65,8 +63,7 @@ def with_upstream(
             "trained. Fit the estimator again, or give one beta for all rows."
         )
     classes = data.labels.classes
-    beta = read_row_beta(sample_beta, data.n_rows, classes, "sample_beta")
-    return replace(data, upstream=beta)
+    return replace(data, upstream=read_row_beta(sample_beta, data.n_rows, classes))
 
 
 def read_arguments(
@@ -108,11 +105,8 @@ def _read_pilot(pilot: Estimator, data: Data, params: Arguments | None) -> Learn
 
 def _warn_of_kept_pilot(base: Base, pilot: Estimator) -> None:
     """Warn if a pilot that is part of each prediction breaks monotone constraints."""
-    constraints = base.adapter.monotone_constraints()
-    if (
-        constraints
-        and adapter_for(final_step(pilot)).monotone_constraints() != constraints
-    ):
+    wanted = base.adapter.monotone_constraints()
+    if wanted and adapter_for(final_step(pilot)).monotone_constraints() != wanted:
         warn(
             "The estimator has monotone constraints and the pilot does not share them. "
             "The pilot is part of each prediction, so they will not hold. Use "
@@ -125,6 +119,5 @@ def _rows_to_calibrate_on(
 ) -> EvaluationSet:
     """Draw a fold's rows to calibrate on, in proportion to its number of events."""
     per_event = _ROWS_PER_EVENT if ensemble else _ROWS_PER_EVENT_FOR_ONE_MODEL
-    n_events = subset.counts[rarest(data.labels.counts)]
-    limit = max(_LEAST_HELD_OUT, per_event * n_events)
-    return EvaluationSet.draw(data, subset, np.full(len(subset.counts), limit), rng)
+    limit = max(_LEAST_HELD_OUT, per_event * int(subset.counts[data.rare]))
+    return EvaluationSet.draw(data, subset, limit, rng)

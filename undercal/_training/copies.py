@@ -9,7 +9,6 @@ from scipy import sparse
 
 from .._core.draws import draw_where
 from .._data.data import Data
-from .._data.labels import rarest
 from .._data.rows import chunks, count_rows, library_of
 from .._data.types import Ints, Table
 from .._warnings import Finding, warn
@@ -77,7 +76,7 @@ def has_copies(data: Data) -> tuple[bool, list[Finding]]:
 
 def _look_for_copies(data: Data) -> tuple[bool, list[Finding]]:
     rng = np.random.default_rng(0)
-    is_event = data.labels.codes == rarest(data.labels.counts)
+    is_event = data.labels.codes == data.rare
     events = draw_where(is_event, _EVENTS_COMPARED, rng)
     _, set_of, set_sizes = np.unique(
         fingerprints(data.X, events), return_inverse=True, return_counts=True

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import entropy
 
 from .._data.data import own_beta
+from .._data.rows import spread, take_rows
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from .._model import (
     Member,
@@ -17,6 +18,7 @@ from .._model import (
     make_member,
     make_model,
 )
+from .._predict import LOG_ODDS_ROWS
 from .._samplers.sample import Sample
 from .._warnings import Finding, quiet_libraries
 from .._wrapped.adapter import Adapter, ValidationSet, adapter_for
@@ -57,6 +59,11 @@ class Fitted:
     def estimator(self) -> Estimator:
         """That member's fitted estimator."""
         return first_member(self.model)["estimator"]
+
+    def some_training_rows(self, X: Table) -> Table:
+        """Return enough of the sample's rows to test what the raw scores mean."""
+        rows = self.sample.rows
+        return take_rows(X, rows[spread(len(rows), LOG_ODDS_ROWS)])
 
 
 @dataclass(frozen=True)
@@ -104,17 +111,18 @@ class Fit:
         else:
             call(getattr(estimator, self.method), self.X, self.y, **params)
         if self.offset_beta is not None and not self.takes_offsets:
-            self.adapter.add_to_scores(
-                self.adapter.to_scores(-np.log(self.offset_beta[0]))
-            )
+            self.adapter.add_logs(-np.log(self.offset_beta[0]))
 
-        member = make_member(
-            estimator, self.classes, sample.beta, sample.rows, self.n_rows
-        )
-        beta = np.ones(len(sample.beta)) if self.corrects_in_fit else sample.beta
-        predictor = Predictor(members=[member], correction=beta, guide=sample.guide)
+        beta = sample.beta
+        member = make_member(estimator, self.classes, beta, sample.rows, self.n_rows)
+        to_undo = np.ones(len(beta)) if self.corrects_in_fit else beta
+        predictor = Predictor(members=[member], correction=to_undo, guide=sample.guide)
         sample = replace(sample, synthetic=None, start=None)  # too large to keep
         return Fitted(make_model([predictor]), sample, findings, unsaved)
+
+    def in_sample(self, logs: Floats) -> Floats:
+        """Add the offsets that take log-odds from the population to the sample."""
+        return logs if self.offset_beta is None else logs + np.log(self.offset_beta)
 
     def with_own_callbacks(self) -> "Fit":
         """Copy the callbacks, or fits would share state such as the best round."""
@@ -168,10 +176,10 @@ def _boost(fit: Fit, params: Arguments) -> list[Finding]:
 
     call(estimator.fit, fit.X, fit.y, **params)
     if start is not None and start.intercepts is not None:
-        adapter.add_to_scores(adapter.to_scores(start.intercepts))
+        adapter.add_logs(start.intercepts)
     elif fit.takes_offsets and users_offsets is not None:
         # They replace the intercept in training, so prediction must not add it either.
-        adapter.add_to_scores(adapter.to_scores(np.zeros(len(fit.classes))))
+        adapter.add_logs(np.zeros(len(fit.classes)))
     if start is not None and start.earlier is not None:
         join_trees(adapter, start.earlier, fit.X, steps)
     return findings
@@ -210,9 +218,8 @@ def _find_start(
         return None, []
     adapter, shape = fit.adapter, (len(fit.codes), len(fit.classes))
     if users_offsets is not None:
-        return None if fit.offset_beta is None else _Start(
-            as_logs(users_offsets), None
-        ), []
+        start = _Start(as_logs(users_offsets), intercepts=None)
+        return None if fit.offset_beta is None else start, []
 
     given = get_argument(fit.estimator, params, "sample_weight")
     weights = np.ones(shape[0]) if given is None else np.asarray(given, dtype=float)
@@ -225,8 +232,7 @@ def _find_start(
 
     features = apply_transformers(transformers, fit.X)
     logs = as_logs(adapter.earlier_scores(fit.earlier, features))
-    in_sample = logs if fit.offset_beta is None else logs + np.log(fit.offset_beta)
-    shift, findings = measure_shift(in_sample, fit.codes, weights)
+    shift, findings = measure_shift(fit.in_sample(logs), fit.codes, weights)
     if fit.offset_beta is None and not shift.any():
         return None, findings
     return _Start(logs + shift, shift, fit.earlier), findings
@@ -244,10 +250,7 @@ def _shift_earlier_model(fit: Fit, params: Arguments, start: _Start) -> None:
 def _set_offsets(fit: Fit, params: Arguments, start: _Start) -> None:
     """Put the offsets into `params`, in place of any earlier model."""
     estimator, adapter = fit.estimator, fit.adapter
-    logs = (
-        start.logs if fit.offset_beta is None else start.logs + np.log(fit.offset_beta)
-    )
-    scores = np.ascontiguousarray(adapter.to_scores(logs))
+    scores = np.ascontiguousarray(adapter.to_scores(fit.in_sample(start.logs)))
     set_argument(estimator, params, adapter.offset_argument or "", scores)
     if start.earlier is not None:
         del params[key_for(estimator, adapter.resume_argument or "") or ""]

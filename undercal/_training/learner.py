@@ -63,10 +63,8 @@ def _class_beta(sample: Sample, codes: Ints) -> Floats:
     return sample.beta
 
 
-OFFSETS, OFFSETS_AND_WEIGHTS = (
-    Correction(_all_that_is_valid),
-    Correction(_all_but_a_part),
-)
+OFFSETS = Correction(_all_that_is_valid)
+OFFSETS_AND_WEIGHTS = Correction(_all_but_a_part)
 WEIGHTS, WEIGHTS_THEN_FORMULA = Correction(_nothing), Correction(_nothing, True)
 SHIFT = Correction(_class_beta)  # of the intercept, where large weights would do harm
 
@@ -113,12 +111,11 @@ class Learner:
     def constant_upstream(self) -> Floats:
         """The part of each class's upstream beta that offsets or a shift undo."""
         upstream, labels = self.data.upstream, self.data.labels
-        if upstream is None or self.base.method != "fit":
-            return np.ones(len(labels.classes))
-        is_shifted = self.base.is_shifted_after_training(len(labels.classes))
-        if self.base.takes_offsets or is_shifted:
-            return constant_beta(upstream, labels.codes)
-        return np.ones(len(labels.classes))
+        base, n_classes = self.base, len(labels.classes)
+        if upstream is None or base.method != "fit":
+            return np.ones(n_classes)
+        can_undo = base.takes_offsets or base.is_shifted_after_training(n_classes)
+        return constant_beta(upstream, labels.codes) if can_undo else np.ones(n_classes)
 
     @cached_property
     def levels_to_cover(self) -> list[Ints]:
@@ -179,20 +176,21 @@ class Learner:
         base, unit = self.base, 1.0
         if self.smallest_leaf is not None:
             share = len(sample.rows) / (drawn_from or self.whole).n_rows
-            if share < 1:
-                base = base.scaled_to(share, self.smallest_leaf)
-                if settings := self.scales_weights and base.adapter.in_sample_units(
-                    share
-                ):
-                    base, unit = base.with_settings(settings), share
+            base, unit = self._scaled_to(share, self.smallest_leaf)
         if seed is None and base.fits_transformers_twice:
             seed = 0  # the transformers must come out the same both times
         fit = self.next_fit(seeded_copy(base.estimator, seed), sample)
-        return (
-            fit
-            if unit == 1
-            else replace(fit, weights=unit * self.terms(sample).weights)
-        )
+        if unit == 1:
+            return fit
+        return replace(fit, weights=unit * self.terms(sample).weights)
+
+    def _scaled_to(self, share: float, smallest_leaf: int) -> tuple[Base, float]:
+        """Return the base for this share of the rows, and a factor for its weights."""
+        if share >= 1:
+            return self.base, 1.0
+        base = self.base.scaled_to(share, smallest_leaf)
+        settings = self.scales_weights and base.adapter.in_sample_units(share)
+        return (base.with_settings(settings), share) if settings else (base, 1.0)
 
     def next_fit(self, estimator: Estimator, sample: Sample) -> Fit:
         """Prepare to train this very estimator on a sample, as `partial_fit` does."""
@@ -213,9 +211,8 @@ class Learner:
         fit = Fit(estimator, X, y, codes, classes, sample, data.n_rows, base.method)
         has_terms = data.upstream is not None or sample.weight_factors is not None
         if base.params or self.correction or has_terms:
-            return self._with_arguments(
-                fit, base.params_for(None if is_whole else rows)
-            )
+            params = base.params_for(None if is_whole else rows)
+            return self._with_arguments(fit, params)
         return fit
 
     def _with_arguments(self, fit: Fit, params: Arguments) -> Fit:

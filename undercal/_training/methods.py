@@ -9,7 +9,6 @@ import numpy as np
 from .._core.draws import Randomness, sorted_unique
 from .._data.data import Data, Subset
 from .._data.gaps import missing_values_beyond
-from .._data.labels import rarest
 from .._data.levels import count_levels, level_codes
 from .._data.rows import spread
 from .._data.types import Ints
@@ -22,7 +21,6 @@ from .._wrapped.adapter import Family
 from .._wrapped.arguments import can_set_argument, takes_weights
 from .._wrapped.base import Base
 from .._wrapped.rebalancing import rebalancing_settings
-from .._wrapped.validation import final_arguments
 from .._wrapped.walk import transformers_of
 from .learner import (
     OFFSETS,
@@ -40,9 +38,8 @@ from .workers import Workers
 # Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
 # single events, and so fit noise.
 _SMALLEST_LEAF = 10
-# A column has many levels if it has at least this many, with fewer than this many
-# events for each.
-# A sample of a few rows for each event then leaves many levels nearly empty.
+# A column has many levels if it has at least 100, with fewer than 10 events for each. A
+# sample of a few rows for each event then leaves many of the levels nearly empty.
 _MANY_LEVELS, _EVENTS_PER_LEVEL = 100, 10
 # Rows that are added for each column whose missing values no event has. A tree learns
 # where they go from a few; more would only lengthen the sample.
@@ -66,17 +63,13 @@ class Method:
         """Return `n_draws` samples for each subset in turn."""
         pairs, rng = list(zip(subsets, sizes, strict=True)), self.randomness.rng
         # A subset that is kept whole needs no pilot, nor any other guidance.
-        wanted = {
-            each: size * n_draws for each, size in pairs if (size < each.counts).any()
-        }
+        wanted = {each: n * n_draws for each, n in pairs if (n < each.counts).any()}
         samplers = self.samplers(wanted) if wanted else {}
         draws = [
             (each, samplers.get(each, self.default).draw(each, size, n_draws, rng))
             for each, size in pairs
         ]
-        return (
-            self.complete(sample, each) for each, drawn in draws for sample in drawn
-        )
+        return (self.complete(one, each) for each, drawn in draws for one in drawn)
 
     @cached_property
     def default(self) -> Sampler:
@@ -101,16 +94,15 @@ class Method:
             return sample
         added = [rows[subset.codes[rows] < len(subset.counts)] for rows in self._gaps]
         if any(map(len, added)):
-            sample = sample.including(
-                sorted_unique(np.concatenate(added)), subset.codes
-            )
+            rows = sorted_unique(np.concatenate(added))
+            sample = sample.including(rows, subset.codes)
         return self.learner.with_every_level(sample, subset)
 
     @cached_property
     def _gaps(self) -> list[Ints]:
         """Some rows of each column with missing values that no event has."""
         data = self.learner.data
-        events = np.flatnonzero(data.labels.codes == rarest(data.labels.counts))
+        events = np.flatnonzero(data.labels.codes == data.rare)
         gaps = missing_values_beyond(data.X, events).values()
         return [rows[spread(len(rows), _ROWS_PER_GAP)] for rows in gaps]
 
@@ -164,9 +156,8 @@ class Steered(Method):
     _latest: Mapping[Subset, Sampler] = {}
 
     def samplers(self, wanted: dict[Subset, Ints]) -> Mapping[Subset, Sampler]:
-        samplers = {
-            each: self._latest.get(each) or self._steer(each) for each in wanted
-        }
+        latest = self._latest
+        samplers = {each: latest.get(each) or self._steer(each) for each in wanted}
         self._latest = dict(list(samplers.items())[-1:]) or self._latest
         return samplers
 
@@ -245,10 +236,8 @@ def make_learner(base: Base, data: Data, in_fit: bool) -> Learner:
             "predicting (correct_in='predict', and beta in place of sample_beta)."
         )
     is_shifted = base.is_shifted_after_training(len(data.labels.classes))
-    without_offsets = (
-        SHIFT if is_shifted and base.adapter.steps_by_weight() else WEIGHTS
-    )
-    correction = OFFSETS if base.takes_offsets else without_offsets
+    correction = SHIFT if is_shifted and base.adapter.steps_by_weight() else WEIGHTS
+    correction = OFFSETS if base.takes_offsets else correction
     return Learner(base, data, correction if in_fit else None)
 
 
@@ -266,8 +255,7 @@ def _is_plain_glm(base: Base, data: Data) -> bool:
 def _category_columns(base: Base, data: Data) -> list[int]:
     if transformers_of(base.estimator):  # the columns of X are not the classifier's
         return []
-    arguments = final_arguments(base.estimator, base.params)
-    return base.adapter.category_columns(data.X, arguments)
+    return base.adapter.category_columns(data.X, base.final_arguments)
 
 
 def _many_levels(columns: list[int], data: Data) -> list[Ints]:

@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from .._core.calibrators import METHODS
 from .._core.sizes import check_strategy, is_default, sample_sizes
 from .._data.data import Subset
-from .._data.numbers import is_count, is_number
+from .._data.numbers import check_count, is_count, is_number
 from .._data.types import Classes, Estimator, Folds, Ints, Shares, Strategy
 from .._samplers.external import check_external, is_random_sampler
 from .._wrapped.calls import blamed
@@ -95,36 +95,34 @@ class Options:
     def check_each(self) -> None:
         """Refuse any option that is wrong by itself."""
         cv, pilot, n_jobs = self.cv, self.pilot, self.n_jobs
-        has_folds = hasattr(cv, "split") or isinstance(cv, Iterable)
-        rules = {
-            "n_estimators must be an integer of at least 1": is_count(
-                self.n_estimators, 1
-            ),
-            "ensemble must be True or False": isinstance(self.ensemble, FLAG),
-            "self_check must be True or False": isinstance(self.self_check, FLAG),
-            "correct_in must be 'predict' or 'fit'": str(self.correct_in)
-            in ("predict", "fit"),
-            f"calibration must be None or one of {_CALIBRATIONS}": (
-                self.calibration is None or str(self.calibration) in _CALIBRATIONS
-            ),
-            "cv must be at least 2 folds, a splitter or a list of (train, test) "
-            "positions": (
-                cv is None or is_count(cv, 2) or (has_folds and not isinstance(cv, str))
-            ),
-            "pilot must be None or a classifier with predict_proba or "
-            "decision_function": (
-                pilot is None or (is_estimator(pilot) and gives_scores(pilot))
-            ),
-            "n_jobs must be None or an integer other than 0": (
-                n_jobs is None or (is_count(n_jobs, -(2**31)) and n_jobs != 0)
-            ),
-            "verbose must be an integer of at least 0": (
-                isinstance(self.verbose, bool) or is_count(self.verbose, 0)
-            ),
-        }
-        for rule, is_met in rules.items():
+
+        def require(name: str, is_met: bool, wanted: str) -> None:
             if not is_met:
-                raise ValueError(f"{rule}; got {getattr(self, rule.split()[0])!r}.")
+                value = getattr(self, name)
+                raise ValueError(f"{name} must be {wanted}; got {value!r}.")
+
+        check_count(self.n_estimators, "n_estimators", 1)
+        for name in ("ensemble", "self_check"):
+            require(name, isinstance(getattr(self, name), FLAG), "True or False")
+        is_known = str(self.correct_in) in ("predict", "fit")
+        require("correct_in", is_known, "'predict' or 'fit'")
+        is_known = self.calibration is None or str(self.calibration) in _CALIBRATIONS
+        require("calibration", is_known, f"None or one of {_CALIBRATIONS}")
+        has_folds = hasattr(cv, "split") or isinstance(cv, Iterable)
+        require(
+            "cv",
+            cv is None or is_count(cv, 2) or (has_folds and not isinstance(cv, str)),
+            "at least 2 folds, a splitter or a list of (train, test) positions",
+        )
+        require(
+            "pilot",
+            pilot is None or (is_estimator(pilot) and gives_scores(pilot)),
+            "None or a classifier with predict_proba or decision_function",
+        )
+        is_valid = n_jobs is None or (is_count(n_jobs, -(2**31)) and n_jobs != 0)
+        require("n_jobs", is_valid, "None or an integer other than 0")
+        if not isinstance(self.verbose, bool):
+            check_count(self.verbose, "verbose", 0)
         if self.tolerance is not None:
             check_tolerance(self.tolerance)
         if self.n_estimators > MOST_MEMBERS:

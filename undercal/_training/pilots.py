@@ -14,7 +14,6 @@ import numpy as np
 from .._core.draws import Randomness, by_first_row, locate
 from .._core.keep_rule import pool_size
 from .._data.data import Subset
-from .._data.labels import rarest
 from .._data.types import Floats, Ints, Table
 from .._model import Member
 from .._predict import pilot_proba
@@ -43,7 +42,7 @@ def kept_pilots(
     workers: Workers,
 ) -> dict[Subset, GuidedSampler]:
     """Return a sampler for each subset, with its own pilot, kept for prediction."""
-    X, rare, rng = pilot.data.X, rarest(pilot.data.labels.counts), randomness.rng
+    X, rare, rng = pilot.data.X, pilot.data.rare, randomness.rng
     drawn = [_assign(each, sizes, rare, uniform, rng) for each, sizes in wanted.items()]
     fitted = _fit(pilot, [sample for sample, _ in drawn], randomness, workers)
     samplers = {}
@@ -66,7 +65,7 @@ def crossed_pilots(
 ) -> GuidedSampler:
     """Return one sampler for all folds, whose pilots are dropped after the fit."""
     X, labels = pilot.data.X, pilot.data.labels
-    whole, rare = pilot.whole, rarest(labels.counts)
+    whole, rare = pilot.whole, pilot.data.rare
     sizes = np.minimum(labels.counts, min(labels.counts[rare], _MOST_PILOT_EVENTS))
     (sample,) = pilot.uniform.draw(whole, sizes, 1, randomness.rng)
     per_kept_row, smallest = _POOL_PER_KEPT_ROW, _SMALLEST_POOL
@@ -89,14 +88,12 @@ def crossed_pilots(
                 proba[chosen] = _score(each.member, X, workers, rows[chosen])
         return proba
 
+    guided = by_first_row(whole.codes, np.arange(len(sizes)) != rare)
     sampler = GuidedSampler(
         scope=whole,
         uniform=uniform,
         scores=Scores(score, len(sizes)),
-        pools={
-            code: Pool()
-            for code in by_first_row(whole.codes, np.arange(len(sizes)) != rare)
-        },
+        pools={code: Pool() for code in guided},
         pool_size=lambda n_wanted: max(per_kept_row * n_wanted, smallest),
         pilot_mix=_mix(whole, sample, uniform),
         pilot=None,
@@ -127,10 +124,8 @@ def _assign(
     n_rare = int(subset.counts[rare])
     sizes = np.minimum(n_rare, np.maximum(subset.counts // 2, 1))
     sizes[rare] = n_rare
-    pools = {}
-    for code in by_first_row(
-        subset.codes, (np.arange(len(sizes)) != rare) & (subset.counts > 1)
-    ):
+    pools, is_guided = {}, (np.arange(len(sizes)) != rare) & (subset.counts > 1)
+    for code in by_first_row(subset.codes, is_guided):
         pools[code] = Pool()
         if not uniform.uneven[code]:  # otherwise both need the rows of large weight
             count, n_seen = int(subset.counts[code]), sizes[code]

@@ -15,12 +15,13 @@ import numpy as np
 
 from .._core.draws import Randomness
 from .._data.data import Data, Subset
-from .._data.rows import spread, take_rows
+from .._data.rows import take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints, Table
 from .._model import Model, Predictor, all_members, make_model, mean_beta
-from .._predict import LOG_ODDS_ROWS, gives_log_odds
+from .._predict import gives_log_odds
 from .._samplers.evaluation import EvaluationSet
 from .._samplers.sample import Sample
+from .._warnings import TURN_OFF
 from .._wrapped.base import Base
 from .._wrapped.policy import is_unregularised
 from .._wrapped.traits import is_pairwise, seeded_copy
@@ -56,6 +57,7 @@ class Plan:
     # With calibration: each fold's training rows, and rows that are held out from them.
     folds: list[tuple[Subset, EvaluationSet]] = field(default_factory=list)
     shared: Transformed | None = None  # by another plan with the same transformers
+    turn_off: str = TURN_OFF  # how the user can turn the self-check off, if at all
 
     @property
     def groups(self) -> Table:
@@ -169,9 +171,7 @@ class Plan:
             self.workers.progress.report(findings)
         if n_draws == 1:
             return draws
-        groups = (
-            draws[first : first + n_draws] for first in range(0, len(draws), n_draws)
-        )
+        groups = (draws[i : i + n_draws] for i in range(0, len(draws), n_draws))
         return [_average(group, learner.corrects_in_fit) for group in groups]
 
     def fit_apart(self, subset: Subset, size: Size, role: str = "member") -> Fitted:
@@ -182,9 +182,8 @@ class Plan:
         rows = subset.rows()
         for member in all_members(fitted.model):
             member["rows"] = rows[member["rows"]]
-        return replace(
-            fitted, sample=replace(fitted.sample, rows=rows[fitted.sample.rows])
-        )
+        sample = replace(fitted.sample, rows=rows[fitted.sample.rows])
+        return replace(fitted, sample=sample)
 
 
 def put_together(
@@ -217,8 +216,7 @@ def record_log_odds(fitted: list[Fitted], X: Table) -> None:
     """
     members = [member for each in fitted for member in all_members(each.model)]
     if len(members) == len(fitted):
-        rows = fitted[-1].sample.rows
-        X = take_rows(X, rows[spread(len(rows), LOG_ODDS_ROWS)])
+        X = fitted[-1].some_training_rows(X)
         verdict = all(gives_log_odds(member, X) for member in members)
         for member in members:
             member["log_odds"] = verdict

@@ -38,9 +38,9 @@ def first_fit(
     unweighted = replace(learner.for_trials(), correction=None)
     with quiet_libraries():
         (fitted,) = workers.fit("first fit", [unweighted.new_fit(sample, 0)], 1)
-    data, adapter = learner.data, adapter_for(fitted.estimator)
+    data = learner.data
     beta = sample.beta * data.totals(subset.codes) / data.population
-    adapter.add_to_scores(adapter.to_scores(-np.log(beta)))
+    adapter_for(fitted.estimator).add_logs(-np.log(beta))
     fitted.predictor["correction"] = np.ones(len(beta))
     return fitted
 
@@ -62,10 +62,7 @@ def row_losses(fitted: Fitted, data: Data) -> np.ndarray:
 
 
 def steered_by(
-    fitted: Fitted,
-    losses: Floats,
-    data: Data,
-    before: SteeredSampler | None = None,
+    fitted: Fitted, losses: Floats, data: Data, before: SteeredSampler | None = None
 ) -> SteeredSampler:
     """Return a sampler that favours the rows which this or earlier fits got wrong."""
     risks = -np.expm1(-losses, dtype=np.float32)
@@ -73,7 +70,5 @@ def steered_by(
     if before is not None:
         risks = (risks + before.risks) / 2
     start = deepcopy(fitted.estimator)
-    adapter = adapter_for(start)
-    shift = -np.log(fitted.predictor["correction"])
-    adapter.add_to_scores(adapter.to_scores(shift))
+    adapter_for(start).add_logs(-np.log(fitted.predictor["correction"]))
     return SteeredSampler(risks, strata_of(risks), data.population_weights, start)

@@ -34,7 +34,7 @@ def make_splits(
     """Run the splitter, and refuse folds that cannot be used."""
     labels = data.labels
     splitter = check_cv(cv, np.array([0, 1]), classifier=True)
-    rare, n_folds = rarest(labels.counts), getattr(splitter, "n_splits", 0)
+    rare, n_folds = data.rare, getattr(splitter, "n_splits", 0)
     if labels.counts[rare] < n_folds:
         raise ValueError(
             f"Class {labels.classes.tolist()[rare]!r} has {labels.counts[rare]} rows, "
@@ -75,7 +75,7 @@ def usable_splits(
 
     A splitter's last fold comes first: in time order, it has the most training rows.
     """
-    splits, rare = _splits(cv, data, params, rng), rarest(data.labels.counts)
+    splits, rare = _splits(cv, data, params, rng), data.rare
     for split in splits if is_fold_count(cv) else reversed(list(splits)):
         if split.train.counts.all() and split.test.counts[rare]:
             yield split
@@ -163,8 +163,7 @@ def hold_out(
 
     With too few events to spare, both halves of the split are the whole table.
     """
-    whole, counts = Subset.whole(data.labels), data.labels.counts
-    rare = rarest(counts)
+    whole, counts, rare = Subset.whole(data.labels), data.labels.counts, data.rare
     if counts[rare] < FEWEST_EVENTS:
         return Split(whole, whole)
     groups = _groups_of(data, groups, slice(None))
@@ -189,7 +188,7 @@ def hold_out_last_events(data: Data, groups: Table) -> Split:
     In a table that is in time order, their skill is what new rows can expect.
     """
     whole = Subset.whole(data.labels)
-    events = np.flatnonzero(whole.codes == rarest(whole.counts))
+    events = np.flatnonzero(whole.codes == data.rare)
     groups, first_of_group = _groups_of(data, groups, events), np.arange(len(events))
     if groups is not None:
         _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)

@@ -11,7 +11,6 @@ from scipy.stats import ks_2samp, rankdata
 
 from .._core.draws import draw_rows
 from .._data.data import Data
-from .._data.labels import rarest
 from .._data.rows import as_indexable, column_names, library_of, take_rows
 from .._data.types import Floats, Ints, Mask, Table
 from .._predict import pilot_proba
@@ -97,7 +96,7 @@ def _try_both_readings(
 
     transformers = transformers_of(fitted.estimator)
     final = fitted.member | {"estimator": final_step(fitted.estimator)}
-    rare = rarest(labels.counts)
+    rare = data.rare
     as_given, is_event = take_rows(rows.X, scored), rows.codes[scored] == rare
     with Attempt() as attempt:
         as_raw = apply_transformers(transformers, as_given)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.data import Data, Subset, own_beta
-from .._data.labels import Labels, rarest
+from .._data.labels import Labels
 from .._data.types import Classes, Floats
 from .._model import Guide
 from .._predict import pilot_beta
@@ -19,7 +19,7 @@ from .._samplers.sample import Sample
 from .._warnings import Finding
 from .._wrapped.adapter import Adapter, ValidationSet
 from .._wrapped.base import Base
-from .._wrapped.validation import Validation, final_arguments
+from .._wrapped.validation import Validation
 from .._wrapped.walk import final_step, transformers_of
 from .workers import Progress
 
@@ -44,19 +44,15 @@ def sample_validation(
     # Offsets of the user's own come with further ones for each set, which stay whole.
     if validation is None or not validation.takes_weights or base.offsets is not None:
         return base
-    metrics = base.adapter.validation_metrics(
-        final_arguments(base.estimator, base.params)
-    )
+    metrics = base.adapter.validation_metrics(base.final_arguments)
     factor = max((rows_needed(each) or np.inf for each in metrics), default=1)
     sets = []
     for rows in validation.sets:
         labels = Labels(data.labels.classes, rows.codes, data.labels.count(rows.codes))
-        n_events = labels.counts[rarest(data.labels.counts)]
-        limit = factor * max(_ROWS_PER_EVENT * n_events, _LEAST_ROWS)
+        limit = factor * max(_ROWS_PER_EVENT * labels.counts[data.rare], _LEAST_ROWS)
         if labels.counts.max() > 2 * limit:
             own = Data(rows.X, labels, rows.weights)
-            limits = np.full(len(labels.counts), limit)
-            some = EvaluationSet.draw(own, Subset.whole(labels), limits, rng)
+            some = EvaluationSet.draw(own, Subset.whole(labels), int(limit), rng)
             progress.log(f"validating on {len(some.rows):,} of {own.n_rows:,} rows")
             rows = replace(rows, sample=(some.rows, some.weights))
         sets.append(rows)
@@ -150,10 +146,8 @@ def _downsampled_at(
     gaps = [np.ptp(log_mix - np.log(beta)) for _, beta in candidates]
     source, beta = candidates[int(np.argmin(gaps))]
     if min(gaps) < min(_SAME_MIX + noise, from_population):
-        statement = (
-            f"{name} has the class mix of {source}, so it counts as downsampled."
-        )
-        return beta, [Finding(statement)]
+        seen = f"{name} has the class mix of {source}"
+        return beta, [Finding(f"{seen}, so it counts as downsampled.")]
     if from_population > _OTHER_MIX + noise:
         message = (
             f"The odds of the classes in {name} differ from the population's by a "

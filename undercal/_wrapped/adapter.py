@@ -75,9 +75,10 @@ class Schedule(NamedTuple):
     rounds: int
     rate: float
 
-    def settings(self, rounds: int, rate: float) -> Arguments:
-        """Return the settings for another schedule."""
-        return dict(zip(self.names, (rounds, rate), strict=True))
+    @property
+    def length(self) -> float:
+        """The rounds times the rate. Boosters of equal length learn about as much."""
+        return self.rounds * self.rate
 
 
 class Adapter:
@@ -163,9 +164,12 @@ class Adapter:
         """
         raise NotImplementedError
 
-    def add_to_scores(self, shift: Floats) -> None:
-        """Add a constant after training with offsets, which replace the intercept."""
-        self.rescale(1.0, shift)
+    def add_logs(self, logs: Floats) -> None:
+        """Add a constant to each class's log-probability, in place.
+
+        For a booster that was trained with offsets, they become its intercepts.
+        """
+        self.rescale(1.0, self.to_scores(logs))
 
     def has_out_of_bag_votes(self) -> bool:
         """Tell whether it is a fitted forest whose trees each left some rows out."""
@@ -304,10 +308,8 @@ class Adapter:
         if convention.labels is None:
             single = isinstance(features, tuple) and not isinstance(features[0], tuple)
             pairs = [features] if single else list(features)
-        elif convention.listed and all(
-            isinstance(each, tuple) for each in (features, labels)
-        ):
-            pairs = list(zip(features, labels or (), strict=True))
+        elif convention.listed and type(features) is type(labels) is tuple:
+            pairs = list(zip(features, labels, strict=True))
         else:
             pairs = [(features, labels)]
         weights = arguments.get(convention.weights)

@@ -169,12 +169,10 @@ def _requested_key(estimator: Estimator, argument: str) -> str | None:
         if hasattr(link.part, "fit") and not is_sampler(link.part)
     ]
     key = next(filter(None, (_requested_key(part, argument) for part in parts)), None)
-    consumes = argument in fit_arguments(estimator) and routing.consumes(
-        "fit", [argument]
-    )
-    return key or (
-        argument if consumes and not (is_undercal(estimator) and parts) else None
-    )
+    if key or (is_undercal(estimator) and parts):
+        return key
+    takes_it = argument in fit_arguments(estimator)
+    return argument if takes_it and routing.consumes("fit", [argument]) else None
 
 
 def _weight_key(base: Estimator, params: Arguments, method: str) -> str:
@@ -200,12 +198,10 @@ def route_to_folds(
     grouped = {key: params[key] for key in params.keys() & {"groups"}}
     if not (routing_enabled() and params):
         return params, grouped, {}
-    is_count = cv is None or is_number(
-        cv
-    )  # our own folds take groups without a request
-    others = {k: v for k, v in params.items() if not (is_count and k in grouped)}
+    has_own_folds = cv is None or is_number(cv)  # they take groups without a request
+    others = {k: v for k, v in params.items() if not (has_own_folds and k in grouped)}
     routed = process_routing(router, "fit", **others)
     # The estimator routes its arguments again, so they keep their given names.
     wanted = get_routing_for_object(estimator).consumes("fit", list(params))
-    for_split = grouped if is_count else dict(routed.splitter.split)
+    for_split = grouped if has_own_folds else dict(routed.splitter.split)
     return {key: params[key] for key in wanted}, for_split, dict(routed.scorer.score)

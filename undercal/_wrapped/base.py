@@ -25,7 +25,14 @@ from .continuation import unwrap_earlier_model
 from .traits import fit_arguments, fresh_copy
 from .transformers import apply_transformers, inner_arguments, shell_of
 from .validation import Validation, final_arguments, find_validation
-from .walk import all_parts, argument_path, final_step, is_search, transformers_of
+from .walk import (
+    all_parts,
+    argument_path,
+    final_step,
+    is_search,
+    transformed_inputs,
+    transformers_of,
+)
 
 
 @dataclass(frozen=True)
@@ -57,13 +64,18 @@ class Base:
             self.is_adjustable
             and adapter.takes_offsets()
             and adapter.offset_argument in fit_arguments(adapter.estimator)
-            and (
-                earlier is None
-                or adapter.can_prepend(
-                    earlier, final_arguments(self.estimator, self.params)
-                )
-            )
+            and (earlier is None or adapter.can_prepend(earlier, self.final_arguments))
         )
+
+    @property
+    def final_arguments(self) -> Arguments:
+        """The arguments that the final step gets, by its own names for them."""
+        return final_arguments(self.estimator, self.params) if self.params else {}
+
+    @property
+    def validation_names(self) -> list[str]:
+        """The final step's names for the arguments that describe validation sets."""
+        return self.validation.convention.arguments if self.validation else []
 
     def is_shifted_after_training(self, n_classes: int) -> bool:
         """Tell whether a constant keep rate is best undone by moving its intercept."""
@@ -113,19 +125,13 @@ class Base:
 
     def behind(self, steps: list[Estimator]) -> "Base":
         """Return the classifier alone, given the Pipelines' fitted transformers."""
-        path = shell_of(self.estimator)
-        validation = self.validation
-        params = self.params
-        names = validation.convention.arguments if validation else []
-        listed = {
-            key
-            for link in path
-            for key in getattr(link.part, "transform_input", None) or ()
-        } - {key_for(self.estimator, name) for name in names}
-        params = params | {
-            key: apply_transformers(steps, params[key])
-            for key in listed & params.keys()
-        }
+        path, validation = shell_of(self.estimator), self.validation
+        # A Pipeline transforms the arguments that its transform_input lists.
+        listed = transformed_inputs(path) & self.params.keys()
+        listed -= {key_for(self.estimator, name) for name in self.validation_names}
+        params = dict(self.params)
+        for key in listed:
+            params[key] = apply_transformers(steps, params[key])
         if validation and not validation.is_transformed:
             sets = [
                 replace(each, X=as_indexable(apply_transformers(steps, each.X)))
@@ -134,9 +140,8 @@ class Base:
             needs_more = bool(transformers_of(path[-1].part))
             validation = replace(validation, sets=sets, needs_transform=needs_more)
         per_row = inner_arguments(path, {key: params[key] for key in self.per_row})
-        return Base(
-            path[-1].part, inner_arguments(path, params), list(per_row), validation
-        )
+        classifier = path[-1].part
+        return Base(classifier, inner_arguments(path, params), [*per_row], validation)
 
     def with_settings(self, settings: Arguments) -> "Base":
         """Return a copy whose final step has these parameters."""
@@ -154,8 +159,7 @@ class Base:
 
     def without_validation(self) -> "Base":
         """Return a copy that is trained without validation sets."""
-        names = self.validation.convention.arguments if self.validation else []
-        return replace(self.without(names), validation=None)
+        return replace(self.without(self.validation_names), validation=None)
 
     def scaled_to(self, share: float, smallest: int) -> "Base":
         """Return a copy whose limits on rows suit a sample with this share of them.
@@ -164,7 +168,7 @@ class Base:
         would forbid splits that a fit on all rows makes.
         """
         estimator = fresh_copy(self.estimator)
-        for part in (estimator, *all_parts(estimator)):
+        for part in all_parts(estimator):
             if settings := adapter_for(part).scaled_settings(share, smallest):
                 part.set_params(**settings)
         return replace(self, estimator=estimator)
@@ -175,12 +179,11 @@ class Base:
         Trials, proxy models and the final fit are then all the learner of all rows.
         """
         estimator = fresh_copy(self.estimator)
-        parts, final = (estimator, *all_parts(estimator)), final_step(estimator)
-        given = final_arguments(estimator, self.params) if self.params else {}
+        parts, final = list(all_parts(estimator)), final_step(estimator)
         is_searched = any(map(is_search, parts))
         for part in parts:
-            adapter = adapter_for(part)
-            settings = adapter.pinned_settings(counts, given if part is final else {})
+            given = self.final_arguments if part is final else {}
+            settings = adapter_for(part).pinned_settings(counts, given)
             # A search may change the rounds, which CatBoost's defaults follow.
             if settings and not (is_searched and "learning_rate" in settings):
                 part.set_params(**settings)
@@ -188,15 +191,14 @@ class Base:
 
     def needs_all_rows(self) -> list[str]:
         """Name the settings, at any depth, whose effect no sample can imitate."""
-        parts = self.estimator, *all_parts(self.estimator)
+        parts = all_parts(self.estimator)
         return [name for part in parts for name in adapter_for(part).needs_all_rows()]
 
     def as_trial(self) -> "Base":
         """Return a copy whose fits the user's callbacks and logs do not notice."""
-        given = final_arguments(self.estimator, self.params)
-        settings, arguments = self.adapter.for_trials(given)
+        settings, arguments = self.adapter.for_trials(self.final_arguments)
         trial = self.with_settings(settings).without(arguments)
-        for part in (trial.estimator, *all_parts(trial.estimator)):
+        for part in all_parts(trial.estimator):
             remove_callbacks(part)
         for name, value in arguments.items():
             key = key_for(self.estimator, name)

@@ -91,12 +91,10 @@ def check_transformers(
     half = np.arange(0, count_rows(X) or 0, 2)
     X, y = take_rows(X, half), take_rows(y, half)
     with Attempt():  # an error here shows too that the features differ
+        refitted, _ = fit_transformers(argument_path(estimator), X, y, {})
         first, second = (
             call(adapter.earlier_scores, earlier, apply_transformers(steps, X)).ravel()
-            for steps in (
-                fitted,
-                fit_transformers(argument_path(estimator), X, y, {})[0],
-            )
+            for steps in (fitted, refitted)
         )
         if np.var(first - second) <= 2 * (1 - _SAME_FEATURES) * np.var(first):
             return []
@@ -137,8 +135,7 @@ def join_trees(
     adapter: Adapter, earlier: object, X: Table, transformers: list[Estimator]
 ) -> None:
     """Put the earlier model's trees in front of the new ones, and verify the result."""
-    X = some_rows(X, _ROWS_COMPARED)
-    X = apply_transformers(transformers, X)
+    X = apply_transformers(transformers, some_rows(X, _ROWS_COMPARED))
     apart = as_logs(adapter.raw_scores(X)) + as_logs(adapter.earlier_scores(earlier, X))
     adapter.prepend(earlier)
     if not np.allclose(as_logs(adapter.raw_scores(X)), apart, atol=1e-3):

@@ -2,18 +2,18 @@
 
 from .._data.numbers import is_count
 from .._data.types import Arguments, Estimator
-from .adapter import Adapter, Family
+from .adapter import Adapter, Family, Schedule
 
 # The size of a small pilot. It only has to rank rows roughly, and every tree adds to
 # the time of scoring the pool. Larger leaves would leave its few rows without a split.
 _PILOT_TREES, _PILOT_RATE, _PILOT_LEAF = 12, 0.3, 20
 PILOT_DEPTH = 4  # at most, under a tolerance, where the pilot scores many rows
-# The largest learning rate of a proxy model, and its fewest trees. Larger steps would
-# be quicker, but would be noisier than the model that the proxy represents.
+# The largest learning rate of a trial's proxy model, and its fewest trees. Larger steps
+# would be quicker, but would be noisier than the model that the proxy represents.
 _PROXY_RATE, _PROXY_TREES = 0.2, 25
-# The rate and the fewest trees of a proxy model in a search. Larger steps would make
-# deep trees look worse than they are. With fewer trees, rounding would matter too much.
-_SEARCH_RATE, _SEARCH_TREES = 0.1, 10
+_LEAST_SPEEDUP = 1.5  # for a smaller saving, a trial may as well be the base itself
+_SEARCH_RATE = 0.1  # larger steps would make deep trees look worse than they are
+_FEWEST_TREES = 10  # of any proxy model; with fewer, rounding would matter too much
 # A booster with this learning rate and more leaves soon memorises a few events.
 _LARGE_RATE, _LARGE_RATE_UNPENALISED, _FEW_LEAVES = 0.25, 0.1, 16
 _LONG_SCHEDULE = 50  # rounds times rate; CatBoost's default has 90 on 150,000 rows
@@ -59,25 +59,16 @@ def is_unregularised(adapter: Adapter) -> bool:
     return is_hasty and adapter.count_leaves() > _FEW_LEAVES
 
 
+def is_penalised_booster(adapter: Adapter) -> bool:
+    """Tell whether it is a booster in which some setting bounds the step of a leaf."""
+    return adapter.family is Family.BOOSTER and adapter.has_leaf_penalty()
+
+
 def boosts_for_long(adapter: Adapter) -> bool:
     """Tell whether a booster has the rounds to overfit, even in small steps."""
     schedule = adapter.schedule()
-    is_long = schedule is not None and schedule.rounds * schedule.rate >= _LONG_SCHEDULE
+    is_long = schedule is not None and schedule.length >= _LONG_SCHEDULE
     return is_long and adapter.count_leaves() > _FEW_LEAVES
-
-
-def trial_settings(adapter: Adapter, will_calibrate: bool) -> Arguments:
-    """Return the settings with which trials are quicker than the base, if any.
-
-    A base that will be calibrated gets no proxy model, so that its last trial can
-    calibrate it. For that, a forest needs only as many trees as vote out of bag.
-    """
-    if not will_calibrate:
-        return proxy_settings(adapter)
-    n_trees = adapter.params.get("n_estimators")
-    if adapter.family is Family.FOREST and is_count(n_trees, _VOTING_TREES + 1):
-        return {"n_estimators": max(round(_VOTING_SHARE * n_trees), _VOTING_TREES)}
-    return {}
 
 
 def gains_from_weights(adapter: Adapter) -> bool:
@@ -90,25 +81,36 @@ def small_pilot(adapter: Adapter) -> Estimator | None:
     return adapter.shortened(_PILOT_TREES, _PILOT_RATE, _PILOT_LEAF)
 
 
-def proxy_settings(adapter: Adapter) -> Arguments:
-    """Return settings that reach a similar booster in fewer, larger steps, if any."""
-    schedule = adapter.schedule()
-    if schedule is None:
-        return {}
-    factor = min(_PROXY_RATE / schedule.rate, schedule.rounds / _PROXY_TREES)
-    if factor < 1.5:
-        return {}
-    return schedule.settings(round(schedule.rounds / factor), schedule.rate * factor)
+def trial_settings(adapter: Adapter, will_calibrate: bool) -> Arguments:
+    """Return the settings with which trials are quicker than the base, if any.
+
+    A base that will be calibrated gets no proxy model, so that its last trial can
+    calibrate it. For that, a forest needs only as many trees as vote out of bag.
+    """
+    schedule, n_trees = adapter.schedule(), adapter.params.get("n_estimators")
+    if schedule and not will_calibrate:
+        rate = min(_PROXY_RATE, schedule.length / _PROXY_TREES)
+        return _proxy(schedule, rate) if rate / schedule.rate >= _LEAST_SPEEDUP else {}
+    is_forest = adapter.family is Family.FOREST
+    if will_calibrate and is_forest and is_count(n_trees, _VOTING_TREES + 1):
+        return {"n_estimators": max(round(_VOTING_SHARE * n_trees), _VOTING_TREES)}
+    return {}
 
 
-def common_proxy_settings(adapter: Adapter) -> Arguments:
-    """Return a proxy model at one fixed rate, so that boosters can share a fit."""
+def search_settings(adapter: Adapter) -> Arguments:
+    """Return a proxy model at one fixed rate, so that candidates can share a fit."""
     schedule = adapter.schedule()
     if schedule is None or overshoots_on_rare_events(adapter):
         return {}
-    rounds = round(schedule.rounds * schedule.rate / _SEARCH_RATE)
-    is_quicker = _SEARCH_TREES <= rounds < schedule.rounds
-    return schedule.settings(rounds, _SEARCH_RATE) if is_quicker else {}
+    return _proxy(schedule, _SEARCH_RATE)
+
+
+def _proxy(schedule: Schedule, rate: float) -> Arguments:
+    """Return settings that reach a similar booster in fewer steps of this rate."""
+    rounds = round(schedule.rounds / (rate / schedule.rate))
+    if not _FEWEST_TREES <= rounds < schedule.rounds:
+        return {}
+    return dict(zip(schedule.names, (rounds, rate), strict=True))
 
 
 def trial_cost(adapter: Adapter, settings: Arguments) -> float:

@@ -15,6 +15,8 @@ from .calls import call
 from .traits import fresh_copy
 from .walk import Link, argument_path, links
 
+_PIPELINES = "sklearn.pipeline.Pipeline", "imblearn.pipeline.Pipeline"
+
 
 def shell_of(estimator: Estimator) -> list[Link]:
     """Follow the wrappers that can be taken off: Pipelines, and fixed thresholds.
@@ -73,23 +75,19 @@ def assemble(
     if isinstance(shell, Pipeline):
         shell.steps = [(name, parts.get(name, step)) for name, step in shell.steps]
         return shell
-    names = [
-        each for each in ("n_features_in_", "feature_names_in_") if hasattr(inner, each)
-    ]
-    vars(shell).update({name: getattr(inner, name) for name in names}, estimator_=inner)
+    shell.estimator_ = inner  # type: ignore[attr-defined]
+    for name in ("n_features_in_", "feature_names_in_"):
+        if hasattr(inner, name):
+            setattr(shell, name, getattr(inner, name))
     return shell
 
 
 def _can_take_off(wrapper: Estimator) -> bool:
     # A subclass may fit in any way, and a sampler step changes the rows.
     kind = type(wrapper)
-    is_pipeline = kind.__name__ == "Pipeline" and kind.__module__ in (
-        "sklearn.pipeline",
-        "imblearn.pipeline",
-    )
-    return kind is FixedThresholdClassifier or (
-        is_pipeline and len(links(wrapper)) == 1
-    )
+    is_pipeline = f"{kind.__module__}.{kind.__name__}" in _PIPELINES
+    has_no_sampler = is_pipeline and len(links(wrapper)) == 1
+    return has_no_sampler or kind is FixedThresholdClassifier
 
 
 def _arguments_for(wrapper: Estimator, part: str, params: Arguments) -> Arguments:

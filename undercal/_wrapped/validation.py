@@ -9,7 +9,7 @@ from .._data.types import Arguments, Classes, Estimator, Table
 from .adapter import Convention, ValidationSet, adapter_for, known_conventions
 from .arguments import get_argument, key_for
 from .traits import fit_arguments
-from .walk import argument_path, final_step, transformers_of
+from .walk import argument_path, final_step, transformed_inputs, transformers_of
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,7 @@ def find_validation(
     if not sets:
         return None
     key = key_for(estimator, convention.features)
-    pipeline_transforms = any(
-        key in (getattr(link.part, "transform_input", None) or ())
-        for link in argument_path(estimator)
-    )
+    pipeline_transforms = key in transformed_inputs(argument_path(estimator))
     needs_transform = bool(transformers_of(estimator)) and not pipeline_transforms
     return Validation(convention, sets, bool(usable), needs_transform)
 

@@ -70,9 +70,8 @@ def links(estimator: Estimator) -> list[Link]:
 
     if not any(_named_parts(fitted)):  # a booster is slow to list its parameters
         return []
-    params = (
-        estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
-    )
+    has_params = hasattr(estimator, "get_params")
+    params = estimator.get_params(deep=False) if has_params else {}
     template = params.pop("estimator", None)
     if is_undercal(estimator) or isinstance(estimator, CalibratedClassifierCV):
         # Both set their own mean prediction, but temperature scaling has no intercept.
@@ -126,10 +125,16 @@ def transformers_of(estimator: Estimator) -> list[Estimator]:
     return [step for link in argument_path(estimator) for _, step in link.transformers]
 
 
+def transformed_inputs(path: list[Link]) -> set[str]:
+    """Name the arguments of `fit` that the Pipelines on a path transform like X."""
+    listed = (getattr(link.part, "transform_input", None) for link in path)
+    return {key for keys in listed for key in keys or ()}
+
+
 def all_parts(estimator: Estimator) -> Iterator[Estimator]:
-    """Yield every part that predicts or resamples, at any depth."""
+    """Yield the estimator, and each part that predicts or resamples, at any depth."""
+    yield estimator
     for link in links(estimator):
-        yield link.part
         yield from all_parts(link.part)
 
 

@@ -31,9 +31,7 @@ class Graph:
 
     def __call__(self, kind: str, *inputs: Value, **attributes: Any) -> str:
         """Add a node, and return the name of its output."""
-        names = [
-            each if isinstance(each, str) else self._constant(each) for each in inputs
-        ]
+        names = [self._name_of(each) for each in inputs]
         output = f"{self.prefix}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(kind, names, [output], output, **attributes))
         return output
@@ -58,7 +56,10 @@ class Graph:
         odds_against = self("Exp", self("Min", self("Neg", value), 700))
         return self("Div", 1, self("Add", 1, odds_against))
 
-    def _constant(self, value: float | np.ndarray) -> str:
+    def _name_of(self, value: Value) -> str:
+        """Return the name of a tensor. A number or an array becomes a constant."""
+        if isinstance(value, str):
+            return value
         array = value if isinstance(value, np.ndarray) else np.array(value, np.float64)
         name = f"{self.prefix}_constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(array, name))
@@ -72,14 +73,12 @@ def probabilities(g: Graph, model: Model, score: AddScores) -> str:
         scores = g.mean([score(member) for member in fold["members"]])
         row_beta, n_classes = _beta(g, fold, score), len(fold["correction"])
         if model["calibrator"] is None:
-            results.append(
-                g.normalise(g("Div", scores, g("Concat", *row_beta, axis=1)), n_classes)
-            )
+            divided = g("Div", scores, g("Concat", *row_beta, axis=1))
+            proba = g.normalise(divided, n_classes)
         else:
             margins = fold["members"][0]["margins"]
-            results.append(
-                _calibrate(g, model["calibrator"], scores, row_beta, margins)
-            )
+            proba = _calibrate(g, model["calibrator"], scores, row_beta, margins)
+        results.append(proba)
     return g.mean(results)
 
 
@@ -99,12 +98,9 @@ def _beta(g: Graph, fold: Predictor, score: AddScores) -> list[str]:
             continue
         soft = rule["softening"]
         odds = g("Div", g("Sub", 1 + soft, own), g("Add", own, soft))
-        chance = g(
-            "Add", rule["floor"], g("Mul", rule["scale"], g("Pow", odds, rule["power"]))
-        )
-        columns.append(
-            g("Add", rule["base"], g("Mul", rule["pool"], g("Min", chance, 1)))
-        )
+        by_odds = g("Mul", rule["scale"], g("Pow", odds, rule["power"]))
+        chance = g("Min", g("Add", rule["floor"], by_odds), 1)
+        columns.append(g("Add", rule["base"], g("Mul", rule["pool"], chance)))
     return columns
 
 
@@ -118,11 +114,8 @@ def _calibrate(
         corrected = g("Sub", logs, g.log(g("Concat", *row_beta, axis=1)))
         shift = g("Sub", _against_rest(g, corrected, column, n_classes), raw)
         intercept, slope, shift_slope = curve["coef"]
-        z = g(
-            "Add",
-            g("Add", intercept, g("Mul", slope, raw)),
-            g("Mul", shift_slope, shift),
-        )
+        z = g("Add", intercept, g("Mul", slope, raw))
+        z = g("Add", z, g("Mul", shift_slope, shift))
         columns.append(_bend(g, calibrator["method"], curve, z))
     if n_classes > 2:
         return g.normalise(g("Concat", *columns, axis=1), n_classes)
@@ -134,9 +127,8 @@ def _against_rest(g: Graph, logs: str, column: int, n_classes: int) -> str:
     rest = [g.column(logs, other) for other in range(n_classes) if other != column]
     peak = g("Max", *rest)
     mean = g.mean([g("Exp", g("Sub", each, peak)) for each in rest])
-    return g(
-        "Sub", g("Sub", g.column(logs, column), peak), g.log(g("Mul", mean, len(rest)))
-    )
+    own = g("Sub", g.column(logs, column), peak)
+    return g("Sub", own, g.log(g("Mul", mean, len(rest))))
 
 
 def _bend(g: Graph, method: str, curve: Curve, z: str) -> str:
@@ -154,9 +146,8 @@ def _interpolate(g: Graph, z: str, knots: Floats, values: Floats) -> str:
     """Do as np.interp: each piece adds the part of its rise that z has passed."""
     widths, rises = np.append(np.diff(knots), 1), np.append(np.diff(values), 0)
     passed = g("Div", g("Sub", z, knots[None]), np.maximum(widths, _TINY)[None])
-    return g(
-        "Add", g("MatMul", g("Min", g("Max", passed, 0), 1), rises[:, None]), values[0]
-    )
+    passed = g("Min", g("Max", passed, 0), 1)
+    return g("Add", g("MatMul", passed, rises[:, None]), values[0])
 
 
 def decisions(

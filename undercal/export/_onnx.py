@@ -79,9 +79,7 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
     expected = model.predict_proba(scanned)
     rare = int(expected.mean(axis=0).argmin())
     typical = spread(len(expected), _ROWS_CHECKED)
-    riskiest = np.argsort(-expected[:, rare])[
-        : min(_ROWS_CHECKED, len(typical) // 10 + 1)
-    ]
+    riskiest = np.argsort(-expected[:, rare])[: len(typical) // 10 + 1]
     sample = _as_input(take_rows(scanned, np.r_[typical, riskiest]))
 
     prepared = convertible(model)
@@ -137,13 +135,12 @@ def _as_input(rows: Table) -> Table:
 def _run(exported: "ModelProto", X: Table) -> Floats:
     from onnxruntime import InferenceSession
 
-    session = InferenceSession(
-        exported.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
+    content = exported.SerializeToString()
+    session = InferenceSession(content, providers=["CPUExecutionProvider"])
     names = [each.name for each in session.get_inputs()]
-    parts = (
-        [X.iloc[:, [i]].to_numpy() for i in range(X.shape[1])] if library_of(X) else [X]
-    )
+    parts = [X]
+    if library_of(X):  # each column of a frame is an input of its own
+        parts = [X.iloc[:, [i]].to_numpy() for i in range(X.shape[1])]
     return session.run(["probabilities"], dict(zip(names, parts, strict=True)))[0]
 
 
@@ -154,10 +151,8 @@ def _difference(found: Floats, expected: Floats, kind: str) -> str | None:
     allowed = _RELATIVE_ERROR * (expected + means / 100)
     differs = ~(np.abs(found - expected) <= allowed).all(axis=1)
     gaps = np.abs(found.mean(axis=0) - means) / np.maximum(means, 1e-300)
-    if (
-        differs.sum() <= max(_ROWS_ALLOWED * len(found), 1)
-        and gaps.max() < _RELATIVE_ERROR
-    ):
+    are_few = differs.sum() <= max(_ROWS_ALLOWED * len(found), 1)
+    if are_few and gaps.max() < _RELATIVE_ERROR:
         return None
     return (
         f"on {differs.sum()} of {len(found)} {kind} rows, and in their predicted total "

@@ -79,12 +79,7 @@ def to_plain(model: Estimator) -> Estimator:
     True
     """
     check_exportable(model, "to_plain")
-    return _folded(model, 1.0, np.zeros(len(model.classes_)), may_drop_calibration=True)
-
-
-def fold(model: Estimator, shift: Floats) -> Estimator:
-    """Return a plain copy whose log-probabilities are the model's plus `shift`."""
-    return _folded(model, 1.0, shift)
+    return fold(model, 1.0, np.zeros(len(model.classes_)), may_drop_calibration=True)
 
 
 def check_exportable(model: Estimator, function: str) -> None:
@@ -97,14 +92,14 @@ def check_exportable(model: Estimator, function: str) -> None:
         )
 
 
-def _folded(
+def fold(
     estimator: Estimator,
     slope: float,
     shift: Floats,
     may_drop_calibration: bool = False,
 ) -> Estimator:
-    """Return a copy whose logs are `slope` times the estimator's, plus `shift`."""
-    inner = partial(_folded, may_drop_calibration=may_drop_calibration)
+    """Return a plain copy with the estimator's logs times `slope`, plus `shift`."""
+    inner = partial(fold, may_drop_calibration=may_drop_calibration)
     if is_undercal(estimator):
         model = estimator._model
         is_dropped = may_drop_calibration and _has_unasked_calibrator(estimator)
@@ -161,19 +156,18 @@ def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
     """Return the only member, and the line that takes its logs to the model's."""
     predictor, calibrator = first_predictor(model), model["calibrator"]
     member = predictor["members"][0]
+    is_bent = calibrator is not None and (
+        calibrator["method"] != "sigmoid"
+        or len(calibrator["curves"]) > 1
+        or calibrator["curves"][0]["epsilon"] is not None
+    )
     obstacles = {
         "several members": len(model["folds"]) > 1 or len(predictor["members"]) > 1,
         "a pilot in every prediction": predictor["guide"] is not None,
         "a precomputed kernel": member["kernel_width"] is not None,
         "a base without predict_proba": member["margins"],
         "a base with its classes in another order": member["order"] is not None,
-        "a calibration that is no straight line in the base's log-odds": calibrator
-        is not None
-        and (
-            calibrator["method"] != "sigmoid"
-            or len(calibrator["curves"]) > 1
-            or calibrator["curves"][0]["epsilon"] is not None
-        ),
+        "a calibration that is no straight line in the base's log-odds": is_bent,
     }
     for obstacle, applies in obstacles.items():
         if applies:

@@ -33,7 +33,8 @@ from ._plain import NotPlain, fold
 Handle = Any
 
 OPSETS = {"": 15, "ai.onnx.ml": 3}
-# A rarer class is lifted to this share. More would round the probabilities near 1.
+# In float32, the probabilities of a rarer class are scaled up to this mean; see
+# `convert`. A larger one would lose digits of the probabilities near 1.
 _LEAST_SHARE = 0.01
 
 
@@ -47,11 +48,9 @@ def register(kind: type) -> None:
         # skl2onnx's parser would add a ZipMap, but only from the second conversion on.
         operator = scope.declare_local_operator(alias, model)
         operator.inputs = inputs
-        kind = guess_tensor_type(inputs[0].type)
-        operator.outputs.append(
-            scope.declare_local_variable("label", Int64TensorType())
-        )
-        operator.outputs.append(scope.declare_local_variable("probabilities", kind))
+        types = Int64TensorType(), guess_tensor_type(inputs[0].type)
+        for name, kind in zip(("label", "probabilities"), types, strict=True):
+            operator.outputs.append(scope.declare_local_variable(name, kind))
         return operator.outputs
 
     options = {"zipmap": [True, False], "nocl": [True, False]}
@@ -67,9 +66,8 @@ def declare_outputs(operator: Handle) -> None:
     label, proba = operator.outputs
     label.type = (StringTensorType if is_text else Int64TensorType)([None])
     is_double = isinstance(proba.type, DoubleTensorType)
-    proba.type = (DoubleTensorType if is_double else FloatTensorType)(
-        [None, len(classes)]
-    )
+    kind = DoubleTensorType if is_double else FloatTensorType
+    proba.type = kind([None, len(classes)])
 
 
 def convert(scope: Handle, operator: Handle, container: Handle) -> None:
@@ -86,7 +84,7 @@ def convert(scope: Handle, operator: Handle, container: Handle) -> None:
     rarity = model.class_beta_.min() / model.class_beta_ if prior is None else prior
     lift = np.maximum(_LEAST_SHARE / rarity, 1)
     try:  # a correction that is folded in escapes most of the float32 rounding
-        plain = fold(model, np.log(lift))
+        plain = fold(model, 1.0, np.log(lift))
     except NotPlain:
         proba = probabilities(g, model._model, score)
     else:
@@ -94,15 +92,11 @@ def convert(scope: Handle, operator: Handle, container: Handle) -> None:
         proba = g.normalise(g("Div", lifted, lift), len(classes))
 
     cut = named_cut(model._threshold(), classes, prior)
-    column = decisions(
-        g, proba, None if model._threshold() is None else prior, cut, len(classes)
-    )
+    divisor = None if model._threshold() is None else prior
+    column = decisions(g, proba, divisor, cut, len(classes))
     values = classes.astype(object if isinstance(classes[0], str) else np.int64)
-    kind = (
-        TensorProto.DOUBLE
-        if isinstance(output.type, DoubleTensorType)
-        else TensorProto.FLOAT
-    )
+    is_double = isinstance(output.type, DoubleTensorType)
+    kind = TensorProto.DOUBLE if is_double else TensorProto.FLOAT
     results = {label: g("Gather", values, column), output: g("Cast", proba, to=kind)}
 
     container.initializers.extend(g.constants)
@@ -121,18 +115,16 @@ def _member_scores(
         raise ValueError("A model on a precomputed kernel cannot be converted to ONNX.")
     names = [variable.full_name for variable in inputs]
     types = [(variable.raw_name, variable.type) for variable in inputs]
-    if not _takes_columns(estimator) and (
-        len(inputs) > 1 or _is_numeric(inputs[0].type)
-    ):
+    is_table = len(inputs) > 1 or _is_numeric(inputs[0].type)
+    if is_table and not _takes_columns(estimator):
         # Trees, for one, convert for float32 only.
         floats = [g("Cast", name, to=TensorProto.FLOAT) for name in names]
         width = sum(variable.type.shape[1] for variable in inputs)
         names = [g("Concat", *floats, axis=1)]
         types = [("X", FloatTensorType([None, width]))]
 
-    converted = compose.add_prefix(
-        _convert_alone(estimator, types), f"{g.prefix}_{len(g.nodes)}_"
-    )
+    prefix = f"{g.prefix}_{len(g.nodes)}_"
+    converted = compose.add_prefix(_convert_alone(estimator, types), prefix)
     graph = converted.graph
     wanted = [each.name for each in graph.input]
     for name, target in zip(names, wanted, strict=True):
@@ -197,11 +189,8 @@ def _takes_columns(estimator: Estimator) -> bool:
     first = [*transformers_of(estimator), output_model(estimator)][0]
     if isinstance(first, Pipeline):
         return _takes_columns(first)
-    return (
-        isinstance(first, ColumnTransformer)
-        or is_undercal(estimator)
-        or is_undercal(first)
-    )
+    is_ours = is_undercal(estimator) or is_undercal(first)
+    return is_ours or isinstance(first, ColumnTransformer)
 
 
 def _is_numeric(kind: Handle) -> bool:

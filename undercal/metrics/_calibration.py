@@ -221,13 +221,11 @@ def score_decomposition(
 
     def mean_loss(p: Floats | float) -> float:
         if loss == "brier":
-            return float(
-                np.average(rates * (1 - p) ** 2 + (1 - rates) * p**2, weights=totals)
-            )
-        p = np.clip(p, _EPS, 1 - _EPS)
-        return float(
-            -np.average(rates * np.log(p) + (1 - rates) * np.log1p(-p), weights=totals)
-        )
+            losses = rates * (1 - p) ** 2 + (1 - rates) * p**2
+        else:
+            p = np.clip(p, _EPS, 1 - _EPS)
+            losses = -rates * np.log(p) - (1 - rates) * np.log1p(-p)
+        return float(np.average(losses, weights=totals))
 
     score = mean_loss(forecasts)
     best = mean_loss(isotonic_regression(rates, sample_weight=totals))

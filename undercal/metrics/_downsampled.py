@@ -14,7 +14,7 @@ from .._data.data import own_beta, read_row_beta
 from .._data.labels import Labels, among, read_labels
 from .._data.numbers import check_shares, check_weights
 from .._data.types import Estimator, Floats, Shares, Table
-from .._model import Upstream, all_members
+from .._model import Upstream, first_member
 from .._warnings import warn
 from .._wrapped.walk import is_undercal, links, output_model
 
@@ -147,9 +147,7 @@ class _PopulationScorer(WeightedScorer):
         n_rows, upstream = len(labels.codes), upstream_beta(estimator)
         beta = np.ones(len(labels.classes)) if upstream is None else upstream["fixed"]
         if sample_beta is not None:
-            beta = beta * read_row_beta(
-                sample_beta, n_rows, labels.classes, "sample_beta"
-            )
+            beta = beta * read_row_beta(sample_beta, n_rows, labels.classes)
         elif upstream is not None and upstream["row_mean"] is not None:
             beta = beta * upstream["row_mean"]
             if upstream["varies"]:
@@ -191,12 +189,8 @@ def upstream_beta(estimator: Estimator) -> Upstream | None:
     model = output_model(estimator)
     if not is_undercal(model):
         return _shared_beta(model)
-    own = model._model["upstream"]
-    inner = (
-        None
-        if model._model["calibrator"]
-        else upstream_beta(all_members(model._model)[0]["estimator"])
-    )
+    own, base = model._model["upstream"], first_member(model._model)["estimator"]
+    inner = None if model._model["calibrator"] else upstream_beta(base)
     if own is None or inner is None:
         return own or inner
     per_row = own if own["row_mean"] is not None else inner

@@ -89,9 +89,8 @@ def read_estimator(
     check_pos_label(pos_label, classes)
     if sample_weight is None:
         _warn_if_downsampled(estimator, y)
-    return np.asarray(estimator.predict_proba(X))[
-        :, classes.index(pos_label)
-    ], pos_label
+    proba = np.asarray(estimator.predict_proba(X))
+    return proba[:, classes.index(pos_label)], pos_label
 
 
 def _warn_if_downsampled(estimator: Estimator, y: ArrayLike) -> None:
@@ -100,9 +99,8 @@ def _warn_if_downsampled(estimator: Estimator, y: ArrayLike) -> None:
     if upstream is None:
         return
     counts = among(read_labels(y), np.asarray(estimator.classes_), "y").counts + 0.5
-    beta = upstream["fixed"] * (
-        1 if upstream["row_mean"] is None else upstream["row_mean"]
-    )
+    by_row = upstream["row_mean"]
+    beta = upstream["fixed"] * (1 if by_row is None else by_row)
     prior = getattr(output_model(estimator), "class_prior_", None)
     if prior is None or np.ptp(np.log(beta)) < np.log(2):
         return

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +26,7 @@ from .._data.data import Data, Subset, read_rows
 from .._data.numbers import check_weights, is_count
 from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Estimator, Floats, Seed, Strategy, Table
-from .._samplers.evaluation import EvaluationSet, rows_needed
+from .._samplers.evaluation import EvaluationSet, rows_needed, score_enough_rows
 from .._wrapped.arguments import routing_enabled
 
 Scorer: TypeAlias = Callable[..., Any]
@@ -88,10 +89,9 @@ def sampled_scorer(
     True
     """
     check_strategy(sampling_strategy, None)
-    seed = (
-        random_state if is_count(random_state, 0) else new_seed(make_rng(random_state))
-    )
-    return _SampledScorer(read_scoring(scoring), sampling_strategy, seed)
+    if not is_count(random_state, 0):
+        random_state = new_seed(make_rng(random_state))
+    return _SampledScorer(read_scoring(scoring), sampling_strategy, random_state)
 
 
 def read_scoring(scoring: Scoring) -> Scorer | dict[str, Scorer]:
@@ -105,10 +105,9 @@ def read_scoring(scoring: Scoring) -> Scorer | dict[str, Scorer]:
             f"a list or dict of them; got {scoring!r}."
         )
     metrics.check_scoring(scoring=scoring)
-    named = (
-        scoring if isinstance(scoring, Mapping) else {name: name for name in scoring}
-    )
-    return {name: metrics.get_scorer(each) for name, each in named.items()}
+    if isinstance(scoring, Mapping):
+        return {name: metrics.get_scorer(each) for name, each in scoring.items()}
+    return {name: metrics.get_scorer(name) for name in scoring}
 
 
 def as_one_scorer(scorer: Scorer | dict[str, Scorer]) -> Scorer:
@@ -121,9 +120,9 @@ def as_one_scorer(scorer: Scorer | dict[str, Scorer]) -> Scorer:
 
 def unsampled(scorer: Scorer) -> Scorer:
     """Return what a result of `sampled_scorer` wraps, or any other scorer as it is."""
-    return (
-        as_one_scorer(scorer.scorer) if isinstance(scorer, _SampledScorer) else scorer
-    )
+    if isinstance(scorer, _SampledScorer):
+        return as_one_scorer(scorer.scorer)
+    return scorer
 
 
 def requesting_weights(scorer: Scorer) -> Scorer:
@@ -156,9 +155,8 @@ def takes_only_weights(scorer: Scorer, params: Arguments) -> bool:
     parts = parts_of(scorer)
     given = [params]
     if routing_enabled() and params and scorer not in parts.values():
-        given = [
-            each.score for each in process_routing(scorer, "score", **params).values()
-        ]
+        routed = process_routing(scorer, "score", **params)
+        given = [each.score for each in routed.values()]
     return (
         all(map(scorer_takes_weights, parts.values()))
         and all(each.keys() <= {"sample_weight"} for each in given)
@@ -216,20 +214,16 @@ class _SampledScorer(WeightedScorer):
         data, whole = Data(X, labels, weights), Subset.whole(labels)
         sizes = sample_sizes(labels.classes, labels.counts, self.strategy, None)
         limits = factor * np.maximum(sizes, _LEAST_ROWS)
-        while (limits < labels.counts).any():
-            rng = np.random.default_rng(self.seed)
-            some = EvaluationSet.draw(data, whole, limits, rng)
-            rows, model, growth = take_rows(X, some.rows), estimator, 1.0
-            if sums_a_loss(scorer):
-                model = Predicted(estimator, estimator.predict_proba(rows))
-                growth = growth_needed(_scored(model, some), some.chances)
-            if growth == 1:
-                with config_context(enable_metadata_routing=False):
-                    return scorer(
-                        model, rows, labels.take(some.rows), sample_weight=some.weights
-                    )
-            limits = np.minimum(growth * limits, labels.counts).astype(np.intp)
-        return scorer(estimator, X, y, **params)
+        some = EvaluationSet.draw(data, whole, limits, np.random.default_rng(self.seed))
+        model = estimator
+        if sums_a_loss(scorer):
+            predict = partial(_predict_on, estimator)
+            (model, _), (some,) = score_enough_rows([some], predict, _growth, self.seed)
+        if some.is_complete:
+            return scorer(model, X, y, **params)
+        rows, y = take_rows(X, some.rows), labels.take(some.rows)
+        with config_context(enable_metadata_routing=False):
+            return scorer(model, rows, y, sample_weight=some.weights)
 
     def __getattr__(self, name: str) -> Any:
         # TunedThresholdClassifierCV and LogisticRegressionCV take a scorer apart, and
@@ -248,13 +242,17 @@ class _SampledScorer(WeightedScorer):
         return get_routing_for_object(unsampled(self))
 
 
-def _scored(model: Predicted, rows: EvaluationSet) -> Scored:
-    """Return the probabilities of those classes that the rows have."""
-    known = np.asarray(model.classes_).tolist()
-    columns = [
-        known.index(label) if label in known else 0
-        for label in rows.data.labels.classes.tolist()
-    ]
-    return Scored(
-        np.asarray(model.proba, dtype=float)[:, columns], rows.codes, rows.weights
-    )
+def _predict_on(estimator: Estimator, some: EvaluationSet) -> tuple[Estimator, float]:
+    """Return the model with its predictions, and the growth that the rows need."""
+    if some.is_complete:
+        return estimator, 1
+    proba = estimator.predict_proba(take_rows(some.data.X, some.rows))
+    # The rows may lack some of the model's classes.
+    known, present = np.asarray(estimator.classes_).tolist(), some.data.labels.classes
+    columns = [known.index(each) if each in known else 0 for each in present.tolist()]
+    scored = Scored(np.asarray(proba, float)[:, columns], some.codes, some.weights)
+    return Predicted(estimator, proba), growth_needed(scored, some.chances)
+
+
+def _growth(predicted: tuple[Estimator, float], n_steps: int) -> float | None:
+    return predicted[1] if predicted[1] > 1 else None

@@ -58,6 +58,9 @@ _LEAF_STEPS: dict[object, int] = {
     ("MultiClass", "Gradient"): 10,
     ("MultiClassOneVsAll", "Gradient"): 10,
 }
+_REFUSE_OFFSETS = {  # CatBoost refuses a baseline with any of these settings
+    *("boost_from_average", "posterior_sampling", "langevin", "model_shrink_rate")
+}
 _QUIET = {"verbose": False, "silent": True, "logging_level": "Silent"}
 _NO_FILES = {"allow_writing_files": False, "save_snapshot": False}
 _REPORTING = {*_QUIET, "callbacks", "verbose_eval", "plot", "save_snapshot"}
@@ -87,17 +90,10 @@ class CatBoost(Adapter):
 
     def takes_offsets(self) -> bool:
         params = self.params
-        # CatBoost refuses a baseline with any of these settings.
-        refuses = (
-            "boost_from_average",
-            "posterior_sampling",
-            "langevin",
-            "model_shrink_rate",
-        )
         names = list(params.get("class_names") or ())
         return (
             self.is_logistic()
-            and not any(params.get(name) for name in refuses)
+            and not any(params.get(name) for name in _REFUSE_OFFSETS)
             and names == sorted(names)  # offsets come in the order of sorted labels
         )
 
@@ -108,6 +104,8 @@ class CatBoost(Adapter):
         return self.estimator.predict(X, prediction_type="RawFormulaVal")
 
     def rescale(self, slope: float, shift: Floats) -> None:
+        from catboost import CatBoostError
+
         # Both go into the leaves: SHAP refuses a model with a scale, and CatBoost's
         # ONNX export gets a bias wrong.
         model = self.estimator
@@ -117,7 +115,7 @@ class CatBoost(Adapter):
         leaves[: model.get_tree_leaf_counts()[0]] += shift
         try:
             model.set_leaf_values(leaves.ravel())
-        except _error():  # a copied or unpickled model is read-only until it is loaded
+        except CatBoostError:  # a copy or a pickle is read-only until it is loaded
             self._load(model)
             model.set_leaf_values(leaves.ravel())
         model.set_scale_and_bias(1, [0.0] * len(shift))
@@ -148,9 +146,8 @@ class CatBoost(Adapter):
 
     def count_leaves(self) -> int:
         depth = self.params.get(self._name_of("depth", "max_depth"), 6)
-        return count_leaves(
-            self.params.get(self._name_of("max_leaves", "num_leaves")), depth
-        )
+        leaves = self.params.get(self._name_of("max_leaves", "num_leaves"))
+        return count_leaves(leaves, depth)
 
     def overhead_rows(self, levels: list[Ints]) -> int:
         return 15_000
@@ -269,7 +266,7 @@ class CatBoost(Adapter):
         schedule, way = self.schedule(), -np.log(rare_share)
         is_quick = self.params.get("leaf_estimation_iterations", 1) > 1
         needed = np.log(10 * way) if is_quick else 1 + way
-        if schedule and schedule.rounds * schedule.rate < needed:
+        if schedule and schedule.length < needed:
             yield schedule.names[1]
 
     def balances_by_weight(self) -> bool:
@@ -285,9 +282,8 @@ class CatBoost(Adapter):
         if len(model.get_embedding_feature_indices()):  # their lengths are not public
             return None
         rows = random_rows(n_rows, len(model.feature_names_), rng).astype(object)
-        rows[
-            :, [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
-        ] = "a"
+        texts = [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
+        rows[:, texts] = "a"
         return rows
 
     def _name_of(self, *synonyms: str) -> str:
@@ -307,12 +303,6 @@ class CatBoost(Adapter):
             path = str(Path(folder) / "model.cbm")
             source.save_model(path)
             self.estimator.load_model(path)
-
-
-def _error() -> type[Exception]:
-    import catboost
-
-    return catboost.CatBoostError
 
 
 def _as_model(model: Any) -> Any:

@@ -123,9 +123,7 @@ class LightGBM(Adapter):
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         given = arguments.get("callbacks") or ()
-        stopping = [
-            deepcopy(each) for each in given if hasattr(each, "stopping_rounds")
-        ]
+        stopping = [deepcopy(c) for c in given if hasattr(c, "stopping_rounds")]
         for callback in stopping:
             callback.verbose = False
         verbosity = "verbosity" if "verbosity" in self.params else "verbose"
@@ -224,9 +222,8 @@ class LightGBM(Adapter):
             if str(self.params.get(name)).lower() in ("true", "+"):
                 raise not_convertible(self.estimator, f"{name}=True", "Fit without it")
         if float(self.params.get("sigmoid", 1)) != 1:
-            raise not_convertible(
-                self.estimator, "the setting sigmoid", "Leave it at 1"
-            )
+            cause = "the setting sigmoid"
+            raise not_convertible(self.estimator, cause, "Leave it at 1")
         register_classifier(type(self.estimator), convert_lightgbm)
 
     def count_leaves(self) -> int:
@@ -276,14 +273,13 @@ def _rescale_tree(tree: str, slope: float, shift: float) -> str:
 
 @cache
 def _encodes_eval_y() -> bool:
-    """Find out by trying: version 4.7 takes eval_y for class numbers as it is."""
+    """Tell whether LightGBM encodes the labels in eval_y. Version 4.7 does not."""
     import lightgbm
 
     X, y = np.zeros((4, 1)), np.array(["a", "b", "a", "b"])
+    model = lightgbm.LGBMClassifier(n_estimators=1, verbose=-1)
     try:
-        lightgbm.LGBMClassifier(n_estimators=1, verbose=-1).fit(
-            X, y, eval_X=X, eval_y=y
-        )
+        model.fit(X, y, eval_X=X, eval_y=y)
     except (TypeError, ValueError):
         return False
     return True

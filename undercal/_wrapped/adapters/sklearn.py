@@ -36,14 +36,10 @@ from ..settings import SCIKIT_LEARN
 
 _FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 _BOOSTERS = (HistGradientBoostingClassifier, GradientBoostingClassifier)
+_PARAMETRIC = (SGDClassifier, LinearSVC, LinearDiscriminantAnalysis, GaussianNB)
 _FAMILIES = {
     Family.LINEAR: (LogisticRegression,),
-    Family.PARAMETRIC: (
-        SGDClassifier,
-        LinearSVC,
-        LinearDiscriminantAnalysis,
-        GaussianNB,
-    ),
+    Family.PARAMETRIC: _PARAMETRIC,
     Family.BOOSTER: _BOOSTERS,
     Family.FOREST: (*_FORESTS, DecisionTreeClassifier),
 }
@@ -71,27 +67,19 @@ class ScikitLearn(Adapter):
         predict_proba = getattr(type(model), "predict_proba", None)
         if not getattr(predict_proba, "__module__", "").startswith("sklearn."):
             return False
+        is_binary = len(getattr(model, "classes_", ())) <= 2
         if isinstance(model, LogisticRegression):
+            scheme = params.get("multi_class")
+            if is_binary:
+                return scheme != "multinomial"  # this doubles the score
             # With more classes, one-against-rest models normalise in another way.
-            one_against_rest = (
-                params.get("multi_class") == "ovr" or params["solver"] == "liblinear"
-            )
-            if len(getattr(model, "classes_", ())) > 2:
-                return not one_against_rest
-            return params.get("multi_class") != "multinomial"  # this doubles the score
+            return scheme != "ovr" and params["solver"] != "liblinear"
         if isinstance(model, SGDClassifier):
-            return (
-                params["loss"] == "log_loss"
-                and len(getattr(model, "classes_", ())) <= 2
-            )
+            return params["loss"] == "log_loss" and is_binary
         if isinstance(model, GradientBoostingClassifier):
             return params["loss"] == "log_loss" and params["init"] is None
-        others = (
-            LinearDiscriminantAnalysis,
-            HistGradientBoostingClassifier,
-            MLPClassifier,
-        )
-        return isinstance(model, others)
+        others = LinearDiscriminantAnalysis, HistGradientBoostingClassifier
+        return isinstance(model, (*others, MLPClassifier))
 
     def is_shifted_after_training(self, n_classes: int) -> bool:
         # Without a penalty on leaves, a booster overshoots where events weigh little.
@@ -143,9 +131,8 @@ class ScikitLearn(Adapter):
             return votes / votes.sum(axis=1, keepdims=True)
 
     def count_leaves(self) -> int:
-        return count_leaves(
-            self.params.get("max_leaf_nodes"), self.params.get("max_depth")
-        )
+        params = self.params
+        return count_leaves(params.get("max_leaf_nodes"), params.get("max_depth"))
 
     def grows_full_trees(self) -> bool:
         params = self.params
@@ -174,9 +161,7 @@ class ScikitLearn(Adapter):
             )
         if isinstance(model, GradientBoostingClassifier):
             return clone(model).set_params(
-                n_estimators=n_trees,
-                learning_rate=rate,
-                n_iter_no_change=None,
+                n_estimators=n_trees, learning_rate=rate, n_iter_no_change=None
             )
         if isinstance(model, _FORESTS):
             return clone(model).set_params(

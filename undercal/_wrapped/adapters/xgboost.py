@@ -24,6 +24,8 @@ from ..settings import XGBOOST
 
 Json = dict[str, Any]
 
+_LOGISTIC = "binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax"
+
 
 class XGBoost(Adapter):
     conventions = (
@@ -43,17 +45,8 @@ class XGBoost(Adapter):
         return Family.PARAMETRIC if is_linear else Family.BOOSTER
 
     def is_logistic(self) -> bool:
-        logistic = (
-            "binary:logistic",
-            "reg:logistic",
-            "multi:softprob",
-            "multi:softmax",
-        )
-        params = self.params
-        return (
-            params.get("objective") in logistic
-            and params.get("multi_strategy") != "multi_output_tree"
-        )
+        has_vector_leaves = self.params.get("multi_strategy") == "multi_output_tree"
+        return self.params.get("objective") in _LOGISTIC and not has_vector_leaves
 
     def takes_offsets(self) -> bool:
         # One Newton step, as a forest takes, ends near where the offsets began.
@@ -66,16 +59,19 @@ class XGBoost(Adapter):
         return self.estimator.predict(X, output_margin=True)
 
     def rescale(self, slope: float, shift: Floats) -> None:
-        model = _read(self.estimator.get_booster())
-        _rescale(model, slope, shift + (slope - 1) * _intercept(model, len(shift)))
-        _load(self.estimator.get_booster(), model)
-        self.prepare_for_export()
+        # base_score stays as it is, so the shift supplies what the slope would add.
+        self._edit(slope, shift, base_score_factor=slope - 1)
 
-    def add_to_scores(self, shift: Floats) -> None:
+    def add_logs(self, logs: Floats) -> None:
         # Training ignored base_score in favour of the offsets, but prediction adds it.
-        model = _read(self.estimator.get_booster())
-        _rescale(model, 1.0, shift - _intercept(model, len(shift)))
-        _load(self.estimator.get_booster(), model)
+        self._edit(1.0, self.to_scores(logs), base_score_factor=-1)
+
+    def _edit(self, slope: float, shift: Floats, base_score_factor: float) -> None:
+        booster = self.estimator.get_booster()
+        model = _read(booster)
+        shift = shift + base_score_factor * _intercept(model, len(shift))
+        _rescale(model, slope, shift)
+        _load(booster, model)
         self.prepare_for_export()
 
     def can_prepend(self, earlier: object, arguments: Arguments) -> bool:
@@ -99,9 +95,8 @@ class XGBoost(Adapter):
     def earlier_scores(self, earlier: object, X: Table) -> Floats:
         import xgboost
 
-        rows = xgboost.DMatrix(
-            X, missing=self.estimator.missing, enable_categorical=True
-        )
+        missing = self.estimator.missing
+        rows = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
         return _as_booster(earlier).predict(rows, output_margin=True)
 
     def prepend(self, earlier: object) -> None:
@@ -119,19 +114,14 @@ class XGBoost(Adapter):
             tree["id"] = index
         attributes = model["learner"]["attributes"]
         if "best_iteration" in attributes:
-            best = (
-                int(attributes["best_iteration"])
-                + len(previous["iteration_indptr"])
-                - 1
-            )
+            n_rounds = len(previous["iteration_indptr"]) - 1
+            best = int(attributes["best_iteration"]) + n_rounds
             attributes["best_iteration"] = str(best)
         _load(self.estimator.get_booster(), model)
 
     def count_leaves(self) -> int:
-        depth = self.params.get("max_depth")
-        return count_leaves(
-            self.params.get("max_leaves"), 6 if depth is None else depth
-        )
+        leaves, depth = self.params.get("max_leaves"), self.params.get("max_depth")
+        return count_leaves(leaves, 6 if depth is None else depth)
 
     def overhead_rows(self, levels: list[Ints]) -> int:
         return 3000 + 270 * self.count_leaves() + 12 * sum(map(len, levels))
@@ -267,9 +257,8 @@ def _rescale(model: Json, slope: float, shift: Floats) -> None:
             is_leaf = np.array(tree["left_children"]) == -1
             values[is_leaf] = slope * values[is_leaf] + added
             tree["split_conditions"] = values.tolist()
-            tree["base_weights"] = (
-                slope * np.array(tree["base_weights"]) + added
-            ).tolist()
+            of_nodes = slope * np.array(tree["base_weights"]) + added
+            tree["base_weights"] = of_nodes.tolist()
 
 
 ADAPTER = XGBoost
