@@ -131,6 +131,11 @@ def test_the_default_sizes_include_the_estimators_own_and_any_n_jobs_agrees(caps
     assert_array_equal(first["score"], second["score"])
 
 
+def neg_log_loss(model, X, y):
+    """Do without scikit-learn's checks of the input, which take most of the time."""
+    return np.log(model.predict_proba(X)[np.arange(len(y)), y]).mean()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("copies", [1, 5], ids=["rows", "groups"])
 def test_the_intervals_cover_the_true_difference(copies):
@@ -147,6 +152,7 @@ def test_the_intervals_cover_the_true_difference(copies):
             y[groups],
             betas=[0.05],
             groups=groups,
+            scoring=neg_log_loss,
             confidence=0.8,
             random_state=seed,
         )

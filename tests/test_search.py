@@ -15,7 +15,6 @@ from sklearn.model_selection import (
     KFold,
     ParameterSampler,
     TimeSeriesSplit,
-    cross_val_score,
     cross_validate,
 )
 from sklearn.naive_bayes import GaussianNB
@@ -66,16 +65,17 @@ def test_it_finds_the_best_candidate_and_says_how_far_each_got(capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["logistic", "hist", "lightgbm"])
-@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc", "average_precision"])
-def test_scores_estimate_those_on_all_rows(name, scoring):
+def test_scores_estimate_those_on_all_rows(name):
     base, folds = learner(name, random_state=0), KFold(3)
     if name == "lightgbm":
         base.set_params(reg_lambda=10)
-    exact = cross_val_score(base, X, y, cv=folds, scoring=scoring).mean()
-    found = search(base, {}, cv=folds, scoring=scoring, refit=False).fit(X, y)
-    error = 0.15 if scoring == "average_precision" else 0.015
-    assert found.best_score_ == pytest.approx(exact, rel=error)
-    assert not hasattr(found, "predict")
+    errors = {"neg_log_loss": 0.015, "roc_auc": 0.015, "average_precision": 0.15}
+    exact = cross_validate(base, X, y, cv=folds, scoring=list(errors))
+    for scoring, error in errors.items():
+        found = search(base, {}, cv=folds, scoring=scoring, refit=False).fit(X, y)
+        expected = exact[f"test_{scoring}"].mean()
+        assert found.best_score_ == pytest.approx(expected, rel=error), scoring
+        assert not hasattr(found, "predict")
 
 
 @pytest.mark.slow

@@ -118,11 +118,6 @@ def make_model(
     )
 
 
-def new_stream(totals: Floats, majority: int) -> Stream:
-    """Return the state after one batch, whose classes have these total weights."""
-    return Stream(totals=totals, usual=majority, n_batches=1, tally=None)
-
-
 def first_predictor(model: Model) -> Predictor:
     """Return the model's only predictor, or that of its first fold."""
     return model["folds"][0]

@@ -262,4 +262,4 @@ def _resample(
     """Draw histograms of the same size, from these shares or the histogram's own."""
     shares = counts if shares is None else shares
     draws = rng.multinomial(int(counts.sum()), shares / shares.sum(), _DRAWS)
-    return draws.astype(np.float64)
+    return draws.astype(np.float64, order="F")  # NumPy is slow along a short axis

@@ -15,7 +15,7 @@ from ._core.draws import Randomness
 from ._correction import correct
 from ._data.data import Data
 from ._data.types import Arguments, Classes, Estimator, Folds, Ints, Seed, Table
-from ._model import Member, Model, first_member, inner_beta, new_stream
+from ._model import Member, Model, Stream, first_member, inner_beta
 from ._tolerance.size import fit_within
 from ._training.arguments import complete_plan, read_arguments, share_groups
 from ._training.options import Options
@@ -127,12 +127,15 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
         # At a given size, the user has chosen the base's threshold for the sample.
         if plan.options.tolerance is not None:
             threshold = fixed_threshold(plan.base.estimator, labels.classes)
+        majority = int(labels.counts.argmax())
         return {
             "threshold": threshold,
             "classes": labels.classes,
             "class_prior_": data.prior,
             "upstream": None if data.upstream is None else upstream_of(data),
-            "_stream": new_stream(data.population, data.majority),
+            "_stream": Stream(
+                totals=data.population, usual=majority, n_batches=1, tally=None
+            ),
         }
 
     def _record(self, model: Model, X: Table, description: Arguments) -> None:

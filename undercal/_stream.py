@@ -26,7 +26,6 @@ from ._model import (
     first_predictor,
     make_member,
     make_model,
-    new_stream,
 )
 from ._predict import predict_proba
 from ._samplers.evaluation import EvaluationSet, class_limits
@@ -54,7 +53,8 @@ def infer_stream(model: Model, prior: Floats) -> Stream:
     member = first_member(model)
     n_kept = 0 if member["rows"] is None else len(member["rows"])
     n_rows = n_kept / (prior @ member["rates"])
-    return new_stream(prior * n_rows, int(prior.argmax()))
+    totals, majority = prior * n_rows, int(prior.argmax())
+    return Stream(totals=totals, usual=majority, n_batches=1, tally=None)
 
 
 def read_batch(
@@ -99,11 +99,12 @@ def learn_batch(
 ) -> tuple[Model, Stream]:
     """Update the members in place, or make them from `estimator` if there are none."""
     option, classes = _check_streaming(options), data.labels.classes
-    stream = new_stream(data.population, data.majority)
+    totals = data.population
+    stream = Stream(totals=totals, usual=data.majority, n_batches=1, tally=None)
     if before:
         model, last = before
         stream = last.copy()
-        stream["totals"] = last["totals"] + data.population
+        stream["totals"] = last["totals"] + totals
         stream["n_batches"] += 1
     if not isinstance(option, Mapping):
         option = {classes.tolist()[stream["usual"]]: option}

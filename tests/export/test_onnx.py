@@ -45,8 +45,9 @@ def check(model, rows=X):
     label, proba = run(to_onnx(model, rows), {"X": rows})
     # An isotonic step can be steep enough to show the float32 rounding of a score.
     has_steps = getattr(model, "calibration", None) == "isotonic"
-    assert_allclose(proba, model.predict_proba(rows), atol=2e-3 if has_steps else 2e-5)
-    assert np.abs(proba - model.predict_proba(rows)).mean() < 2e-5
+    expected = model.predict_proba(rows)
+    assert_allclose(proba, expected, atol=2e-3 if has_steps else 2e-5)
+    assert np.abs(proba - expected).mean() < 2e-5
     assert np.mean(label == model.predict(rows)) > 0.998
 
 

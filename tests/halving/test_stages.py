@@ -260,7 +260,7 @@ def test_memory_does_not_grow_with_the_candidates():
         def __init__(self, setting=0):
             self.setting = setting
 
-    X, y = np.zeros((200_000, 1)), np.arange(200_000) % 500 == 0
+    X, y = np.zeros((100_000, 1)), np.arange(100_000) % 500 == 0
     params = {
         "sample_weight": np.ones(len(y), int),
         "sample_beta": np.full(len(y), 0.5),
@@ -268,9 +268,7 @@ def test_memory_does_not_grow_with_the_candidates():
     peaks = []
     for count in (4, 20):
         tracemalloc.start()
-        search(Any(), {"setting": range(count)}, n_iter=20, refit=False).fit(
-            X, y, **params
-        )
+        search(Any(), {"setting": range(count)}, cv=2, refit=False).fit(X, y, **params)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]

@@ -133,9 +133,8 @@ def test_quickstart(run):
 
 @pytest.mark.slow
 def test_search(run):
-    assert (
-        numbers_after("Best leaves", run("search.py"))[0] > 2
-    )  # stumps miss a product
+    n_leaves, *_ = numbers_after("Best leaves", run("search.py"))
+    assert n_leaves > 2  # stumps miss a product
 
 
 def test_costs(run):

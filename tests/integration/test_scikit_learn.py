@@ -119,9 +119,7 @@ def test_scorers_see_one_ranking(data):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings(
-    "ignore:The calibration slope"
-)  # C=1e-5 is far underconfident
+@pytest.mark.filterwarnings("ignore:The calibration slope")  # C=1e-5 is far too timid
 def test_grid_search_over_own_and_nested_parameters(data):
     grid = {
         "estimator__logisticregression__C": [1e-5, 1],

@@ -45,8 +45,8 @@ def test_rows_are_kept_at_the_rate_that_the_correction_uses(size, weighted):
         pilot=None,
     )
     kept, rates = np.zeros(225), np.zeros(225)
-    for _ in range(1500):
-        sample = sampler.draw(subset, np.array([size, 5]), 2, rng)[1]
+    draws = (sampler.draw(subset, np.array([size, 5]), 6, rng) for _ in range(300))
+    for sample in (sample for several in draws for sample in several[1:]):
         assert len(np.unique(sample.rows)) == size + 5
         kept[sample.rows] += sample.weights(None) / 1500
         rates[sample.rows] = sample.row_beta[:, 0]

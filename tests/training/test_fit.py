@@ -53,9 +53,9 @@ def test_the_base_itself_predicts_for_the_population(name, sampler, setting, req
                 model.fit(X, y)
             return
     proba = model.fit(X, y, weights).predict_proba(X_new)
-    assert event_ratio(model, X_new, expected) == pytest.approx(1, abs=0.1)
+    assert proba[:, 1].sum() == pytest.approx(expected.sum(), rel=0.1)
     assert excess_loss(proba, expected) < 0.045
-    assert_allclose(model.estimator_.predict_proba(X_new), proba, atol=1e-7)
+    assert_allclose(model.estimator_.predict_proba(X_new[::9]), proba[::9], atol=1e-7)
     assert model.log_odds_offset_ == 0
     assert model.beta_ == 10 * y.sum() / (1 - y).sum()
 

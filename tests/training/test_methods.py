@@ -1,5 +1,7 @@
 """Category columns with many levels steer the draw."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,7 +13,7 @@ from undercal._data.labels import read_labels
 from undercal._data.levels import level_codes
 from undercal._samplers.steered import by_level
 
-from ..helpers import auto, learner, lost
+from ..helpers import auto, excess_loss, learner, lost
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -61,17 +63,33 @@ DECLARATIONS = [
 ]
 
 
+def penalised(name, **settings):
+    return learner(name, **settings | ({"reg_lambda": 5} if name == "lightgbm" else {}))
+
+
+@cache
+def excess_on_all_rows(name):
+    """Return the loss of a library's first declaration, which the others must match."""
+    frame, y, truth = shops(300_000)
+    settings = next(each[2] for each in DECLARATIONS if each[0] == name)
+    proba = penalised(name, **settings).fit(frame, y).predict_proba(frame[:50_000])
+    return excess_loss(proba, truth[:50_000])
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(categorical_feature|cat_feature)")
 @pytest.mark.parametrize(("name", "form", "settings", "params"), DECLARATIONS, ids=str)
 def test_every_way_to_declare_categories_steers_the_draw(name, form, settings, params):
     frame, y, truth = shops(300_000)
-    X, base = FORMS[form](frame), learner(name, **settings)
-    if name == "lightgbm":
-        base.set_params(reg_lambda=5)
-    model = auto(base, tolerance=0.05).fit(X, y, **params)
+    X = FORMS[form](frame)
+    model = auto(penalised(name, **settings), tolerance=0.05).fit(X, y, **params)
     assert model.beta_ < 0.4
-    assert lost(model, base.fit(X, y, **params), X[:50_000], truth[:50_000]) < 0.05
+    ours, null = (
+        excess_loss(proba, truth[:50_000])
+        for proba in (model.predict_proba(X[:50_000]), model.class_prior_)
+    )
+    best = excess_on_all_rows(name)
+    assert (ours - best) / (null - best) < 0.05
     if name == "catboost":  # steering would leak the labels into its counts
         assert model.sampler_ == "uniform"
         return

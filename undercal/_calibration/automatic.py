@@ -8,9 +8,10 @@ from .._core.calibrators import Calibrator, Line, calibrate, fit_calibrator, fit
 from .._core.evidence import Scored
 from .._core.skill import calibration_helps
 from .._correction import normalise, to_proba
+from .._data.rows import spread, take_rows
 from .._data.types import Floats, Table
 from .._model import Predictor
-from .._predict import predictor_logs
+from .._predict import LOG_ODDS_ROWS, predictor_logs
 from .._training.fit import Fitted
 from .._training.plan import Plan
 from .._warnings import quiet_libraries
@@ -57,7 +58,9 @@ def calibrate_if_helpful(
     model["calibration"] = "sigmoid"
     if isinstance(calibration, Line):
         log(f"calibrating inside the estimator, at a slope of {calibration.slope:.2f}")
-        _rescale(predictor, calibration, fitted.some_training_rows(plan.learner.data.X))
+        rows = fitted.sample.rows
+        X = take_rows(plan.learner.data.X, rows[spread(len(rows), LOG_ODDS_ROWS)])
+        _rescale(predictor, calibration, X)
     else:
         log("calibrating with a sigmoid")
         model["calibrator"] = calibration

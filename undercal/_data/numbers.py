@@ -15,7 +15,9 @@ def is_number(value: object) -> TypeGuard[float]:
 
 def is_count(value: object, minimum: int) -> TypeGuard[int]:
     """Tell whether `value` is an integer of at least `minimum`."""
-    return is_number(value) and isinstance(value, Integral) and value >= minimum
+    if isinstance(value, bool):
+        return False
+    return isinstance(value, Integral) and int(value) >= minimum
 
 
 def check_count(value: object, name: str, minimum: int) -> None:

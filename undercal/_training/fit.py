@@ -7,7 +7,6 @@ import numpy as np
 from scipy.stats import entropy
 
 from .._data.data import own_beta
-from .._data.rows import spread, take_rows
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from .._model import (
     Member,
@@ -18,7 +17,6 @@ from .._model import (
     make_member,
     make_model,
 )
-from .._predict import LOG_ODDS_ROWS
 from .._samplers.sample import Sample
 from .._warnings import Finding, quiet_libraries
 from .._wrapped.adapter import Adapter, ValidationSet, adapter_for
@@ -59,11 +57,6 @@ class Fitted:
     def estimator(self) -> Estimator:
         """That member's fitted estimator."""
         return first_member(self.model)["estimator"]
-
-    def some_training_rows(self, X: Table) -> Table:
-        """Return enough of the sample's rows to test what the raw scores mean."""
-        rows = self.sample.rows
-        return take_rows(X, rows[spread(len(rows), LOG_ODDS_ROWS)])
 
 
 @dataclass(frozen=True)

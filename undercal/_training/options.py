@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from .._core.calibrators import METHODS
 from .._core.sizes import check_strategy, is_default, sample_sizes
 from .._data.data import Subset
-from .._data.numbers import check_count, is_count, is_number
+from .._data.numbers import is_count, is_number
 from .._data.types import Classes, Estimator, Folds, Ints, Shares, Strategy
 from .._samplers.external import check_external, is_random_sampler
 from .._wrapped.calls import blamed
@@ -22,6 +22,17 @@ MOST_MEMBERS = 10_000
 MOST_CLASSES, MOST_CLASSES_BEYOND_DEFAULTS = 10_000, 1_000
 _CALIBRATIONS = ("auto", *METHODS)
 FLAG = bool | np.bool_
+_WANTED = {
+    "n_estimators": "an integer of at least 1",
+    "ensemble": "True or False",
+    "self_check": "True or False",
+    "correct_in": "'predict' or 'fit'",
+    "calibration": f"None or one of {_CALIBRATIONS}",
+    "cv": "at least 2 folds, a splitter or a list of (train, test) positions",
+    "pilot": "None or a classifier with predict_proba or decision_function",
+    "n_jobs": "None or an integer other than 0",
+    "verbose": "an integer of at least 0",
+}
 
 
 @dataclass(frozen=True)
@@ -94,35 +105,24 @@ class Options:
 
     def check_each(self) -> None:
         """Refuse any option that is wrong by itself."""
-        cv, pilot, n_jobs = self.cv, self.pilot, self.n_jobs
-
-        def require(name: str, is_met: bool, wanted: str) -> None:
-            if not is_met:
+        cv, pilot, n_jobs, method = self.cv, self.pilot, self.n_jobs, self.calibration
+        has_folds = hasattr(cv, "split") or isinstance(cv, Iterable)
+        has_folds &= not isinstance(cv, str)
+        is_valid = {
+            "n_estimators": is_count(self.n_estimators, 1),
+            "ensemble": isinstance(self.ensemble, FLAG),
+            "self_check": isinstance(self.self_check, FLAG),
+            "correct_in": str(self.correct_in) in ("predict", "fit"),
+            "calibration": method is None or str(method) in _CALIBRATIONS,
+            "cv": cv is None or is_count(cv, 2) or has_folds,
+            "pilot": pilot is None or (is_estimator(pilot) and gives_scores(pilot)),
+            "n_jobs": n_jobs is None or (is_count(n_jobs, -(2**31)) and n_jobs != 0),
+            "verbose": isinstance(self.verbose, bool) or is_count(self.verbose, 0),
+        }
+        for name, wanted in _WANTED.items():
+            if not is_valid[name]:
                 value = getattr(self, name)
                 raise ValueError(f"{name} must be {wanted}; got {value!r}.")
-
-        check_count(self.n_estimators, "n_estimators", 1)
-        for name in ("ensemble", "self_check"):
-            require(name, isinstance(getattr(self, name), FLAG), "True or False")
-        is_known = str(self.correct_in) in ("predict", "fit")
-        require("correct_in", is_known, "'predict' or 'fit'")
-        is_known = self.calibration is None or str(self.calibration) in _CALIBRATIONS
-        require("calibration", is_known, f"None or one of {_CALIBRATIONS}")
-        has_folds = hasattr(cv, "split") or isinstance(cv, Iterable)
-        require(
-            "cv",
-            cv is None or is_count(cv, 2) or (has_folds and not isinstance(cv, str)),
-            "at least 2 folds, a splitter or a list of (train, test) positions",
-        )
-        require(
-            "pilot",
-            pilot is None or (is_estimator(pilot) and gives_scores(pilot)),
-            "None or a classifier with predict_proba or decision_function",
-        )
-        is_valid = n_jobs is None or (is_count(n_jobs, -(2**31)) and n_jobs != 0)
-        require("n_jobs", is_valid, "None or an integer other than 0")
-        if not isinstance(self.verbose, bool):
-            check_count(self.verbose, "verbose", 0)
         if self.tolerance is not None:
             check_tolerance(self.tolerance)
         if self.n_estimators > MOST_MEMBERS:

@@ -15,10 +15,10 @@ import numpy as np
 
 from .._core.draws import Randomness
 from .._data.data import Data, Subset
-from .._data.rows import take_rows
+from .._data.rows import spread, take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints, Table
 from .._model import Model, Predictor, all_members, make_model, mean_beta
-from .._predict import gives_log_odds
+from .._predict import LOG_ODDS_ROWS, gives_log_odds
 from .._samplers.evaluation import EvaluationSet
 from .._samplers.sample import Sample
 from .._warnings import TURN_OFF
@@ -216,7 +216,8 @@ def record_log_odds(fitted: list[Fitted], X: Table) -> None:
     """
     members = [member for each in fitted for member in all_members(each.model)]
     if len(members) == len(fitted):
-        X = fitted[-1].some_training_rows(X)
+        rows = fitted[-1].sample.rows
+        X = take_rows(X, rows[spread(len(rows), LOG_ODDS_ROWS)])
         verdict = all(gives_log_odds(member, X) for member in members)
         for member in members:
             member["log_odds"] = verdict
