@@ -3,7 +3,7 @@
     python benchmarks/ids.py TABLE ... [--learners ...] [--seeds 3]
 
 A table needs category columns with thousands of levels, and may have a column `text`.
-Its last third is held out.
+Its last third is held out. The rival is a uniform 1:20 sample with weights.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, QuantileTransformer
-from tasks import make, measure, read_tasks, tuned
+from tasks import make, measure, read_tasks, tuned, weighted_sample
 from threadpoolctl import threadpool_limits
 
 from undercal import AutoUndersampledClassifier, CalibrationWarning
@@ -44,6 +44,13 @@ def build(learner, task):
     return make_pipeline(make_column_transformer(*columns), classifier)
 
 
+def by_hand(base, train, seed):
+    rows, weights = weighted_sample(train.y, 20, seed)
+    step = f"{base.steps[-1][0]}__" if hasattr(base, "steps") else ""
+    params = {f"{step}sample_weight": weights}
+    return clone(base).fit(train.X.iloc[rows], train.y[rows], **params)
+
+
 def heat(task, learner, n_seeds):
     base = build(learner, task)
     train, test = (task.prepared(learner) if learner in BOOSTERS else task).split(0)
@@ -54,6 +61,7 @@ def heat(task, learner, n_seeds):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", CalibrationWarning)
             fast = cpu_timed(model.fit, train.X, train.y)[1]
+        rival, rivals_time = cpu_timed(by_hand, base, train, seed)
         yield {
             "data": task.name,
             "learner": learner,
@@ -62,13 +70,14 @@ def heat(task, learner, n_seeds):
             "rows kept": len(model.sample_indices_) / len(train.y),
             "warned": any(each.category is CalibrationWarning for each in caught),
             "times faster": slow / fast,
+            "rival's skill kept": measure(rival, train, test)["skill"] / best,
+            "rival's times faster": slow / rivals_time,
         }
 
 
 def report(results):
-    means = dict.fromkeys(results.columns[2:], "mean") | {
-        "times faster": geometric_mean
-    }
+    means = dict.fromkeys(results.columns[2:], "mean")
+    means |= dict.fromkeys(["times faster", "rival's times faster"], geometric_mean)
     groups = results.groupby(["data", "learner"], sort=False)
     table = groups.agg(means).assign(worst=groups["skill kept"].min())
     show("By table", table)

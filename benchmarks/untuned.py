@@ -2,8 +2,9 @@
 
     python benchmarks/untuned.py [TABLE ...] [--learners ...] [--seeds 3] [--fresh]
 
-All rows and the rival are fitted once, and their results are kept in files. With
-`--fresh` they are fitted again, so that all the times are of one run.
+A weighted 1:20 sample is tried too. It, all rows and the rival are fitted once, and
+their results are kept in files. With `--fresh` they are fitted again, so that all the
+times are of one run.
 """
 
 import argparse
@@ -24,7 +25,7 @@ from sklearn.ensemble import (
 )
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import StratifiedKFold
-from tasks import loss, null_loss, read_tasks
+from tasks import loss, null_loss, read_tasks, weighted_sample
 from threadpoolctl import threadpool_limits
 
 import undercal
@@ -79,10 +80,12 @@ def rival(base):
     )
 
 
-def run(model, train, test, **params):
+def run(model, train, test, sample=None, **params):
+    """Fit on the training rows, or on a sample of them, and score the test rows."""
+    rows = sample or train
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", undercal.CalibrationWarning)
-        seconds = cpu_timed(model.fit, train.X, train.y, **params)[1]
+        seconds = cpu_timed(model.fit, rows.X, rows.y, **params)[1]
     rare = int(np.bincount(train.y).argmin())
     return {
         "D2": 1 - loss(model, test) / null_loss(train, test),
@@ -92,6 +95,14 @@ def run(model, train, test, **params):
         "seconds": seconds,
         "warned": any(each.category is undercal.CalibrationWarning for each in caught),
     }
+
+
+def by_hand(base, train, test):
+    """Fit on a uniform 1:20 sample with weights."""
+    is_event = train.y != np.bincount(train.y).argmax()
+    rows, weights = weighted_sample(is_event, 20, seed=0)
+    sample = replace(train, X=train.X.iloc[rows], y=train.y[rows], groups=None)
+    return run(clone(base), train, test, sample, sample_weight=weights)
 
 
 def ours(base, seed, train, test, methods):
@@ -122,6 +133,8 @@ def runs(args):
             for method, model in others.items():
                 key = f"untuned/{task.name} {name} {method}"
                 others[method] = cached(key, run, model, train, test, fresh=args.fresh)
+            key, rest = f"untuned/{task.name} {name} weighted", (seeded, train, test)
+            others["weighted"] = cached(key, by_hand, *rest, fresh=args.fresh)
             own = [
                 pair
                 for seed in range(args.seeds)
