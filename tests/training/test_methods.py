@@ -110,13 +110,13 @@ def test_lightgbm_keeps_its_skill_on_thousands_of_levels():
 
 def test_lightgbm_gets_its_settings_in_the_units_of_the_sample():
     X, y, _ = shops()
-    model = auto(learner("lightgbm", lambda_l2=4, cat_smooth=20), tolerance=0.3).fit(
+    model = auto(learner("lightgbm", lambda_l2=4, cat_smooth=90), tolerance=0.3).fit(
         X, y
     )
     share, settings = len(model.sample_indices_) / len(y), model.estimator_.get_params()
     assert share < 0.2
     assert_allclose(
-        [settings["lambda_l2"], settings["cat_smooth"]], [4 * share, 20 * share]
+        [settings["lambda_l2"], settings["cat_smooth"]], [4 * share, 90 * share]
     )
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.2)
 

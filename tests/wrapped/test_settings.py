@@ -192,6 +192,18 @@ def test_lightgbms_cat_smooth_keeps_its_meaning_with_few_levels():
     assert lost(model, base.fit(X, y), X_new, truth) < 0.05
 
 
+@pytest.mark.parametrize(("given", "penalty"), [(10, 5), (20, 2.5), (3, 5)])
+def test_lightgbms_cat_smooth_is_not_scaled_below_ten_rows(given, penalty):
+    """Below that, deep trees fit the noise of rare levels, and lose in a search."""
+    X, y, _ = logistic_data(150_000, -6.5)
+    kinds = pd.Categorical(np.arange(len(y)) % 30)
+    base = learner("lightgbm", cat_smooth=given, reg_lambda=5)
+    model = auto(base).fit(pd.DataFrame(X).add_prefix("x").assign(kind=kinds), y)
+    found = model.estimator_.get_params()
+    assert model.beta_ < 0.2
+    assert (found["cat_smooth"], found["reg_lambda"]) == (min(given, 10), penalty)
+
+
 def test_settings_that_count_rows_are_scaled():
     X, y, _ = logistic_data(200_000, -6.5)
     base = learner("lightgbm", path_smooth=500, min_data=4000, min_data_in_bin=900)

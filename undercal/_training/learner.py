@@ -189,8 +189,10 @@ class Learner:
         if share >= 1:
             return self.base, 1.0
         base = self.base.scaled_to(share, smallest_leaf)
-        settings = self.scales_weights and base.adapter.in_sample_units(share)
-        return (base.with_settings(settings), share) if settings else (base, 1.0)
+        if not self.scales_weights:
+            return base, 1.0
+        settings, unit = base.adapter.in_sample_units(share, smallest_leaf)
+        return base.with_settings(settings), unit
 
     def next_fit(self, estimator: Estimator, sample: Sample) -> Fit:
         """Prepare to train this very estimator on a sample, as `partial_fit` does."""

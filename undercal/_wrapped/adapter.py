@@ -273,12 +273,13 @@ class Adapter:
         given = map(self.setting, self.settings.need_all_rows.split())
         return [name for name, value in given if np.any(value)]
 
-    def in_sample_units(self, share: float) -> Arguments:
-        """Return the settings that go with weights which are multiplied by `share`.
+    def in_sample_units(self, share: float, smallest: int) -> tuple[Arguments, float]:
+        """Return settings for a sample, and the factor for its weights that they need.
 
-        There are none unless the library reads one setting both in rows and in weight.
+        It is 1 unless the library reads one setting both in rows and in weight. That
+        setting is then scaled like the `row_limits`.
         """
-        return {}
+        return {}, 1.0
 
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         """Return the positions of the columns that it treats as categories."""

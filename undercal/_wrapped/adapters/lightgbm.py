@@ -167,12 +167,16 @@ class LightGBM(Adapter):
             scaled["min_data_in_bin"] = max(round(in_bin * share), 1)
         return scaled
 
-    def in_sample_units(self, share: float) -> Arguments:
+    def in_sample_units(self, share: float, smallest: int) -> tuple[Arguments, float]:
         # A level with fewer rows than cat_smooth is ignored, and cat_smooth is also
         # added to sums of weights. No one value serves both, unless they count alike.
         given = {name: n for name, n in _IN_WEIGHTS.items() if n}
         given |= {name: n for name, n in map(self.setting, _IN_WEIGHTS) if name}
-        return {name: np.multiply(n, share).tolist() for name, n in given.items()}
+        # Levels with fewer than `smallest` rows of the sample would only fit noise.
+        unit = max(share, smallest / max(float(given["cat_smooth"]), smallest))
+        if unit == 1:
+            return {}, 1.0
+        return {name: np.multiply(n, unit).tolist() for name, n in given.items()}, unit
 
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         named = arguments.get("categorical_feature", "auto")
