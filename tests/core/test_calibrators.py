@@ -1,41 +1,22 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit, logsumexp, softmax
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit, logsumexp
 
-from undercal._core.calibrators import METHODS, calibrate, fit_calibrator, fit_line
-from undercal._core.evidence import Scored
-from undercal._core.logistic import fit_logistic
-from undercal._core.skill import calibration_helps
+from undercal._core.calibrators import METHODS, calibrate, fit_calibrator
+from undercal._core.line import EPSILONS
 from undercal._correction import against_rest, to_logs
 
-from ..helpers import excess_loss, logistic_data, three_class_data
+from ..helpers import excess_loss
 
 
 def calibrated(method, p_s, y, weights=None):
     scores = np.column_stack([1 - p_s, p_s])
     rates = np.tile([0.05, 1.0], (len(y), 1))
     weights = np.ones(len(y)) if weights is None else weights
-    fitted = fit_calibrator(method, to_logs(scores), rates, y, weights)
+    fitted = fit_calibrator(method, to_logs(scores), rates, y, weights, EPSILONS)
     return lambda p: np.exp(
         calibrate(fitted, to_logs(np.column_stack([1 - p, p])), rates[0])
-    )
-
-
-def test_logistic_fit_matches_scikit_learn():
-    rng = np.random.default_rng(0)
-    X, weights = rng.normal(size=(2000, 3)), rng.uniform(0, 3, 2000)
-    y = rng.random(2000) < expit(X @ [1, -2, 0.5])
-    theirs = LogisticRegression(C=0.1, fit_intercept=False, tol=1e-10).fit(
-        X, y, weights
-    )
-    options = {"offset": 0.0, "penalty": 10 * np.eye(3)}
-    free, _ = fit_logistic(X.T, y * 1.0, weights, lower=np.full(3, -np.inf), **options)
-    assert_allclose(free, theirs.coef_[0], atol=1e-6)
-    bound, _ = fit_logistic(X.T, y * 1.0, weights, lower=np.zeros(3), **options)
-    assert_allclose(
-        bound, np.insert(theirs.fit(X[:, ::2], y, weights).coef_[0], 1, 0), atol=1e-6
     )
 
 
@@ -98,7 +79,7 @@ def test_downsampling_many_held_out_rows_leaves_the_curve_as_it_is(monkeypatch):
     p_s = expit(rng.normal(-2, 2, 100_000))
     y = (rng.random(len(p_s)) < p_s**2 / 8).astype(int)
     downsampled = calibrated("sigmoid", p_s, y)(p_s)
-    monkeypatch.setattr("undercal._core.calibrators._ENOUGH_ROWS", 10**6)
+    monkeypatch.setattr("undercal._core.scores._ENOUGH_ROWS", 10**6)
     assert_allclose(downsampled, calibrated("sigmoid", p_s, y)(p_s), rtol=5e-3)
 
 
@@ -114,46 +95,3 @@ def test_log_odds_against_the_rest_match_their_definition(n_classes, scale):
             logsumexp(np.delete(values, k, axis=1), axis=1) for k in range(n_classes)
         ]
         assert_allclose(found, values - np.transpose(rest), atol=1e-10)
-
-
-@pytest.mark.parametrize("gain", [0.3, 1, 4, 1000])
-def test_two_classes_agree_with_scikit_learns_logistic_regression(gain):
-    _, y, truth = logistic_data(40_000)
-    z, weights = gain * np.log(truth / (1 - truth)) + 2, np.where(y, 1.0, 3)
-    line = fit_line(np.c_[0 * z, z], y, weights)
-    peer = LogisticRegression(C=1e9, solver="newton-cholesky", tol=1e-9)
-    peer.fit(z[:, None] / gain, y, weights)
-    assert line.slope * gain == pytest.approx(peer.coef_[0, 0], rel=0.01)
-    assert_allclose(line.intercepts, [0, peer.intercept_[0]], atol=0.03)
-
-
-def test_three_classes_and_offsets_recover_the_true_probabilities():
-    X, y, truth = three_class_data(60_000)
-    offsets = np.outer(X[:, 0], [0, 0.5, -0.5])
-    logs = 2.5 * (np.log(truth) - offsets) + [0, 1, -2]
-    line = fit_line(logs, y, np.ones(len(y)), offsets)
-    assert line.slope == pytest.approx(0.4, rel=0.04)
-    assert_allclose(softmax(line.apply(logs) + offsets, axis=1), truth, atol=0.03)
-
-
-def test_scores_without_signal_still_rank_the_rows():
-    _, y, truth = logistic_data(5000)
-    line = fit_line(np.c_[0 * truth, -np.log(truth)], y, np.ones(len(y)))
-    assert 0 < line.slope < 0.05
-
-
-@pytest.mark.parametrize(("gain", "shares"), [(1, (0, 0.13)), (1.6, (0.95, 1))])
-def test_the_test_seldom_finds_a_gain_for_right_probabilities(gain, shares):
-    verdicts = []
-    for seed in range(100):
-        _, y, truth = logistic_data(6000, seed=seed)
-        kept = (y == 1) | (np.arange(len(y)) % 10 == 0)
-        y, z = y[kept], np.log(truth / (1 - truth))[kept]
-        z, weights = gain * (z + 3) - 3, np.where(y, 1.0, 10)
-        line = fit_line(np.c_[0 * z, z], y, weights)
-        before, after = (
-            Scored(np.c_[expit(-each), expit(each)], y, weights)
-            for each in (z, line.slope * z + line.intercepts[1])
-        )
-        verdicts.append(calibration_helps(before, after, 0))
-    assert shares[0] <= np.mean(verdicts) <= shares[1]

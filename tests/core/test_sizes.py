@@ -20,11 +20,11 @@ def kept(counts, **options):
     ("counts", "strategy"),
     [
         *[
-            ([40, 500, 20], name)
+            ([60, 500, 30], name)
             for name in ("auto", "majority", "not minority", "not majority", "all")
         ],
-        ([40, 500, 20], {1: 77, 2: 10}),
-        ([40, 500, 20], lambda y: {1: int(np.sum(y == 0))}),
+        ([60, 500, 30], {1: 77, 2: 10}),
+        ([60, 500, 30], lambda y: {1: int(np.sum(y == 0))}),
         ([500, 20], 0.3),
         ([20, 500], 1.0),
     ],
@@ -44,7 +44,11 @@ def test_sizes_match_imbalanced_learn(counts, strategy):
         ([500, 7], {"sampling_strategy": np.float32(0.07)}, [100, 7]),
         ([500, 7], {"sampling_strategy": 1e-300}, [500, 7]),
         ([500, 7], {"sampling_strategy": {0: 900}}, [500, 7]),
-        ([500, 30, 10], {"sampling_strategy": 0.25}, [40, 30, 10]),
+        ([500, 40, 30], {"sampling_strategy": 0.25}, [120, 40, 30]),
+        # A class of a few rows sets no size, unless no minority class is larger.
+        ([500, 30, 10], {"sampling_strategy": 0.25}, [120, 30, 10]),
+        ([500, 60, 29], {}, [60, 60, 29]),
+        ([500, 1, 20], {}, [20, 1, 20]),
         ([7, 100], {"beta": 0.29}, [7, 29]),
         ([500, 7], {"beta": 1e-9}, [1, 7]),
         ([500, 30, 10], {"beta": 0.1}, [50, 30, 10]),

@@ -34,9 +34,9 @@ def new_seed(rng: np.random.Generator) -> int:
 class Randomness:
     """The source of a fit's draws, and of the seeds of its estimators."""
 
-    def __init__(self, random_state: Seed, seeds_estimators: bool = True) -> None:
+    def __init__(self, random_state: Seed) -> None:
         self.rng = make_rng(random_state)
-        self.seeds_estimators = seeds_estimators and random_state is not None
+        self.seeds_estimators = random_state is not None
 
     def seeds(self, count: int) -> list[int | None]:
         """Return a seed for each estimator, or None for each if the user gave none."""

@@ -1,80 +1,111 @@
-"""A small logistic fit with an offset, bounds and any quadratic penalty.
+"""The one solver of undercal: a small logistic fit with offsets, bounds and a penalty.
 
 scikit-learn's LogisticRegression has none of the three, and calibrators need them.
 SciPy's bounded minimisers use no Hessian, and took at least twice as long.
 """
 
-import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import lsq_linear
-from scipy.special import expit
+from typing import NamedTuple
 
-from .._correction import to_proba
+import numpy as np
+from scipy.optimize import lsq_linear
+
 from .._data.types import Floats, Ints
 
 
+class Solution(NamedTuple):
+    """The minimum of a penalised log loss."""
+
+    coef: Floats
+    intercepts: Floats  # one for each class, of which the first is 0
+    loss: float
+
+
 def fit_logistic(
-    design: Floats,
-    target: Floats,
+    features: Floats,
+    codes: Ints,
     weights: Floats,
     *,
-    offset: Floats | float,
-    penalty: Floats,
-    lower: Floats,
-    start: Floats | None = None,
-) -> tuple[Floats, float]:
-    """Minimise the summed log loss plus ``coef @ penalty @ coef / 2``.
+    offsets: Floats | float = 0.0,
+    penalty: Floats | float = 0.0,
+    centre: float = 0.0,
+    bounds: tuple[Floats | float, Floats | float] = (-np.inf, np.inf),
+) -> Solution:
+    """Minimise the summed log loss plus ``d @ penalty @ d / 2``, for d = coef - centre.
 
-    The log-odds are ``offset + coef @ design``, with one row of `design` per
-    coefficient, and ``coef >= lower``. Returns the coefficients and the minimum.
+    `features` has the shape (m, n, k). The logs of the k classes are their sum weighted
+    by `coef`, plus `offsets`, plus an intercept for each class.
     """
+    m, n, k = features.shape
+    # NumPy is slow along a short last axis, so the rows go last.
+    features = np.ascontiguousarray(features.transpose(0, 2, 1))
+    offsets = np.ascontiguousarray(np.broadcast_to(offsets, (n, k)).T)
+    means = features.mean(axis=2)
+    features = features - means[..., None]
+    own, totals = (codes, np.arange(n)), np.bincount(codes, weights, k)
+    penalty = np.broadcast_to(penalty, (m, m))
+    lower, upper = (
+        np.r_[np.broadcast_to(bound, m), np.full(k - 1, free)]
+        for bound, free in zip(bounds, (-np.inf, np.inf), strict=True)
+    )
 
-    def evaluate(coef: Floats) -> tuple[float, Floats]:
-        z = offset + coef @ design
-        losses = np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))) - target * z
-        return float(weights @ losses + coef @ penalty @ coef / 2), z
+    def evaluate(terms: Floats) -> tuple[float, Floats]:
+        logs = np.tensordot(terms[:m], features, 1) + offsets
+        logs[1:] += terms[m:, None]
+        logs -= logs.max(axis=0)
+        proba = np.exp(logs)
+        sums, moved = proba.sum(axis=0), terms[:m] - centre
+        loss = weights @ (np.log(sums) - logs[own]) + moved @ penalty @ moved / 2
+        return float(loss), proba / sums
 
-    coef = np.zeros(len(design)) if start is None else start
-    loss, z = evaluate(coef)
+    # From flat scores and the class shares, the steps are sound on extreme features.
+    start = np.log(totals + 1e-12 * totals.sum()) - np.median(offsets, axis=1)
+    terms = np.r_[np.zeros(m), start[1:] - start[0]].clip(lower, upper)
+    loss, proba = evaluate(terms)
     for _ in range(100):
-        proba = expit(z)
-        gradient = design @ (weights * (proba - target)) + penalty @ coef
-        hessian = (design * (weights * proba * (1 - proba))) @ design.T + penalty
-        step = _newton_step(gradient, hessian, lower - coef)
-        if -gradient @ step <= 1e-11 * loss:
-            return coef + step, loss
+        weighted = proba * weights
+        expected = weighted.sum(axis=1)
+        centred = features - (features * proba).sum(axis=1, keepdims=True)
+        by_coef = penalty @ (terms[:m] - centre) - centred[:, own[0], own[1]] @ weights
+        gradient, spread = np.r_[by_coef, (expected - totals)[1:]], centred * weighted
+        mixed = spread.sum(axis=2)[:, 1:]
+        of_coef = np.tensordot(spread, centred, ((1, 2), (1, 2))) + penalty
+        of_intercepts = (np.diag(expected) - weighted @ proba.T)[1:, 1:]
+        hessian = np.block([[of_coef, mixed], [mixed.T, of_intercepts]])
+        # Where every probability is 0 or 1, the loss has no curvature.
+        hessian += np.diag(1e-10 * np.abs(np.diag(hessian)) + 1e-12 * totals.sum())
+        step = _newton_step(gradient, hessian, lower - terms, upper - terms)
+        if -gradient @ step <= 1e-11 * (loss + 1):
+            terms = terms + step / max(np.abs(step).max(), 1)
+            break
         for _ in range(60):
-            new_loss, z = evaluate(coef + step)
-            if new_loss <= loss:
+            new_loss, proba = evaluate(terms + step)
+            if new_loss < loss:
                 break
             step = step / 2
         else:
             break  # rounding error hides any further gain
-        coef, loss = coef + step, new_loss
-    return coef, loss
+        terms, loss = terms + step, new_loss
+    intercepts = np.r_[0, terms[m:]] - terms[:m] @ means
+    return Solution(terms[:m], intercepts - intercepts[0], loss)
 
 
 def fit_intercepts(logs: Floats, codes: Ints, weights: Floats) -> Floats:
     """Return what to add to each column of `logs`, to predict the true class totals."""
-    observed = np.bincount(codes, weights, logs.shape[1])
-    intercepts = np.zeros(logs.shape[1])
-    for _ in range(50):
-        proba = to_proba(logs + intercepts)
-        weighted = proba * weights[:, None]
-        expected = weighted.sum(axis=0)
-        # The ridge keeps the intercepts finite where the classes are separable.
-        ridge = 1e-4 * observed.min()
-        hessian = np.diag(expected + ridge) - weighted.T @ proba
-        step = np.linalg.solve(hessian, observed - expected - ridge * intercepts)
-        intercepts += step / max(np.ptp(step), 1)
-        if np.ptp(step) < 1e-4:
-            break
-    return intercepts - intercepts[0]
+    no_features = np.empty((0, *logs.shape))
+    return fit_logistic(no_features, codes, weights, offsets=logs).intercepts
 
 
-def _newton_step(gradient: Floats, hessian: Floats, lower: Floats) -> Floats:
-    """Minimise the local quadratic over steps of at least `lower`."""
-    jitter = 1e-10 * np.diag(hessian) + 1e-12
-    root = cholesky(hessian + np.diag(jitter))
-    goal = solve_triangular(root, -gradient, trans="T")
-    return lsq_linear(root, goal, bounds=(lower, np.inf), method="bvls").x
+def of_two_classes(log_odds: Floats) -> Floats:
+    """Turn log-odds of any shape into logs, by a last axis that starts with 0."""
+    return np.stack([np.zeros(log_odds.shape), log_odds], axis=-1)
+
+
+def _newton_step(
+    gradient: Floats, hessian: Floats, lower: Floats, upper: Floats
+) -> Floats:
+    """Minimise the local quadratic over the steps within these bounds."""
+    step = np.linalg.solve(hessian, -gradient).astype(np.float64)
+    if ((lower <= step) & (step <= upper)).all():
+        return step
+    root = np.linalg.cholesky(hessian).T
+    return lsq_linear(root, root @ step, bounds=(lower, upper), method="bvls").x

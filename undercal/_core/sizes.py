@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.labels import by_class, is_standard
+from .._data.labels import by_class, event_class, is_standard
 from .._data.numbers import check_shares, is_count, is_number
 from .._data.types import Classes, Floats, Ints, Shares, Strategy
 
@@ -71,7 +71,7 @@ def sample_sizes(
     check_strategy(sampling_strategy, beta)
     largest = int(counts.argmax()) if largest is None else largest
     is_largest = np.arange(len(counts)) == largest
-    n_rare = int(counts.min()) if n_rare is None else n_rare
+    n_rare = int(counts[event_class(counts)]) if n_rare is None else n_rare
     sizes: ArrayLike
     if isinstance(beta, Mapping):
         sizes = np.rint(counts * read_class_beta(classes, beta))

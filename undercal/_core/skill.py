@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, rel_entr, xlogy
+from scipy.special import rel_entr
 
 from .._data.types import Floats
-from .evidence import Scored
+from .scores import Scored
 
 # A probability counts as at least this share of its class's prior. Without a floor, one
 # exact 0 from a tree would decide a mean log loss.
 _FLOOR = 1e-3
-_CHANCE = 0.1  # the significance level of the test that a calibration helps
 
 
 class Estimate(NamedTuple):
@@ -73,27 +72,6 @@ def improvement(before: Scored, after: Scored, prior: Floats) -> Estimate:
     """Return the skill that one model gains over another, on the same rows."""
     gains = _log_likelihoods(after, prior) - _log_likelihoods(before, prior)
     return _mean(after, gains)
-
-
-def calibration_helps(before: Scored, after: Scored, least_share: float) -> bool:
-    """Tell whether a calibration gains this share of the skill, and more than chance.
-
-    It was fitted to these very rows, so its gain is put to a likelihood-ratio test.
-    """
-    codes, weights, n_classes = after.codes, after.weights, after.proba.shape[1]
-    totals = np.bincount(codes, weights, n_classes)
-    gain = weights @ (log_losses(before) - log_losses(after))
-    skill = -xlogy(totals, totals / totals.sum()).sum() - weights @ log_losses(after)
-    # A row that stands for many others makes the gain vary more than they would.
-    misses = weights * (1 - after.of_true_class) ** 2
-    dispersion = weights @ misses / max(misses.sum(), 1e-300)
-    by_chance = dispersion * chdtri(n_classes, _CHANCE) / 2
-    return bool(gain > max(by_chance, least_share * skill))
-
-
-def log_losses(rows: Scored) -> Floats:
-    """Return each row's log loss. As in scikit-learn, it is finite even for a 0."""
-    return -np.log(np.maximum(rows.of_true_class, np.finfo(np.float64).eps))
 
 
 def disagreement(first: Scored, second: Scored) -> float:

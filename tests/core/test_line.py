@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+
+from undercal._core.line import choose_line, fit_line, possible_epsilons, predicted
+from undercal._core.logistic import of_two_classes
+from undercal._core.scores import Scores
+from undercal._correction import to_logs
+
+from ..helpers import logistic_data, three_class_data
+
+
+def scores_of(logs, y, weights=1.0, offsets=0.0):
+    logs = of_two_classes(logs) if logs.ndim == 1 else logs
+    ones = np.ones(logs.shape)
+    return Scores(y, weights * ones[:, 0], logs, ones, offsets * ones)
+
+
+@pytest.mark.parametrize("gain", [0.3, 1, 4, 1000])
+def test_two_classes_agree_with_scikit_learns_logistic_regression(gain):
+    _, y, truth = logistic_data(40_000)
+    z, weights = gain * logit(truth) + 2, np.where(y, 1.0, 3)
+    line = fit_line(scores_of(z, y, weights), None)
+    peer = LogisticRegression(C=1e9, solver="newton-cholesky", tol=1e-9)
+    peer.fit(z[:, None] / gain, y, weights)
+    assert line["slope"] * gain == pytest.approx(peer.coef_[0, 0], rel=0.01)
+    assert_allclose(line["intercepts"], [0, peer.intercept_[0]], atol=0.03)
+
+
+def test_three_classes_and_offsets_recover_the_true_probabilities():
+    X, y, truth = three_class_data(60_000)
+    offsets = np.outer(X[:, 0], [0, 0.5, -0.5])
+    scores = scores_of(2.5 * (np.log(truth) - offsets) + [0, 1, -2], y, 1, offsets)
+    line = fit_line(scores, None)
+    assert line["slope"] == pytest.approx(0.4, rel=0.04)
+    assert_allclose(predicted(scores, line).proba, truth, atol=0.03)
+
+
+def test_scores_without_signal_still_rank_the_rows():
+    _, y, truth = logistic_data(5000)
+    assert 0 < fit_line(scores_of(-np.log(truth), y), None)["slope"] < 0.05
+
+
+@pytest.mark.parametrize("weight", [1, 30])
+@pytest.mark.parametrize(("gain", "shares"), [(1, (0, 0.05)), (2.5, (0.9, 1))])
+def test_right_probabilities_are_seldom_changed(gain, shares, weight):
+    verdicts = []
+    for seed in range(40):
+        _, y, truth = logistic_data(6000, seed=seed)
+        kept = (y == 1) | (np.arange(len(y)) % weight == 0)
+        z = gain * (logit(truth[kept]) + 3) - 3
+        scores = scores_of(z, y[kept], np.where(y[kept], 1.0, weight))
+        verdict = choose_line(scores, scores, are_alike=True, epsilons=[None])
+        verdicts.append(verdict.line is not None)
+    assert shares[0] <= np.mean(verdicts) <= shares[1]
+
+
+@pytest.mark.parametrize("are_alike", [True, False])
+def test_the_slope_is_that_of_the_folds_and_the_level_that_of_the_model(are_alike):
+    _, y, truth = logistic_data(30_000)
+    by_folds = scores_of(2 * logit(truth), y)
+    # The model's scores are lower throughout, and only the folds have scored events.
+    by_model = scores_of(2 * logit(truth) - 3 * (1 - y), y)
+    line, _ = choose_line(by_folds, by_model, are_alike=are_alike, epsilons=[None])
+    assert line["slope"] == pytest.approx(0.5, rel=0.06)
+    assert predicted(by_model, line).total() == pytest.approx(1, abs=0.01)
+
+
+def test_wild_scores_of_the_kept_model_lower_the_slope():
+    _, y, truth = logistic_data(30_000)
+    is_wild = (y == 0) & (np.arange(len(y)) % 50 == 0)
+    by_model = scores_of(logit(truth) + 15 * is_wild, y)
+    by_folds = scores_of(logit(truth), y)
+    line, _ = choose_line(by_folds, by_model, are_alike=True, epsilons=[None])
+    assert predicted(by_model).d2() < -0.5
+    assert predicted(by_model, line).d2() > 0
+
+
+def test_no_vote_counts_as_a_third_of_one():
+    votes = np.arange(1000) % 21 / 20
+    scores = scores_of(to_logs(np.c_[1 - votes, votes]), np.arange(1000) % 21 // 20)
+    assert min(possible_epsilons(scores)) == pytest.approx(1 / 60)
