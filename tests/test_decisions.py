@@ -6,7 +6,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from undercal import PriorCorrectedClassifier, bayes_threshold
 
-from .helpers import Echo, logistic_data, three_class_data, wrap
+from .helpers import Echo, bare, logistic_data, three_class_data, wrap
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from .helpers import Echo, logistic_data, three_class_data, wrap
 def test_prior_keeps_the_uncorrected_decisions_even_on_ties(base, seed, make):
     X, y, _ = make(2000, seed=seed)
     y = y if seed % 2 else y.max() - y
-    model = wrap(base, threshold="prior", self_check=False).fit(X, y)
+    model = bare(base, threshold="prior", self_check=False).fit(X, y)
     assert_array_equal(model.predict(X), model.estimator_.predict(X))
 
 
@@ -65,7 +65,7 @@ def test_bad_costs(costs, message):
 
 @pytest.mark.parametrize("threshold", [0.5, {True: 0.5}])
 def test_a_probability_at_the_threshold_is_flagged(threshold):
-    model = wrap(Echo(), beta=1, threshold=threshold, self_check=False)
+    model = bare(Echo(), beta=1, threshold=threshold, self_check=False)
     model.fit(np.zeros((10, 1)), np.arange(10) < 2)
     assert model.predict(np.array([[0.4999], [0.5]])).tolist() == [False, True]
 

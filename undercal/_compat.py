@@ -6,7 +6,7 @@ feature that needs it fails.
 
 from copy import deepcopy
 from importlib import import_module
-from inspect import signature
+from inspect import currentframe, signature
 from typing import Any
 
 import sklearn
@@ -94,6 +94,19 @@ def callback_context(estimator: Any, n_stages: int | None) -> Any:
         return None
     start = _private(estimator, "_init_callback_context", "set_callbacks")
     return start(max_subtasks=n_stages)
+
+
+def are_labels_recoded() -> bool:
+    """Tell whether `cross_val_predict` is calling, and has replaced y with 0, 1, ...
+
+    It does so for every method but `predict`, and leaves no other trace of that.
+    """
+    frame = currentframe()
+    while frame := frame and frame.f_back:
+        is_theirs = frame.f_globals.get("__name__") == _VALIDATION
+        if is_theirs and frame.f_code.co_name == "_fit_and_predict":
+            return frame.f_locals.get("method") != "predict"
+    return False
 
 
 def metric_of(scorer: Any) -> tuple[str, dict[str, Any]]:

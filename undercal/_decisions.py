@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._compat import are_labels_recoded
 from ._data.labels import by_class, rarest
 from ._data.numbers import check_non_negative, is_number
 from ._data.types import Classes, Floats, Ints, Threshold
@@ -68,7 +69,8 @@ def check_threshold(threshold: Threshold, classes: Classes) -> None:
             f"{{label: probability}} for one label; got {threshold!r:.80}."
         )
     if isinstance(threshold, Mapping):
-        by_class(threshold, classes, classes, "threshold")
+        if not are_labels_recoded():  # if they are, `predict` is not called
+            by_class(threshold, classes, classes, "threshold")
     elif len(classes) > 2:
         raise ValueError(
             f"threshold={threshold!r} needs two classes, and y has {len(classes)}. Use "

@@ -9,7 +9,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from undercal import (
     AutoUndersampledClassifier,
-    CalibrationWarning,
 )
 
 from ..helpers import learner, logistic_data, wrap
@@ -41,9 +40,10 @@ def test_missing_values_that_no_sampled_row_has(container):
     version = pytest.importorskip("lightgbm").__version__
     if container == "polars" and version.startswith("4.6"):
         pytest.skip("LightGBM 4.6 cannot be fitted on a Polars frame.")
-    X, y, _ = with_rare_nan(container)
-    with pytest.warns(CalibrationWarning, match="60 rows have missing values"):
-        wrap(learner("lightgbm")).fit(X, y)
+    X, y, missing = with_rare_nan(container)
+    model = wrap(learner("lightgbm")).fit(X, y)
+    assert model.predict_proba(X)[missing, 1].mean() < 0.02
+    assert len(model.sample_indices_) == 2 * y.sum() + 30
 
 
 def test_such_rows_at_an_ordinary_risk_are_no_cause_for_a_warning():
@@ -69,9 +69,13 @@ def test_levels_that_no_sampled_row_has():
 
 @pytest.mark.parametrize("options", [{}, {"sampler": "guided", "correct_in": "fit"}])
 def test_leaves_larger_than_half_the_sample(options):
-    X, y, _ = logistic_data(40_000, intercept=-5)
-    with pytest.warns(CalibrationWarning, match="no split.*min_child_samples=1000"):
-        wrap(learner("lightgbm", min_child_samples=1000), **options).fit(X, y)
+    X, y, truth = logistic_data(40_000, intercept=-5)
+    model = wrap(learner("lightgbm", min_child_samples=1000), **options).fit(X, y)
+    scaled = round(1000 * len(model.sample_indices_) / len(y))
+    assert model.report_["changed_settings"] == {"min_child_samples": [1000, scaled]}
+    assert np.corrcoef(model.decision_function(X), np.log(truth))[0, 1] > 0.85
+    roomy = wrap(learner("lightgbm", min_child_samples=300), **options).fit(X, y)
+    assert roomy.report_["changed_settings"] == {}
 
 
 def test_automatic_early_stopping_is_on_if_all_rows_would_turn_it_on():

@@ -8,13 +8,17 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .labels import Labels, class_totals, is_standard, rarest, read_labels
+from .labels import Labels, class_totals, event_class, is_standard, read_labels
 from .levels import with_object_levels
 from .numbers import check_shares
 from .rows import count_rows, refuse_lazy, take_rows
 from .types import Classes, Floats, Ints, Mask, Table
 
 T = TypeVar("T")
+
+# Weights count as rebalancing if they move the odds by this factor, in a table that has
+# so many rows of each class. In a smaller table, that can happen by chance.
+_CLEAR_FACTOR, _ROWS_TO_TELL = 1.5, 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Data:
     labels: Labels
     weights: Floats | None = None  # those that the user gave the classifier
     upstream: Floats | None = None  # (n, k) keep rates of an earlier downsampling
+    # The k keep rates of an earlier downsampling that is left to the formula.
+    class_beta: Floats | None = None
 
     @property
     def n_rows(self) -> int:
@@ -32,8 +38,12 @@ class Data:
 
     @property
     def rare(self) -> int:
-        """The code of the class with the fewest rows. Its rows are the events."""
-        return rarest(self.labels.counts)
+        """The code of the class whose rows are the events."""
+        return event_class(self.labels.counts)
+
+    @property
+    def n_events(self) -> int:
+        return int(self.labels.counts[self.rare])
 
     @property
     def majority(self) -> int:
@@ -47,15 +57,17 @@ class Data:
     @cached_property
     def population_weights(self) -> Floats | None:
         """The user's weights, multiplied by those that undo upstream downsampling."""
-        if self.upstream is None:
-            return self.weights
-        given = 1.0 if self.weights is None else self.weights
-        return given / own_beta(self.upstream, self.labels.codes)
+        weights = self.weights
+        for beta in (self.upstream, self.class_beta):
+            if beta is not None:
+                given = 1.0 if weights is None else weights
+                weights = given / own_beta(beta, self.labels.codes)
+        return weights
 
     @cached_property
     def population(self) -> Floats:
         """The total weight of each class in the population."""
-        if self.weights is None and self.upstream is None:
+        if self.population_weights is None:
             return self.labels.counts.astype(np.float64)
         return self.totals(self.labels.codes)
 
@@ -74,8 +86,9 @@ class Data:
     @cached_property
     def mix(self) -> Floats:
         """The class shares among the rows as given."""
-        as_given = self if self.upstream is None else replace(self, upstream=None)
-        return as_given.prior
+        if self.population_weights is self.weights:
+            return self.prior
+        return Data(self.X, self.labels, self.weights).prior
 
     @cached_property
     def with_object_levels(self) -> "Data":
@@ -101,6 +114,7 @@ class Data:
             Labels(labels.classes, codes, labels.count(codes), series),
             None if self.weights is None else self.weights[rows],
             None if self.upstream is None else self.upstream[rows],
+            self.class_beta,
         )
 
     def totals(self, codes: Ints) -> Floats:
@@ -108,6 +122,37 @@ class Data:
         if self.population_weights is None:
             return self.labels.count(codes).astype(np.float64)
         return class_totals(codes, self.population_weights, len(self.labels.classes))
+
+
+def refuse_rebalancing_weights(data: Data) -> None:
+    """Refuse weights that stand in for a correction: they describe no population."""
+    counts, codes, weights = data.labels.counts, data.labels.codes, data.weights
+    if weights is None or counts.min() < _ROWS_TO_TELL:
+        return
+    by_weights, by_rates = np.log(data.mix / counts), np.log(data.prior / data.mix)
+    if np.ptp(by_rates) > np.log(_CLEAR_FACTOR):
+        if np.ptp(by_weights - by_rates) < np.ptp(by_rates) / 4:
+            raise ValueError(
+                "sample_weight already makes up for the downsampling that beta or "
+                "sample_beta describes, so the odds would be corrected twice, and come "
+                f"out {np.exp(np.ptp(by_rates)):.2g} times too low. Leave the weights "
+                "out, or divide out the part of them that undoes the downsampling."
+            )
+        if np.ptp(by_weights + by_rates) < np.log(_CLEAR_FACTOR):
+            return  # beta is there to undo the weights
+    gap = np.ptp(np.log(data.mix))
+    if np.ptp(by_weights) < np.log(_CLEAR_FACTOR) or gap > np.log(_CLEAR_FACTOR):
+        return
+    # Weights that were computed on a whole table balance a fold of it only roughly.
+    by_class = all(np.ptp(weights[codes == code]) == 0 for code in range(len(counts)))
+    if gap < 1e-6 or (by_class and gap < 3 / np.sqrt(counts.min()) < 1):
+        raise ValueError(
+            "sample_weight balances the classes, so the probabilities would be those "
+            "of a population in which all classes are equally common. Leave these "
+            "weights out, and set threshold='prior' for the decisions of a balanced "
+            "model. To predict for such a population, use PriorCorrectedClassifier "
+            "with prevalence."
+        )
 
 
 def read_rows(X: Table, y: Table) -> Labels:
@@ -179,6 +224,10 @@ class Subset:
     @property
     def n_rows(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def n_events(self) -> int:
+        return int(self.counts[event_class(self.counts)])
 
     def without(self, left_out: Mask | Ints) -> "Subset":
         """Return the subset less some rows, given as a mask or as positions."""

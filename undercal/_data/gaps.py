@@ -13,19 +13,6 @@ from .types import Ints, Mask, Table
 _GLANCE = 200
 
 
-def find_gaps(X: Table, sample: Ints) -> dict[object, Ints]:
-    """Return, for each column, the rows with a kind of value that no sampled row has.
-
-    There are two kinds that trees misread: a missing value, and an unlisted level. Of
-    each such level, one row is returned.
-    """
-    gaps = missing_values_beyond(X, sample)
-    for name, levels in unlisted_levels(X).items():
-        if len(rows := first_rows_beyond(levels, sample, np.arange(len(levels)))):
-            gaps[name] = np.union1d(rows, gaps.get(name, rows))
-    return gaps
-
-
 def missing_values_beyond(X: Table, sample: Ints) -> dict[object, Ints]:
     """Return the rows with missing values, for each column whose sample has none."""
     return {

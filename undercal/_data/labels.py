@@ -14,12 +14,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
+from .._compat import are_labels_recoded
 from .._warnings import warn
 from .rows import library_of, refuse_lazy, spread, take_rows
 from .types import Classes, Floats, Ints, Label, Table
 
 # Labels are read in blocks, so that temporary arrays do not grow with the data.
 _BLOCK = 1 << 18
+# A smaller class, such as a mistyped label, is kept whole and sets no size.
+FEW_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -152,8 +155,8 @@ def check_classes(classes: Classes, name: str = "y") -> None:
         if len(group) > 1:
             warn(
                 f"The labels {group} differ only by letter case or surrounding spaces, "
-                "and count as separate classes. A stray one becomes the smallest class "
-                f"and shrinks the whole sample to its size. Clean up {name} first."
+                "and count as separate classes. "
+                f"Clean up {name} if they mean the same."
             )
 
 
@@ -162,6 +165,15 @@ def by_class(
 ) -> list[Any]:
     """Put the values of ``{label: value}`` in the order of `classes`."""
     labels = classes.tolist()
+    if labels == list(range(len(labels))) and are_labels_recoded():
+        # Only labels that start at 0 are their own codes.
+        if len(mapping) == len(labels):
+            return [mapping[label] for label in sorted(mapping)]
+        if 0 not in mapping:
+            raise ValueError(
+                "cross_val_predict replaces the labels with 0, 1 and so on, so it is "
+                f"unknown which class {name}={mapping!r} means. Name every class in it."
+            )
     unknown = [label for label in mapping if label not in labels]
     if unknown:
         raise ValueError(
@@ -174,6 +186,17 @@ def by_class(
 def rarest(shares: Floats | Ints) -> int:
     """Return the position of the smallest class; the last one, if several tie."""
     return len(shares) - 1 - int(np.argmin(shares[::-1]))
+
+
+def event_class(counts: Ints) -> int:
+    """Return the position of the class that sets the size of a sample.
+
+    It is the smallest class, unless that has only a few rows and is not the only
+    minority class.
+    """
+    is_minority = np.arange(len(counts)) != counts.argmax()
+    least = min(FEW_ROWS, counts[is_minority].max(initial=0))
+    return rarest(np.where(counts >= least, counts, np.inf))
 
 
 def is_missing(value: object) -> bool:
