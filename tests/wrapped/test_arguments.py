@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ..helpers import Spy, excess_loss, logistic_data, wrap
+from ..helpers import Spy, bare, excess_loss, logistic_data, wrap
 
 
 def piped(model):
@@ -183,7 +183,7 @@ def test_xgboost_base_margin(data):
     xgboost = pytest.importorskip("xgboost")
     X, y = data
     base, margin = xgboost.XGBClassifier(n_estimators=5), X[:, 0] / 2
-    model = wrap(base, self_check=False).fit(X, y, base_margin=margin)
+    model = bare(base, self_check=False).fit(X, y, base_margin=margin)
     rows = model.sample_indices_
     expected = base.fit(X[rows], y[rows], base_margin=margin[rows]).predict_proba(X)
     assert_allclose(model.predict_proba_uncorrected(X), expected)

@@ -9,9 +9,15 @@ from sklearn.compose import make_column_transformer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
-from undercal import CalibrationWarning
-
-from ..helpers import BOOSTERS, event_ratio, excess_loss, learner, logistic_data, wrap
+from ..helpers import (
+    BOOSTERS,
+    bare,
+    event_ratio,
+    excess_loss,
+    learner,
+    logistic_data,
+    wrap,
+)
 
 RESUME = {"lightgbm": "init_model", "xgboost": "xgb_model", "catboost": "init_model"}
 X, y, truth = logistic_data(30_000, intercept=-5)
@@ -39,13 +45,13 @@ def short(name, **settings):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BOOSTERS)
 @pytest.mark.parametrize("correct_in", ["fit", "predict"])
-def test_it_continues_from_an_undercal_model(name, correct_in, capsys):
+def test_it_continues_from_an_undercal_model(name, correct_in):
     first = wrap(learner(name), beta=0.2).fit(X, y)
     before = first.predict_proba(X)
-    model = wrap(short(name), beta=0.04, correct_in=correct_in, verbose=1)
+    model = wrap(short(name), beta=0.04, correct_in=correct_in)
     model.fit(X_new, y_new, **{RESUME[name]: first})
     assert excess_loss(model.predict_proba(X), truth) < 0.04
-    assert "its intercept is moved" in capsys.readouterr().out
+    assert model.report_["notes"] == []  # its beta is known, and need not be measured
     assert_array_equal(first.predict_proba(X), before)
 
 
@@ -59,7 +65,7 @@ def test_a_model_without_one_booster_is_refused():
 
 
 @pytest.mark.slow
-def test_an_encoder_is_reused_or_else_warned_of():
+def test_an_encoder_is_reused_or_else_refused():
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     columns = make_column_transformer((encoder, ["kind"]), remainder="passthrough")
     base = Pipeline([("encode", columns), ("model", learner("lightgbm", max_depth=3))])
@@ -69,7 +75,7 @@ def test_an_encoder_is_reused_or_else_warned_of():
     for earlier in (first, model):  # a reused encoder can be reused again
         model.fit(frame, labels, model__init_model=earlier)
         assert excess_loss(model.predict_proba(frame), truth) < 0.03
-    with pytest.warns(CalibrationWarning, match="Pass the whole earlier model"):
+    with pytest.raises(ValueError, match="Pass the whole earlier model"):
         model.fit(frame, labels, model__init_model=first.estimator_[-1])
 
 
@@ -77,7 +83,7 @@ def test_a_refitted_scaler_draws_no_warning():
     base = Pipeline([("scale", StandardScaler()), ("model", learner("lightgbm"))])
     first = wrap(base, beta=0.1, correct_in="fit").fit(X, y)
     model = clone(first).fit(X_new, y_new, model__init_model=first.estimator_[-1])
-    assert event_ratio(model, X, truth) == pytest.approx(1, abs=0.12)
+    assert event_ratio(model, X_new, y_new) == pytest.approx(1, abs=0.12)
 
 
 @pytest.mark.slow
@@ -114,13 +120,14 @@ def test_xgboost_continues_in_its_own_way_where_trees_cannot_be_joined(earlier, 
     assert event_ratio(model, X, truth) == pytest.approx(1, abs=0.15)
 
 
-def test_a_gap_that_few_events_leave_unclear_warns():
+def test_a_gap_that_is_beyond_chance_moves_the_earlier_model():
     flat = np.zeros((1000, 1))
     first = learner("lightgbm").fit(flat, np.arange(1000) < 30)
     model = wrap(short("lightgbm"), beta=1, self_check=False)
     # Ten events where 30 were expected: a gap of 1.1, which is 3.5 standard errors.
-    with pytest.warns(CalibrationWarning, match="too few to be sure"):
-        model.fit(flat, np.arange(1000) < 10, init_model=first)
+    model.fit(flat, np.arange(1000) < 10, init_model=first)
+    assert "its intercept was moved" in model.summary().replace("\n", " ")
+    assert model.predict_proba(flat)[0, 1] == pytest.approx(0.01, rel=0.01)
 
 
 def test_joined_trees_that_score_otherwise_are_refused():
@@ -142,3 +149,12 @@ def test_catboost_continues_trees_that_are_not_symmetric(policy, correct_in):
     second = wrap(base, beta=0.1, correct_in=correct_in).fit(X, y, init_model=first)
     assert second.estimator_.tree_count_ == 50
     assert event_ratio(second, X, truth) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("beta", [0.02, 0.5])
+def test_the_earlier_models_keep_rate_is_allowed_for(beta):
+    (X, y, _), (X_new, y_new, truth) = logistic_data(20_000), logistic_data(seed=1)
+    earlier = bare(learner("lightgbm"), beta=beta).fit(X, y)
+    model = bare(learner("lightgbm", n_estimators=2, learning_rate=0.01))
+    model.fit(X_new, y_new, init_model=earlier)
+    assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.2)

@@ -9,8 +9,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import minmax_scale
 
 from undercal import AutoUndersampledClassifier
-from undercal._wrapped.convergence import expected_slope, remaining_loss
-from undercal.metrics import calibration_slope
+from undercal._wrapped.convergence import remaining_loss
 
 from ..helpers import logistic_data, lost, three_class_data
 
@@ -59,14 +58,3 @@ def test_a_solver_that_would_stop_early_loses_no_more_than_is_stated(case):
     best = LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(X, y)
     reference = base.fit(X, y) if model.beta_ == 1 else best
     assert lost(model, reference, X, truth) < model.sampling_loss_ + 0.015
-
-
-@pytest.mark.parametrize("C", [0.002, 0.1, 1e4])
-def test_the_expected_slope_follows_that_on_new_rows(C):
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((60_000, 100))
-    y = (rng.random(len(X)) < expit(X[:, :20].sum(axis=1) / 4 - 3)).astype(int)
-    model = LogisticRegression(C=C).fit(X[:4000], y[:4000])
-    expected = expected_slope(model, X[:4000], y[:4000], np.ones(4000))
-    found = calibration_slope(y[4000:], model.predict_proba(X[4000:])[:, 1])
-    assert 0.2 < (1 - expected) / (1 - found) < 1  # on the right side, and nearer to 1

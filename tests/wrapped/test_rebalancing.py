@@ -5,6 +5,7 @@ from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import make_pipeline as sampling_pipeline
 from imblearn.under_sampling import RandomUnderSampler, TomekLinks
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_selection import SelectFromModel
@@ -18,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from undercal import CalibrationWarning, PriorCorrectedClassifier, correct_proba
 
-from ..helpers import learner, logistic_data, wrap
+from ..helpers import bare, learner, logistic_data, wrap
 
 BALANCED = LogisticRegression(class_weight="balanced")
 
@@ -44,7 +45,7 @@ BALANCED = LogisticRegression(class_weight="balanced")
     ],
 )
 def test_warns_names_the_setting_and_does_not_compensate(base, named, data):
-    model = wrap(base, sampling_strategy=0.1, self_check=False)
+    model = bare(base, sampling_strategy=0.1, self_check=False)
     with pytest.warns(CalibrationWarning, match=named):
         model.fit(*data)
     X = data[0][:20]
@@ -63,7 +64,7 @@ def test_warns_names_the_setting_and_does_not_compensate(base, named, data):
 def test_boosters(library, name, setting, data):
     base = getattr(pytest.importorskip(library), name)(n_estimators=3, **setting)
     with pytest.warns(CalibrationWarning, match=next(iter(setting))):
-        wrap(base, sampling_strategy=0.1, self_check=False).fit(*data)
+        bare(base, sampling_strategy=0.1, self_check=False).fit(*data)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_boosters(library, name, setting, data):
 def test_a_setting_that_a_nested_search_chose_is_named_once(around, data):
     search = GridSearchCV(LogisticRegression(), {"class_weight": ["balanced"]}, cv=2)
     with pytest.warns(CalibrationWarning) as caught:
-        wrap(around(search), sampling_strategy=0.1, self_check=False).fit(*data)
+        bare(around(search), sampling_strategy=0.1, self_check=False).fit(*data)
     assert str(caught[0].message).count("class_weight='balanced'") == 1
 
 
@@ -89,9 +90,9 @@ def test_catboost_style_setting_and_cleaning_at_one_to_one(data):
             self.auto_class_weights = auto_class_weights
 
     with pytest.warns(CalibrationWarning, match="auto_class_weights"):
-        wrap(Auto(), sampling_strategy=0.1).fit(*data)
+        bare(Auto(), sampling_strategy=0.1).fit(*data)
     with pytest.warns(CalibrationWarning, match="TomekLinks"):
-        wrap(sampling_pipeline(TomekLinks(), LogisticRegression())).fit(*data)
+        bare(sampling_pipeline(TomekLinks(), LogisticRegression())).fit(*data)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_catboost_style_setting_and_cleaning_at_one_to_one(data):
 )
 def test_silent_where_the_setting_does_no_harm(base, options):
     X, y, _ = logistic_data(10_000)
-    model = wrap(base, **options).fit(X, y)  # a warning would fail the test
+    model = bare(base).set_params(**options).fit(X, y)  # a warning would fail the test
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.1)
 
 
@@ -124,7 +125,7 @@ def test_silent_where_the_setting_does_no_harm(base, options):
 def test_lightgbms_bagging_of_one_class_under_any_name(name, data):
     base = learner("lightgbm", subsample_freq=1, **{name: 0.2})
     with pytest.warns(CalibrationWarning, match=name):
-        PriorCorrectedClassifier(base, beta=0.2).fit(*data)
+        PriorCorrectedClassifier(base, beta=0.2, calibration=None).fit(*data)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_lightgbms_bagging_of_one_class_under_any_name(name, data):
 )
 def test_lightgbm_settings_that_do_nothing(setting, data):
     idle, plain = (
-        wrap(learner("lightgbm", **each), sampling_strategy=0.1).fit(*data)
+        bare(learner("lightgbm", **each), sampling_strategy=0.1).fit(*data)
         for each in (setting, {})
     )
     assert_allclose(idle.predict_proba(data[0]), plain.predict_proba(data[0]))
@@ -147,11 +148,64 @@ def test_automatic_weights_on_top_of_weights_that_balance(name, data):
         if name == "tree"
         else learner(name, is_unbalance=True)
     )
-    with pytest.warns(CalibrationWarning, match="rebalances"):
-        PriorCorrectedClassifier(base, beta=0.05).fit(X, y, weights)
+    with pytest.raises(ValueError, match="balances the classes"):
+        PriorCorrectedClassifier(base, beta=0.05, calibration=None).fit(X, y, weights)
 
 
 def test_catboost(data):
     base = learner("catboost", auto_class_weights="Balanced")
     with pytest.warns(CalibrationWarning, match="auto_class_weights"):
-        wrap(base, sampling_strategy=0.1).fit(*data)
+        bare(base, sampling_strategy=0.1).fit(*data)
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("logistic", {"class_weight": {1: 30}}),
+        ("hist", {"class_weight": "balanced"}),
+        ("lightgbm", {"is_unbalance": True}),
+        ("lightgbm", {"scale_pos_weight": 30}),
+        ("xgboost", {"scale_pos_weight": 30}),
+        ("xgboost", {"base_score": 0.01}),
+        ("catboost", {"scale_pos_weight": 30}),
+        ("catboost", {"class_weights": [1, 30]}),
+        ("catboost", {"auto_class_weights": "Balanced"}),
+    ],
+    ids=str,
+)
+def test_by_default_class_weights_are_switched_off_and_reported(name, setting, data):
+    base = make_pipeline(StandardScaler(), learner(name, **setting))
+    weighted, plain = (
+        wrap(each, sampling_strategy=0.2).fit(*data)
+        for each in (base, make_pipeline(StandardScaler(), learner(name)))
+    )
+    assert_allclose(weighted.predict_proba(data[0]), plain.predict_proba(data[0]), 1e-5)
+    ((key, (given, _)),) = weighted.report_["changed_settings"].items()
+    assert {key.partition("__")[2]: given} == setting
+    assert setting.items() <= base[-1].get_params().items()
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        GaussianNB(priors=[0.5, 0.5]),
+        sampling_pipeline(SMOTE(), LogisticRegression()),
+        BalancedBaggingClassifier(LogisticRegression(), n_estimators=3),
+    ],
+    ids=["priors", "smote", "bagging"],
+)
+def test_any_other_rebalancing_is_calibrated_away(base):
+    X, y, truth = logistic_data(10_000)
+    proba = wrap(base, sampling_strategy=0.1).fit(X, y).predict_proba(X)[:, 1]
+    assert proba.mean() == pytest.approx(truth.mean(), rel=0.12)
+
+
+def test_beta_that_nearly_undoes_automatic_weights_is_ambiguous(data):
+    X, y = data
+    exact = y.sum() / (1 - y).sum()
+    model = PriorCorrectedClassifier(clone(BALANCED), beta=exact).fit(X, y)
+    assert model.class_prior_[1] == pytest.approx(y.mean())
+    with pytest.raises(ValueError, match="unclear whether X was downsampled"):
+        model.set_params(beta=1.1 * exact).fit(X, y)
+    model.set_params(estimator__class_weight=None, beta=1).fit(X, y)
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.02)

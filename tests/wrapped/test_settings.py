@@ -17,6 +17,7 @@ from undercal._wrapped.adapter import adapter_for
 from undercal._wrapped.adapters.lightgbm import _ALIASES
 
 from ..helpers import auto, learner, logistic_data, lost
+from . import independent_settings
 
 QUIET = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
 
@@ -62,17 +63,17 @@ def of_scikit_learn():
 
 
 @pytest.mark.parametrize(
-    ("table", "installed"),
+    ("library", "installed"),
     [
-        (settings.LIGHTGBM, of_lightgbm),
-        (settings.XGBOOST, of_xgboost),
-        (settings.CATBOOST, of_catboost),
-        (settings.SCIKIT_LEARN, of_scikit_learn),
+        ("LIGHTGBM", of_lightgbm),
+        ("XGBOOST", of_xgboost),
+        ("CATBOOST", of_catboost),
+        ("SCIKIT_LEARN", of_scikit_learn),
     ],
-    ids=["lightgbm", "xgboost", "catboost", "scikit-learn"],
 )
-def test_every_setting_is_of_one_kind(table, installed):
-    listed = " ".join(table).split()
+def test_every_setting_is_of_one_kind(library, installed):
+    kinds = [*getattr(settings, library), getattr(independent_settings, library)]
+    listed = " ".join(kinds).split()
     assert sorted(installed() - set(listed)) == []
     assert len(listed) == len(set(listed))
 

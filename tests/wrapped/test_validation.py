@@ -11,11 +11,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
-from undercal import CalibrationWarning, PriorCorrectedClassifier
+from undercal import PriorCorrectedClassifier
 
 from ..helpers import (
     BOOSTERS,
     Spy,
+    bare,
     event_ratio,
     excess_loss,
     learner,
@@ -28,6 +29,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is depre
 X, y, truth = logistic_data(20_000, intercept=-5)
 X_val, y_val, _ = logistic_data(20_000, intercept=-5, seed=1)  # as long as X
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, len(y_val))
+# They bring the set to the class shares of the table.
+LIKE_TABLE = (np.bincount(y) / np.bincount(y_val))[y_val]
 
 
 def booster(kind, weights=None):
@@ -79,9 +82,9 @@ def test_the_booster_measures_its_loss_at_the_samples_mix(
     elif setting == "pipeline":
         params = {f"model__{key}": value for key, value in params.items()}
     outer = base if setting == "bare" else Pipeline([("model", base)])
-    model = wrap(outer, sampling_strategy=0.25, self_check=False).fit(X, y, **params)
+    model = bare(outer, sampling_strategy=0.25, self_check=False).fit(X, y, **params)
 
-    mix = np.where(y_val, 1, model.beta_) * (1 if weights is None else weights)
+    mix = np.where(y_val, 1, model.beta_) * (LIKE_TABLE if weights is None else weights)
     expected = log_loss(
         y_val, model.predict_proba_uncorrected(X_val), sample_weight=mix
     )
@@ -96,11 +99,13 @@ def test_guided_sampling_weights_each_validation_row_by_its_own_beta(in_pipeline
     if in_pipeline:
         base = Pipeline([("skip", "passthrough"), ("model", base)])
         params = {f"model__{key}": value for key, value in params.items()}
-    model = wrap(base, sampler="guided", sampling_strategy=0.25, self_check=False)
+    model = bare(base, sampler="guided", sampling_strategy=0.25, self_check=False)
     before = model.fit(X, y, **params).predict_proba_uncorrected(X_val)
     after = model.predict_proba(X_val)
     beta = after[:, 1] / after[:, 0] * before[:, 0] / before[:, 1]
-    expected = log_loss(y_val, before, sample_weight=np.where(y_val, 1, beta))
+    expected = log_loss(
+        y_val, before, sample_weight=np.where(y_val, 1, beta) * LIKE_TABLE
+    )
     fitted = model.estimator_[-1] if in_pipeline else model.estimator_
     assert last_loss(fitted) == pytest.approx(expected, rel=1e-5)
 
@@ -136,17 +141,17 @@ def test_several_sets_string_labels_and_partial_weights():
     model = wrap(Booster()).fit(X, names[y], eval_set=sets, eval_sample_weight=given)
     seen = model.estimator_.params_
     assert seen["eval_set"] is sets
-    assert_allclose(seen["weights"][0], np.where(y_val, 1, model.beta_))
+    assert np.average(y_val, weights=seen["weights"][0]) == pytest.approx(0.5)
     assert_allclose(seen["weights"][1], model.beta_ * np.array([1, 2, 3]))
     assert given[0] is None
     assert given[1].tolist() == [1, 2, 3]
 
 
-def test_a_base_without_validation_weights_gets_its_set_whole_with_a_warning():
-    with pytest.warns(CalibrationWarning, match="takes no weights for X_val"):
-        model = wrap(Spy()).fit(X, y, X_val=X_val, y_val=y_val)
-    assert model.estimator_.params_["X_val"] is X_val
-    assert model.estimator_.params_["y_val"] is y_val
+def test_a_base_without_validation_weights_gets_a_sample_of_its_set():
+    seen = wrap(Spy(), sampling_strategy=0.25).fit(X, y, X_val=X_val, y_val=y_val)
+    rows, labels = seen.estimator_.params_["X_val"], seen.estimator_.params_["y_val"]
+    assert_allclose(rows[labels == 1], X_val[y_val == 1])
+    assert labels.mean() == pytest.approx(0.2, abs=0.002)
 
 
 def test_bad_validation_sets():
@@ -154,8 +159,10 @@ def test_bad_validation_sets():
         wrap(Booster()).fit(X, y, eval_set=[(X_val, y_val * 2)])
     with pytest.raises(ValueError, match="lengths must match"):
         wrap(Booster()).fit(X, y, eval_set=[(X_val[:5], y_val)])
+    with pytest.raises(ValueError, match=r"rows have the shape \(3,\)"):
+        wrap(Booster()).fit(X, y, eval_set=[(X_val[:, :3], y_val)])
     base = Pipeline([("scale", StandardScaler()), ("model", Booster())])
-    with pytest.raises(ValueError, match="pilot takes raw"):
+    with pytest.raises(ValueError, match="4 of its columns are on another scale"):
         wrap(base, sampler="guided", pilot=LogisticRegression()).fit(
             X * 100 + 500, y, model__eval_set=[(X_val, y_val)]
         )
@@ -192,7 +199,7 @@ def test_early_stopping_in_every_mode_and_behind_a_scaler(name, correct_in, samp
 
 @pytest.mark.parametrize("name", BOOSTERS)
 def test_with_offsets_the_booster_logs_the_populations_loss(name):
-    model = wrap(learner(name), correct_in="fit", sampling_strategy=0.1)
+    model = bare(learner(name), correct_in="fit", sampling_strategy=0.1)
     quiet = {
         "lightgbm": {},
         "xgboost": {"verbose": False},
@@ -200,12 +207,12 @@ def test_with_offsets_the_booster_logs_the_populations_loss(name):
     }
     model.fit(X, y, eval_set=[(X_val, y_val)], **quiet[name])
     history = list(model.estimator_.evals_result_.values())[-1]
-    expected = log_loss(y_val, model.predict_proba(X_val))
+    expected = log_loss(y_val, model.predict_proba(X_val), sample_weight=LIKE_TABLE)
     assert next(iter(history.values()))[-1] == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("given", ["raw", "scaled", "transform_input"])
+@pytest.mark.parametrize("given", ["raw", "transform_input"])
 @pytest.mark.parametrize("search", [False, True])
 def test_validation_rows_are_scaled_once_for_the_booster_and_the_pilot(
     given, search, request
@@ -217,7 +224,7 @@ def test_validation_rows_are_scaled_once_for_the_booster_and_the_pilot(
 
     raw, raw_val = X * 100 + 500, X_val * 100 + 500
     base = Pipeline([("scale", StandardScaler()), ("model", Scaled())])
-    params = {"X_val": X_val if given == "scaled" else raw_val, "y_val": y_val}
+    params = {"X_val": raw_val, "y_val": y_val}
     if given == "transform_input":
         request.getfixturevalue("routing")
         base.set_params(transform_input=["X_val"])[-1].set_fit_request(
@@ -233,9 +240,7 @@ def test_validation_rows_are_scaled_once_for_the_booster_and_the_pilot(
     features, weights = fitted[-1].seen_
     assert np.abs(features.mean(axis=0)).max() < 1
     majority = y_val[: len(weights)] == 0
-    assert (
-        0.7 < weights[majority].mean() / model.beta_ < (2 if given == "scaled" else 1.2)
-    )
+    assert 0.7 < weights[majority].mean() / model.beta_ < 1.3
 
 
 def one_wild_column(n_rows, seed):
@@ -248,29 +253,17 @@ def one_wild_column(n_rows, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("column", [0, 10], ids=["informative", "noise"])
-@pytest.mark.parametrize("given", ["raw", "transformed already"])
-def test_one_column_tells_whether_the_set_is_transformed(column, given, capsys):
+def test_one_column_tells_whether_the_set_is_transformed(column):
     (X, y), (X_val, y_val) = one_wild_column(20_000, 0), one_wild_column(10_000, 1)
     for table in (X, X_val):
         table[:, column] = 100 * table[:, column] + 200
-    if given != "raw":
-        X_val = StandardScaler().fit(X).transform(X_val)
     base = Pipeline([("scale", StandardScaler()), ("model", stopping("lightgbm")[0])])
-    model = wrap(base, sampling_strategy=0.1, verbose=1)
+    model = wrap(base, sampling_strategy=0.1)
     model.fit(X, y, model__eval_set=[(X_val, y_val)])
-    assert f"eval_set is taken to be {given}" in capsys.readouterr().out
+    scaled = StandardScaler().fit(X).transform(X_val)
+    with pytest.raises(ValueError, match=r"another scale.*it as raw as X"):
+        model.fit(X, y, model__eval_set=[(scaled, y_val)])
     assert best_round(model.estimator_[-1]) > 15
-
-
-def test_a_set_that_fits_neither_reading_warns():
-    class Stopping(LogisticRegression):
-        def fit(self, X, y, X_val=None, y_val=None, sample_weight_val=None):
-            return super().fit(X, y)
-
-    base = Pipeline([("scale", StandardScaler()), ("model", Stopping())])
-    params = {"model__X_val": X_val * 0.2 + [9, 0, 0, 0], "model__y_val": y_val[::-1]}
-    with pytest.warns(CalibrationWarning, match="unclear whether X_val"):
-        wrap(base).fit(X * [20, 1, 1, 1] + [90, 0, 0, 0], y, **params)
 
 
 @pytest.mark.parametrize("routed", [False, True])
@@ -287,16 +280,22 @@ def test_the_scalers_own_weights_reach_the_copy_that_scales_the_set(routed, requ
     assert_allclose(fitted[1].params_["eval_set"][0][0], fitted[0].transform(X_val))
 
 
-def test_the_class_mix_of_a_set_is_reported_and_an_odd_one_warns(capsys):
-    model = wrap(Booster(), verbose=1)
-    model.fit(X, y, eval_set=[(X_val, y_val)])
-    assert "at the natural prevalence" in capsys.readouterr().out
-    balanced = wrap().fit(X_val, y_val).sample_indices_
-    model.fit(X, y, eval_set=[(X_val[balanced], y_val[balanced])])
-    assert "counts as downsampled" in capsys.readouterr().out
-    between = wrap(sampling_strategy=0.12).fit(X_val, y_val).sample_indices_
-    with pytest.warns(CalibrationWarning, match="not those of the sample either"):
-        model.fit(X, y, eval_set=[(X_val[between], y_val[between])])
+@pytest.mark.parametrize("ratio", [1, 0.12, 0.001])
+def test_it_does_not_matter_whether_the_set_was_downsampled(ratio):
+    rows = bare(sampling_strategy=ratio).fit(X_val, y_val).sample_indices_
+    model = wrap(Booster(), sampling_strategy=0.25)
+    model.fit(X, y, eval_set=[(X_val[rows], y_val[rows])])
+    (weights,) = model.estimator_.params_["weights"]
+    assert np.average(y_val[rows], weights=weights) == pytest.approx(0.2)
+
+
+def test_a_frame_is_put_in_the_order_of_x_and_other_columns_are_refused():
+    pandas = pytest.importorskip("pandas")
+    frame, given = (pandas.DataFrame(each, columns=[*"abcd"]) for each in (X, X_val))
+    model = wrap(Booster()).fit(frame, y, eval_set=[(given[[*"dcba"]], y_val)])
+    assert model.estimator_.params_["eval_set"][0][0].equals(given)
+    with pytest.raises(ValueError, match="its columns are"):
+        model.fit(frame, y, eval_set=[(given.add_prefix("scaled "), y_val)])
 
 
 def test_a_validation_set_turns_automatic_early_stopping_on_as_all_rows_would():
@@ -325,12 +324,11 @@ def test_lightgbm_gets_its_validation_labels_encoded(names, prior):
     assert best_round(model.estimator_) == expected > 5
 
 
-@pytest.mark.parametrize("downsampled", [False, True])
-def test_a_catboost_pool_is_weighted_once_and_left_unchanged(downsampled):
+def test_a_catboost_pool_is_weighted_once_and_left_unchanged():
     base, catboost = stopping("catboost")[0], pytest.importorskip("catboost")
     model = wrap(base, sampling_strategy=0.1)
     expected = best_round(model.fit(X, y, eval_set=(X_val, y_val)).estimator_)
-    weights = np.where(y_val, 1, model.beta_) if downsampled else np.full(len(y_val), 2)
+    weights = 2 * LIKE_TABLE
     pool = catboost.Pool(X_val, y_val, weight=weights)
     assert best_round(model.fit(X, y, eval_set=pool).estimator_) == expected
     assert_allclose(pool.get_weight(), weights, rtol=1e-6)

@@ -19,6 +19,7 @@ from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from .settings import Settings
 
 _MOST_CELLS = 2**21  # in the made-up rows on which an export is verified
+_LIMITS_ON_ALL_ROWS = "min_samples_split", "max_samples", "validation_fraction"
 
 
 class Family(Enum):
@@ -54,6 +55,7 @@ class ValidationSet:
     y: Table
     codes: Ints
     weights: Floats | None = None
+    has_own_weights: bool = False  # without any, its class shares do not count
     offsets: Floats | None = None
     # Some of its rows, and weights with which they stand in for the whole set.
     sample: tuple[Ints, Floats] | None = None
@@ -171,20 +173,6 @@ class Adapter:
         """
         self.rescale(1.0, self.to_scores(logs))
 
-    def has_out_of_bag_votes(self) -> bool:
-        """Tell whether it is a fitted forest whose trees each left some rows out."""
-        return False
-
-    def out_of_bag_votes(
-        self, X: Table, places: Ints, rng: np.random.Generator
-    ) -> Floats:
-        """Return each row's probabilities by the trees that left it out, or NaN.
-
-        `places` are the rows' positions among the training rows. A row that is not
-        among them has -1, and is scored by as many random trees, to be as noisy.
-        """
-        raise NotImplementedError
-
     # Continued training, for those with a resume_argument
 
     def can_prepend(self, earlier: object, arguments: Arguments) -> bool:
@@ -213,10 +201,6 @@ class Adapter:
         """Return about how many leaves each of a booster's trees can have."""
         return 0
 
-    def grows_full_trees(self) -> bool:
-        """Tell whether a forest's trees grow until their leaves are nearly pure."""
-        return False
-
     def overhead_rows(self, levels: list[Ints]) -> int:
         """Return the time of a fit on very few rows, as a number of further rows.
 
@@ -228,10 +212,14 @@ class Adapter:
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         """Return the settings and fit arguments that hide a trial fit from the user.
 
-        A trial prints nothing, and calls no callback other than for early stopping.
+        A trial prints nothing, and calls only the callbacks that change the model.
         An argument that is returned as None is left out.
         """
         return {}, dict.fromkeys(arguments.keys() & {"callbacks", "monitor"})
+
+    def schedule_callbacks(self, arguments: Arguments) -> list[object]:
+        """List the callbacks that change the settings from round to round."""
+        return []
 
     def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator | None:
         """Return a version with few trees and no early stopping, if it has trees."""
@@ -263,6 +251,21 @@ class Adapter:
         limits = self.row_limits()
         scaled = {name: max(round(n * share), smallest) for name, n in limits.items()}
         return {name: n for name, n in scaled.items() if n < limits[name]}
+
+    def settings_to_split(self, n_rows: int, share: float) -> Arguments:
+        """Scale those `row_limits` that would leave so many rows next to no split."""
+        scaled = self.scaled_settings(share, int(np.clip(n_rows // 5, 2, 10)))
+        return {
+            name: scaled[name]
+            for name, limit in self.row_limits().items()
+            if name in scaled
+            and name != "min_data_per_group"  # it limits splits on categories only
+            and limit > n_rows * (0.8 if name in _LIMITS_ON_ALL_ROWS else 0.4)
+        }
+
+    def label_settings(self, classes: Classes) -> Arguments:
+        """Return any settings that it needs, to sort the classes as NumPy does."""
+        return {}
 
     def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
         """Return the defaults that the library would choose for these class counts."""

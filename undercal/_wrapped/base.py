@@ -22,7 +22,8 @@ from .arguments import (
 )
 from .calls import as_logs
 from .continuation import unwrap_earlier_model
-from .traits import fit_arguments, fresh_copy
+from .rebalancing import neutral_settings
+from .traits import accept_new_levels, fit_arguments, fresh_copy
 from .transformers import apply_transformers, inner_arguments, shell_of
 from .validation import Validation, final_arguments, find_validation
 from .walk import (
@@ -30,6 +31,7 @@ from .walk import (
     argument_path,
     final_step,
     is_search,
+    scoring_parts,
     transformed_inputs,
     transformers_of,
 )
@@ -44,6 +46,7 @@ class Base:
     per_row: list[str]  # the keys of `params` that are cut with the rows
     validation: Validation | None
     method: str = "fit"  # or "partial_fit"
+    earlier_beta: Floats | None = None  # see `unwrap_earlier_model`
 
     @cached_property
     def adapter(self) -> Adapter:
@@ -132,7 +135,7 @@ class Base:
         params = dict(self.params)
         for key in listed:
             params[key] = apply_transformers(steps, params[key])
-        if validation and not validation.is_transformed:
+        if validation:
             sets = [
                 replace(each, X=as_indexable(apply_transformers(steps, each.X)))
                 for each in validation.sets
@@ -140,8 +143,13 @@ class Base:
             needs_more = bool(transformers_of(path[-1].part))
             validation = replace(validation, sets=sets, needs_transform=needs_more)
         per_row = inner_arguments(path, {key: params[key] for key in self.per_row})
-        classifier = path[-1].part
-        return Base(classifier, inner_arguments(path, params), [*per_row], validation)
+        return replace(
+            self,
+            estimator=path[-1].part,
+            params=inner_arguments(path, params),
+            per_row=[*per_row],
+            validation=validation,
+        )
 
     def with_settings(self, settings: Arguments) -> "Base":
         """Return a copy whose final step has these parameters."""
@@ -161,6 +169,13 @@ class Base:
         """Return a copy that is trained without validation sets."""
         return replace(self.without(self.validation_names), validation=None)
 
+    def with_validation_as_given(self) -> "Base":
+        """Return a copy whose validation sets keep their own class shares."""
+        if self.validation is None:
+            return self
+        sets = [replace(each, has_own_weights=True) for each in self.validation.sets]
+        return replace(self, validation=replace(self.validation, sets=sets))
+
     def scaled_to(self, share: float, smallest: int) -> "Base":
         """Return a copy whose limits on rows suit a sample with this share of them.
 
@@ -170,6 +185,27 @@ class Base:
         estimator = fresh_copy(self.estimator)
         for part in all_parts(estimator):
             if settings := adapter_for(part).scaled_settings(share, smallest):
+                part.set_params(**settings)
+        return replace(self, estimator=estimator)
+
+    def with_room_to_split(self, n_rows: int, share: float) -> "Base":
+        """Scale down only the limits that would leave so many rows without a split."""
+        parts = all_parts(self.estimator)
+        if not any(
+            adapter_for(part).settings_to_split(n_rows, share) for part in parts
+        ):
+            return self
+        estimator = fresh_copy(self.estimator)
+        for part in all_parts(estimator):
+            if settings := adapter_for(part).settings_to_split(n_rows, share):
+                part.set_params(**settings)
+        return replace(self, estimator=estimator)
+
+    def without_class_weights(self) -> "Base":
+        """Return a copy that weights no class, since a sample does that job."""
+        estimator = fresh_copy(self.estimator)
+        for _, part in scoring_parts(estimator):
+            if settings := neutral_settings(part):
                 part.set_params(**settings)
         return replace(self, estimator=estimator)
 
@@ -194,12 +230,23 @@ class Base:
         parts = all_parts(self.estimator)
         return [name for part in parts for name in adapter_for(part).needs_all_rows()]
 
+    @property
+    def is_overconfident(self) -> bool:
+        """Whether its settings show that it will need a calibration."""
+        return policy.is_overconfident(self.adapter, self.validation is not None)
+
+    @property
+    def has_schedule(self) -> bool:
+        """Whether a callback changes its settings from round to round."""
+        return bool(self.adapter.schedule_callbacks(self.final_arguments))
+
     def as_trial(self) -> "Base":
         """Return a copy whose fits the user's callbacks and logs do not notice."""
         settings, arguments = self.adapter.for_trials(self.final_arguments)
         trial = self.with_settings(settings).without(arguments)
         for part in all_parts(trial.estimator):
             remove_callbacks(part)
+        accept_new_levels(trial.estimator)  # a fold may lack some of the table's
         for name, value in arguments.items():
             key = key_for(self.estimator, name)
             if key and value is not None:
@@ -220,16 +267,17 @@ class Base:
 
 def inspect_base(estimator: Estimator, params: Arguments, data: Data) -> Base:
     """Copy the estimator, and sort its arguments into per-row ones and others."""
-    estimator, per_row, validation = fresh_copy(estimator), [], None
+    estimator, per_row, validation, beta = fresh_copy(estimator), [], None, None
     if params:
-        params = unwrap_earlier_model(estimator, params)
-        validation = find_validation(estimator, params, data.labels.classes)
+        params, beta = unwrap_earlier_model(estimator, params)
+        validation = find_validation(estimator, params, data)
         names = validation.convention.arguments if validation else []
         uncut = {key_for(estimator, name) for name in names}
         params = {k: v if k in uncut else as_indexable(v) for k, v in params.items()}
         per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
-    base = Base(estimator, params, per_row, validation)
+    base = Base(estimator, params, per_row, validation, earlier_beta=beta)
     settings = base.adapter.automatic_settings(data.n_rows, validation is not None)
+    settings |= base.adapter.label_settings(data.labels.classes)
     return base.with_settings(settings) if settings else base
 
 

@@ -4,7 +4,9 @@ Every call into the user's code goes through `call`, which marks what it raises.
 marked error is ever caught, so a bug of ours cannot pass for a failed fit.
 """
 
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -130,8 +132,11 @@ def blamed(error: Error) -> Error:
 
 def call(method: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
     """Call a method of the user's estimator."""
+    # MLflow's autologging would store the base as the model, without its correction.
+    mlflow = sys.modules.get("mlflow.utils.autologging_utils")
     try:
-        return method(*arguments, **keywords)
+        with getattr(mlflow, "disable_autologging", nullcontext)():
+            return method(*arguments, **keywords)
     except CalibrationWarning:  # the user has made it an error, to stop the fit
         raise
     except Exception as error:

@@ -7,7 +7,6 @@ from sklearn.pipeline import Pipeline
 from .._core.logistic import fit_intercepts
 from .._data.rows import count_rows, some_rows, take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints, Table
-from .._warnings import Finding
 from .adapter import Adapter, adapter_for
 from .arguments import key_for
 from .calls import Attempt, as_logs, call
@@ -17,10 +16,7 @@ from .walk import argument_path, final_step, is_undercal, output_link
 # The new trees soon make up a gap in log-odds below this (a factor of 1.5), so such a
 # model is continued as it is. A larger gap would use up many of their rounds.
 _TOLERATED_GAP = 0.4
-# The gap must also be this many standard errors, or a day with few events would move
-# a model that is right.
-_STANDARD_ERRORS = 4
-_SUSPECT_ERRORS = 2.7  # chance gives a gap of this many in under 1% of fits
+_STANDARD_ERRORS = 2.7  # chance gives a gap of this many in under 1% of fits
 # Rows on which joined trees are compared with their two halves. A mismatch of columns
 # or categories shows in most rows.
 _ROWS_COMPARED = 500
@@ -29,20 +25,27 @@ _ROWS_COMPARED = 500
 _SAME_FEATURES = 0.9
 
 
-def unwrap_earlier_model(estimator: Estimator, params: Arguments) -> Arguments:
+def unwrap_earlier_model(
+    estimator: Estimator, params: Arguments
+) -> tuple[Arguments, Floats | None]:
     """Replace an earlier undercal model or Pipeline with the booster inside it.
 
     That booster's trees expect the features that its own transformers made. So these
-    are frozen, and take the place of the transformers in `estimator`.
+    are frozen, and take the place of the transformers in `estimator`. The keep rates
+    that an undercal model's formula undoes are returned too.
     """
     name = adapter_for(final_step(estimator)).resume_argument
     key = name and key_for(estimator, name)
     if not key or params.get(key) is None:
-        return params
-    earlier, fitted = params[key], list[Estimator]()
+        return params, None
+    earlier, fitted, beta = params[key], list[Estimator](), None
     while True:
         if is_undercal(earlier):
-            earlier = _only_booster(earlier, key)
+            own = earlier._model["folds"][0]["correction"]
+            earlier, beta = (
+                _only_booster(earlier, key),
+                own if beta is None else own * beta,
+            )
         elif link := output_link(earlier):
             earlier = link.part
             fitted += [step for _, step in link.transformers]
@@ -50,7 +53,7 @@ def unwrap_earlier_model(estimator: Estimator, params: Arguments) -> Arguments:
             break
     if fitted:
         _freeze_transformers(estimator, fitted, key)
-    return params | {key: earlier}
+    return params | {key: earlier}, beta
 
 
 def _only_booster(model: Estimator, key: str) -> Estimator:
@@ -80,13 +83,13 @@ def _freeze_transformers(
 
 def check_transformers(
     estimator: Estimator, earlier: object, X: Table, y: Table, fitted: list[Estimator]
-) -> list[Finding]:
-    """Find out whether the earlier trees depend on the rows the transformers saw.
+) -> None:
+    """Refuse earlier trees that depend on the rows which the transformers saw.
 
-    If so, today's sample gives them other features than they were trained on.
+    Today's sample gives them other features than they were trained on.
     """
     if all(isinstance(step, FrozenEstimator) for step in fitted):
-        return []
+        return
     adapter = adapter_for(final_step(estimator))
     half = np.arange(0, count_rows(X) or 0, 2)
     X, y = take_rows(X, half), take_rows(y, half)
@@ -97,19 +100,18 @@ def check_transformers(
             for steps in (fitted, refitted)
         )
         if np.var(first - second) <= 2 * (1 - _SAME_FEATURES) * np.var(first):
-            return []
-    message = (
+            return
+    raise ValueError(
         "The Pipeline's transformers are fitted anew on each sample, so the trees of "
         f"{adapter.resume_argument} get other features than they were trained on, such "
         "as other category codes. Pass the whole earlier model or Pipeline as "
         f"{adapter.resume_argument}; its transformers are then reused."
     )
-    return [Finding(message, is_unclear=True)]
 
 
 def measure_shift(
     logs: Floats, codes: Ints, weights: Floats
-) -> tuple[Floats, list[Finding]]:
+) -> tuple[Floats, list[str]]:
     """Return what to add to an earlier model's log-odds, for them to suit these rows.
 
     It is zero unless the model's predicted number of events is clearly wrong, as it is
@@ -118,17 +120,12 @@ def measure_shift(
     intercepts = fit_intercepts(logs, codes, weights)
     gap, n_events = np.ptp(intercepts), np.bincount(codes).min()
     error = 1 / np.sqrt(n_events)
-    seen = f"The earlier model's odds are off by a factor of {np.exp(gap):.2g} here"
-    if gap > max(_TOLERATED_GAP, _STANDARD_ERRORS * error):
-        return intercepts, [Finding(f"{seen}, so its intercept is moved to match.")]
-    if gap > max(_TOLERATED_GAP, _SUSPECT_ERRORS * error):
-        message = (
-            f"{seen}, but {n_events} events are too few to be sure, so it is continued "
-            "as it is. If it was trained at another beta, the probabilities will be "
-            "off. Use correct_in='fit' for both models, or continue on more rows."
-        )
-        return 0 * intercepts, [Finding(message, is_unclear=True)]
-    return 0 * intercepts, [Finding(f"{seen}, so it is continued as it is.")]
+    if gap <= max(_TOLERATED_GAP, _STANDARD_ERRORS * error):
+        return 0 * intercepts, []
+    return intercepts, [
+        f"The earlier model's odds were off by a factor of {np.exp(gap):.2g} on these "
+        "rows, so its intercept was moved to match."
+    ]
 
 
 def join_trees(

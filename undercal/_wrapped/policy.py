@@ -1,6 +1,5 @@
 """How undercal samples for each kind of classifier, given what its adapter knows."""
 
-from .._data.numbers import is_count
 from .._data.types import Arguments, Estimator
 from .adapter import Adapter, Family, Schedule
 
@@ -14,11 +13,10 @@ _PROXY_RATE, _PROXY_TREES = 0.2, 25
 _LEAST_SPEEDUP = 1.5  # for a smaller saving, a trial may as well be the base itself
 _SEARCH_RATE = 0.1  # larger steps would make deep trees look worse than they are
 _FEWEST_TREES = 10  # of any proxy model; with fewer, rounding would matter too much
+_FOLD_TREES = 30  # the fewest trees of a forest on a fold
 # A booster with this learning rate and more leaves soon memorises a few events.
 _LARGE_RATE, _LARGE_RATE_UNPENALISED, _FEW_LEAVES = 0.25, 0.1, 16
 _LONG_SCHEDULE = 50  # rounds times rate; CatBoost's default has 90 on 150,000 rows
-# The share of a forest's trees that leave out any one row, and the fewest for a trial.
-_VOTING_SHARE, _VOTING_TREES = 0.37, 30
 
 
 def suits_guided_sampling(adapter: Adapter) -> bool:
@@ -29,7 +27,8 @@ def suits_guided_sampling(adapter: Adapter) -> bool:
     derail stochastic gradient descent.
     """
     takes_offsets = adapter.offset_argument and adapter.family is not Family.FOREST
-    return bool(takes_offsets) or adapter.family is Family.LINEAR
+    is_solved = adapter.family is Family.LINEAR and not adapter.steps_by_weight()
+    return bool(takes_offsets) or is_solved
 
 
 def can_overfit(adapter: Adapter) -> bool:
@@ -46,29 +45,22 @@ def overshoots_on_rare_events(adapter: Adapter) -> bool:
     return adapter.family is Family.BOOSTER and not adapter.has_leaf_penalty()
 
 
-def is_unregularised(adapter: Adapter) -> bool:
-    """Tell whether trees have settings as loose as their libraries' defaults.
+def is_overconfident(adapter: Adapter, stops_early: bool) -> bool:
+    """Tell from the settings of trees that they will memorise a few events.
 
-    Such trees memorise a few events, and so will probably need a calibration.
+    Forests do, and so do boosters with many leaves and either large steps or very many.
     """
-    if adapter.family is Family.FOREST:
-        return adapter.grows_full_trees()
     schedule = adapter.schedule()
+    if schedule is None or adapter.count_leaves() <= _FEW_LEAVES:
+        return adapter.family is Family.FOREST
     large_rate = _LARGE_RATE if adapter.has_leaf_penalty() else _LARGE_RATE_UNPENALISED
-    is_hasty = schedule is not None and schedule.rate >= large_rate
-    return is_hasty and adapter.count_leaves() > _FEW_LEAVES
+    is_long = schedule.length >= _LONG_SCHEDULE and not stops_early
+    return schedule.rate >= large_rate or is_long
 
 
 def is_penalised_booster(adapter: Adapter) -> bool:
     """Tell whether it is a booster in which some setting bounds the step of a leaf."""
     return adapter.family is Family.BOOSTER and adapter.has_leaf_penalty()
-
-
-def boosts_for_long(adapter: Adapter) -> bool:
-    """Tell whether a booster has the rounds to overfit, even in small steps."""
-    schedule = adapter.schedule()
-    is_long = schedule is not None and schedule.length >= _LONG_SCHEDULE
-    return is_long and adapter.count_leaves() > _FEW_LEAVES
 
 
 def gains_from_weights(adapter: Adapter) -> bool:
@@ -81,20 +73,20 @@ def small_pilot(adapter: Adapter) -> Estimator | None:
     return adapter.shortened(_PILOT_TREES, _PILOT_RATE, _PILOT_LEAF)
 
 
-def trial_settings(adapter: Adapter, will_calibrate: bool) -> Arguments:
-    """Return the settings with which trials are quicker than the base, if any.
+def fold_settings(adapter: Adapter) -> Arguments:
+    """Return the settings of a forest that is about as confident, and is quicker."""
+    n_trees = adapter.params.get("n_estimators")
+    is_large = adapter.family is Family.FOREST and (n_trees or 0) > _FOLD_TREES
+    return {"n_estimators": max(n_trees // 3, _FOLD_TREES)} if is_large else {}
 
-    A base that will be calibrated gets no proxy model, so that its last trial can
-    calibrate it. For that, a forest needs only as many trees as vote out of bag.
-    """
-    schedule, n_trees = adapter.schedule(), adapter.params.get("n_estimators")
-    if schedule and not will_calibrate:
-        rate = min(_PROXY_RATE, schedule.length / _PROXY_TREES)
-        return _proxy(schedule, rate) if rate / schedule.rate >= _LEAST_SPEEDUP else {}
-    is_forest = adapter.family is Family.FOREST
-    if will_calibrate and is_forest and is_count(n_trees, _VOTING_TREES + 1):
-        return {"n_estimators": max(round(_VOTING_SHARE * n_trees), _VOTING_TREES)}
-    return {}
+
+def trial_settings(adapter: Adapter) -> Arguments:
+    """Return the settings with which trials are quicker than the base, if any."""
+    schedule = adapter.schedule()
+    if schedule is None:
+        return {}
+    rate = min(_PROXY_RATE, schedule.length / _PROXY_TREES)
+    return _proxy(schedule, rate) if rate / schedule.rate >= _LEAST_SPEEDUP else {}
 
 
 def search_settings(adapter: Adapter) -> Arguments:
@@ -115,8 +107,5 @@ def _proxy(schedule: Schedule, rate: float) -> Arguments:
 
 def trial_cost(adapter: Adapter, settings: Arguments) -> float:
     """Return the time of a fit with `trial_settings`, as a share of a full fit's."""
-    if not settings:
-        return 1
     schedule = adapter.schedule()
-    name = schedule.names[0] if schedule else "n_estimators"
-    return settings[name] / (schedule.rounds if schedule else adapter.params[name])
+    return settings[schedule.names[0]] / schedule.rounds if settings and schedule else 1

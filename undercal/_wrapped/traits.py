@@ -1,22 +1,31 @@
 """Ask an estimator what it takes and gives, and make fresh copies of it."""
 
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, KFold, StratifiedKFold
-from sklearn.preprocessing import TargetEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils import Tags, get_tags
 
 from .._compat import copy_settings
 from .._data.numbers import is_count
-from .._data.types import Classes, Estimator, Label
+from .._data.types import Arguments, Classes, Estimator, Label
 from .adapter import adapter_for
-from .walk import argument_path, final_step, is_estimator, transformers_of
+from .calls import blamed
+from .walk import (
+    argument_path,
+    final_step,
+    is_estimator,
+    sets_threshold,
+    transformers_of,
+)
 
 
 def tags_of(estimator: object) -> Tags | None:
@@ -59,6 +68,50 @@ def learns_from_labels(estimator: Estimator) -> bool:
     return False
 
 
+def nested_parts(estimator: Estimator) -> Iterator[tuple[str, Estimator]]:
+    """Yield every estimator at any depth, with the prefix of its parameters."""
+    yield "", estimator
+    if hasattr(estimator, "get_params") and not isinstance(estimator, FrozenEstimator):
+        for name, value in estimator.get_params(deep=True).items():
+            if is_estimator(value):
+                yield f"{name}__", value
+
+
+def refuses_new_levels(*estimators: Estimator) -> bool:
+    """Tell whether any part fails on a category that it was not trained on."""
+    return any(
+        getattr(part, "handle_unknown", None) == "error"
+        or hasattr(part, "min_categories")
+        for each in estimators
+        for _, part in nested_parts(each)
+    )
+
+
+def accept_new_levels(estimator: Estimator) -> None:
+    """Make scikit-learn's encoders give a neutral code to levels that they lack."""
+    for _, part in nested_parts(estimator):
+        if isinstance(part, OneHotEncoder) and part.handle_unknown == "error":
+            part.set_params(handle_unknown="ignore")
+        elif isinstance(part, OrdinalEncoder) and part.handle_unknown == "error":
+            part.set_params(handle_unknown="use_encoded_value", unknown_value=-1)
+
+
+def chosen_settings(fitted: Estimator) -> Arguments:
+    """Return settings that make each search in a fitted estimator repeat its choice."""
+    chosen: Arguments = {}
+    for prefix, part in nested_parts(fitted):
+        if best := getattr(part, "best_params_", None):
+            only = {name: [value] for name, value in best.items()}
+            names = {"param_grid", "param_distributions"} & vars(part).keys()
+            if isinstance(getattr(part, "resource", None), str):
+                only.pop(part.resource, None)  # a halving search sets it itself
+            chosen |= {prefix + name: only for name in names}
+        for grid, best in (("Cs", "C_"), ("alphas", "alpha_")):  # LogisticRegressionCV
+            if not isinstance(getattr(part, grid, ""), str) and hasattr(part, best):
+                chosen[prefix + grid] = [float(np.median(getattr(part, best)))]
+    return chosen
+
+
 def fit_arguments(estimator: Estimator, method: str = "fit") -> set[str]:
     """Name what `fit` takes, with ``"**"`` for any keyword.
 
@@ -78,9 +131,20 @@ def fit_arguments(estimator: Estimator, method: str = "fit") -> set[str]:
 def fixed_threshold(
     estimator: Estimator, classes: Classes
 ) -> dict[Label, float] | None:
-    """Return the probability from which a FixedThresholdClassifier picks its label."""
+    """Return the probability from which a FixedThresholdClassifier picks its label.
+
+    A threshold that was tuned on a sample, or that cuts a margin, is no probability of
+    the population, and is refused.
+    """
+    is_searched = False
     for part in (link.part for link in argument_path(estimator)):
-        if isinstance(part, FixedThresholdClassifier) and part.threshold != "auto":
+        grid = getattr(part, "param_grid", getattr(part, "param_distributions", ""))
+        is_searched |= "threshold'" in repr(grid)
+        is_frozen = isinstance(part, FrozenEstimator)  # its cut is for its own scores
+        is_default = getattr(part, "threshold", None) == "auto" and not is_searched
+        if is_frozen or is_default or not sets_threshold(part):
+            continue
+        if isinstance(part, FixedThresholdClassifier) and not is_searched:
             label = classes.tolist()[1] if part.pos_label is None else part.pos_label
             inner, method = part.estimator, part.response_method
             if method != "decision_function" and will_have(inner, "predict_proba"):
@@ -88,6 +152,14 @@ def fixed_threshold(
             # Any other score than the log-odds has no probability to go with it.
             if adapter_for(final_step(inner)).is_logistic():
                 return {label: float(expit(part.threshold))}
+        name = type(part).__name__
+        raise blamed(
+            ValueError(
+                f"The threshold of the {name} inside the estimator would not be on the "
+                f"scale of the corrected probabilities. Put the {name} around "
+                "undercal's estimator, or take it out."
+            )
+        )
     return None
 
 
@@ -110,10 +182,10 @@ def check_is_classifier(estimator: object) -> None:
 
 
 def fresh_copy(value: Any) -> Any:
-    """Clone, even an estimator that `clone` refuses, as CatBoost with a list is."""
+    """Clone, even where `clone` fails, as on CatBoost with a list or a None."""
     try:
         return clone(value, safe=False)
-    except RuntimeError:
+    except (RuntimeError, KeyError):
         if isinstance(value, list | tuple):
             return type(value)(fresh_copy(item) for item in value)
         if isinstance(value, dict):

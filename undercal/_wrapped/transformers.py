@@ -4,18 +4,29 @@ from collections.abc import Iterator
 from copy import copy
 from itertools import pairwise
 
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._data.rows import as_indexable, private_copy
 from .._data.types import Arguments, Estimator, Table
 from .arguments import routing_enabled
 from .calls import call
-from .traits import fresh_copy
+from .traits import fresh_copy, nested_parts, tags_of
 from .walk import Link, argument_path, links
 
 _PIPELINES = "sklearn.pipeline.Pipeline", "imblearn.pipeline.Pipeline"
+# These learn a few numbers for each column, which a sample gives about as well.
+_NEED_FEW_ROWS = (
+    FrozenEstimator,
+    MinMaxScaler,
+    RobustScaler,
+    SimpleImputer,
+    StandardScaler,
+)
 
 
 def shell_of(estimator: Estimator) -> list[Link]:
@@ -26,6 +37,22 @@ def shell_of(estimator: Estimator) -> list[Link]:
     path = argument_path(estimator)
     is_shell = [_can_take_off(link.part) for link in path[:-1]]
     return path[: [*is_shell, False].index(False) + 1]
+
+
+def hidden_transformers(classifier: Estimator) -> list[str]:
+    """Name the transformers, at any depth, that learn too little from a sample."""
+    steps = (
+        step
+        for _, part in nested_parts(classifier)
+        if isinstance(part, Pipeline)
+        for _, step in links(part)[-1].transformers
+    )
+    return [
+        type(step).__name__
+        for step in steps
+        if not isinstance(step, _NEED_FEW_ROWS)
+        and ((tags := tags_of(step)) is None or tags.requires_fit)
+    ]
 
 
 def fit_transformers(

@@ -97,6 +97,16 @@ class CatBoost(Adapter):
             and names == sorted(names)  # offsets come in the order of sorted labels
         )
 
+    def label_settings(self, classes: Classes) -> Arguments:
+        labels = classes.tolist()
+        try:  # it sorts texts as numbers if all of them are numbers
+            is_sorted = labels == sorted(labels, key=float)
+        except ValueError:
+            return {}
+        return (
+            {} if is_sorted or "class_names" in self.params else {"class_names": labels}
+        )
+
     def has_score_per_class(self) -> bool:
         return self._loss() == "MultiClass"
 

@@ -127,7 +127,12 @@ class LightGBM(Adapter):
         for callback in stopping:
             callback.verbose = False
         verbosity = "verbosity" if "verbosity" in self.params else "verbose"
-        return {verbosity: -1}, {"callbacks": stopping or None}
+        kept = [*stopping, *self.schedule_callbacks(arguments)]
+        return {verbosity: -1}, {"callbacks": kept or None}
+
+    def schedule_callbacks(self, arguments: Arguments) -> list[object]:
+        given = arguments.get("callbacks") or ()
+        return [each for each in given if getattr(each, "before_iteration", False)]
 
     def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator:
         names = "num_iterations", "learning_rate", "early_stopping_round"

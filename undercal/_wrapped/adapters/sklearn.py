@@ -1,9 +1,9 @@
 """scikit-learn's own classifiers, and those that build on its base classes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import (
@@ -21,7 +21,7 @@ from sklearn.utils import check_array
 
 from ..._compat import rescale_hist_boosting
 from ..._data.levels import positions_of, typed_categories
-from ..._data.numbers import is_count
+from ..._data.rows import as_indexable, some_rows
 from ..._data.types import Arguments, Estimator, Floats, Ints, Table
 from ..adapter import (
     Adapter,
@@ -43,9 +43,12 @@ _FAMILIES = {
     Family.BOOSTER: _BOOSTERS,
     Family.FOREST: (*_FORESTS, DecisionTreeClassifier),
 }
-# A third of a forest's trees score a row out of bag. In a smaller forest than this,
-# those votes are too much noisier than the whole forest's to stand for them.
-_TREES_FOR_VOTES = 50
+_ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+    "identity": np.asarray,
+    "logistic": expit,
+    "tanh": np.tanh,
+    "relu": lambda values: np.maximum(values, 0),
+}
 _DEFAULT_TOL = 1e-4  # of LogisticRegression
 _DEFAULT_ROUNDS = 100  # of HistGradientBoosting
 _AUTO_STOPPING_ROWS = 10_000  # above this, early_stopping="auto" is on
@@ -84,11 +87,25 @@ class ScikitLearn(Adapter):
     def is_shifted_after_training(self, n_classes: int) -> bool:
         # Without a penalty on leaves, a booster overshoots where events weigh little.
         is_booster = isinstance(self.estimator, _BOOSTERS)
-        is_binary_sgd = self.steps_by_weight() and n_classes == 2
-        return (is_booster or is_binary_sgd) and self.is_logistic()
+        is_softmax = n_classes == 2 or self.family is Family.LINEAR
+        return (
+            is_booster or (self.steps_by_weight() and is_softmax)
+        ) and self.is_logistic()
 
     def steps_by_weight(self) -> bool:
-        return isinstance(self.estimator, SGDClassifier)
+        # These two solvers choose their step as if every weight were 1.
+        is_sag = self.params.get("solver") in ("sag", "saga")
+        return is_sag or isinstance(self.estimator, SGDClassifier)
+
+    def raw_scores(self, X: Table) -> Floats | None:
+        model = self.estimator
+        if not isinstance(model, MLPClassifier):
+            return super().raw_scores(X)
+        model.predict_proba(some_rows(as_indexable(X), 1))  # it checks the columns
+        values = check_array(X, accept_sparse="csr")
+        for weights, bias in zip(model.coefs_[:-1], model.intercepts_, strict=False):
+            values = _ACTIVATIONS[model.activation](values @ weights + bias)
+        return values @ model.coefs_[-1] + model.intercepts_[-1]
 
     def rescale(self, slope: float, shift: Floats) -> None:
         model = self.estimator
@@ -105,39 +122,9 @@ class ScikitLearn(Adapter):
             intercept = slope * model.intercept_ + shift
             model.intercept_ = intercept.astype(model.coef_.dtype)
 
-    def has_out_of_bag_votes(self) -> bool:
-        model = self.estimator
-        return (
-            type(model) in _FORESTS  # a subclass may draw or vote in another way
-            and model.bootstrap
-            and model.n_estimators >= _TREES_FOR_VOTES
-        )
-
-    def out_of_bag_votes(
-        self, X: Table, places: Ints, rng: np.random.Generator
-    ) -> Floats:
-        forest, is_new = self.estimator, places < 0
-        X = check_array(X, "csr", dtype=np.float32, ensure_all_finite=False)
-        bags = forest.estimators_samples_
-        n_trained = max(places.max(), *(bag.max() for bag in bags)) + 1
-        votes = np.zeros((len(places), len(forest.classes_)))
-        for tree, bag in zip(forest.estimators_, bags, strict=True):
-            is_left_out = np.bincount(bag, minlength=n_trained) == 0
-            rows = is_left_out[places]
-            rows[is_new] = rng.random(is_new.sum()) < is_left_out.mean()
-            if rows.any():
-                votes[rows] += tree.predict_proba(X[rows], check_input=False)
-        with np.errstate(invalid="ignore"):
-            return votes / votes.sum(axis=1, keepdims=True)
-
     def count_leaves(self) -> int:
         params = self.params
         return count_leaves(params.get("max_leaf_nodes"), params.get("max_depth"))
-
-    def grows_full_trees(self) -> bool:
-        params = self.params
-        leaf, limits = params["min_samples_leaf"], ("max_depth", "max_leaf_nodes")
-        return is_count(leaf, 1) and leaf < 5 and not any(map(params.get, limits))
 
     def overhead_rows(self, levels: list[Ints]) -> int:
         if isinstance(self.estimator, MLPClassifier):

@@ -2,8 +2,10 @@
 
 import json
 from copy import deepcopy
+from importlib.util import find_spec
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy.special import logit
 
@@ -76,11 +78,10 @@ class XGBoost(Adapter):
 
     def can_prepend(self, earlier: object, arguments: Arguments) -> bool:
         booster, params = _as_booster(earlier), self.params
-        config = json.loads(booster.save_config())
         # Only XGBoost itself can match today's categories with the earlier model's.
         return (
-            {_booster(config)["name"], params.get("booster") or "gbtree"} == {"gbtree"}
-            and not (params.get("rate_drop") or params.get("one_drop"))
+            _kind(booster) == "gbtree"
+            and self.can_keep_first_rounds()
             and params.get("process_type") != "update"
             and "c" not in (booster.feature_types or ())
         )
@@ -132,7 +133,18 @@ class XGBoost(Adapter):
         given = self.params.get("callbacks") or ()
         stopping = [deepcopy(each) for each in given if isinstance(each, EarlyStopping)]
         quiet = {"verbose": False} if "eval_set" in arguments else {}
-        return {"callbacks": stopping or None}, quiet
+        kept = [*stopping, *self.schedule_callbacks(arguments)]
+        return {"callbacks": kept or None}, quiet
+
+    def schedule_callbacks(self, arguments: Arguments) -> list[object]:
+        from xgboost.callback import LearningRateScheduler, TrainingCallback
+
+        return [
+            each
+            for each in self.params.get("callbacks") or ()
+            if isinstance(each, LearningRateScheduler)
+            or type(each).before_iteration is not TrainingCallback.before_iteration
+        ]
 
     def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator | None:
         if self.family is not Family.BOOSTER:
@@ -153,7 +165,8 @@ class XGBoost(Adapter):
 
     def can_keep_first_rounds(self) -> bool:
         params = self.params
-        return params.get("booster") in (None, "gbtree") and not params.get("rate_drop")
+        drops_trees = params.get("rate_drop") or params.get("one_drop")
+        return params.get("booster") in (None, "gbtree") and not drops_trees
 
     def keep_first_rounds(self, n_rounds: int) -> None:
         self.estimator.get_booster().set_attr(best_iteration=str(n_rounds - 1))
@@ -185,6 +198,8 @@ class XGBoost(Adapter):
         booster = self.estimator.get_booster()
         rows = random_rows(n_rows, booster.num_features(), rng)
         rows[:, np.flatnonzero(np.array(booster.feature_types or []) == "c")] = 0
+        if booster.feature_names and not self.has_trees:  # then it checks the names
+            return _with_names(rows, booster.feature_names)
         return rows
 
     def prepare_for_onnx(self) -> None:
@@ -193,15 +208,17 @@ class XGBoost(Adapter):
         )
 
         model, booster = self.estimator, self.estimator.get_booster()
-        kind = self.params.get("booster") or "gbtree"
-        if kind != "gbtree":
-            raise not_convertible(model, f"booster={kind!r}", "Use booster='gbtree'")
+        if (kind := _kind(booster)) != "gbtree":
+            remedy = "Use booster='gbtree' without rate_drop or one_drop"
+            raise not_convertible(model, f"booster={kind!r}", remedy)
         if self.has_score_per_class() and model.n_classes_ == 2:
             remedy = "Use objective='binary:logistic'"
             raise not_convertible(model, "a 'multi:' objective for two classes", remedy)
         self.prepare_for_export()
         # The later trees are gone, and the converter would count rounds as trees.
         booster.set_attr(best_iteration=None)
+        if not self.has_score_per_class():  # it takes a round to be one tree
+            model.n_estimators = len(booster.get_dump())
         booster.feature_names = None  # the converter wants f0, f1, ...
         register_classifier(type(self.estimator), convert_xgboost)
 
@@ -210,6 +227,12 @@ def _load(booster: Any, model: Json) -> None:
     config = booster.save_config()  # loading a model resets the other settings
     booster.load_model(bytearray(json.dumps(model), "utf-8"))
     booster.load_config(config)
+
+
+def _with_names(rows: Floats, names: list[str]) -> Table:
+    """Return a data frame. One of these libraries is there if a model has names."""
+    library: Any = "pandas" if find_spec("pandas") else "polars"
+    return nw.from_numpy(rows, names, backend=library).to_native()
 
 
 def _as_booster(model: Any) -> Any:
@@ -228,6 +251,13 @@ def _read(booster: Any) -> Json:
 
 def _booster(model: Json) -> Json:
     return model["learner"]["gradient_booster"]
+
+
+def _kind(booster: Any) -> str:
+    """Name a fitted booster's kind. From XGBoost 3.4, "gbtree" can drop trees too."""
+    saved = _booster(_read(booster))
+    weights = saved.get("weight_drop") or saved.get("model", {}).get("weight_drop", ())
+    return "dart" if set(weights) - {1} else saved["name"]
 
 
 def _intercept(model: Json, n_outputs: int) -> Floats:
