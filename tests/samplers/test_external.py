@@ -14,7 +14,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from ..helpers import excess_loss, logistic_data, wrap
+from ..helpers import bare, excess_loss, logistic_data, wrap
 
 SAMPLERS = [
     NearMiss(),
@@ -48,7 +48,9 @@ def test_further_draws_differ_from_the_first(data):
 def test_other_samplers_need_calibration_and_work_with_it(sampler):
     X, y, truth = logistic_data(6000)
     with pytest.raises(ValueError, match="formula assumes random sampling"):
-        wrap(sampler=sampler).fit(X, y)
+        bare(sampler=sampler).fit(X, y)
+    by_default = wrap(sampler=sampler).fit(X, y).predict_proba(X)
+    assert by_default[:, 1].mean() == pytest.approx(y.mean(), rel=0.1)
     proba = (
         wrap(sampler=sampler, calibration="sigmoid", cv=3).fit(X, y).predict_proba(X)
     )

@@ -101,7 +101,7 @@ def test_the_pilot_scores_rows_in_proportion_to_the_rare_class():
             scored.append(len(X))
             return super().predict_proba(X)
 
-    guided(pilot=Counting(), self_check=False).fit(X, y)
+    guided(pilot=Counting(), calibration=None, self_check=False).fit(X, y)
     # The pool, and the sample's other rows: the events, and as many of the pilot's own.
     assert sum(scored) == 102 * y.sum()
     assert max(scored) < 100 * y.sum()

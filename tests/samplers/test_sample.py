@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from undercal._core.draws import proportional_chances
+from undercal._samplers.sample import Sample
 
 from ..helpers import Spy, logistic_data, wrap
 
@@ -60,3 +61,12 @@ def test_mildly_unequal_weights_leave_the_draw_alone(data):
     assert_array_equal(
         wrap().fit(*data, weights).sample_indices_, wrap().fit(*data).sample_indices_
     )
+
+
+def test_a_row_that_is_forced_into_a_sample_represents_only_itself():
+    codes = np.array([0, 0, 0, 0, 0, 1])
+    sample = Sample(np.array([1, 3, 5]), np.array([0.4, 1])).including(
+        np.array([0, 3]), codes
+    )
+    assert sample.rows.tolist() == [0, 1, 3, 5]
+    assert sample.population_weights(None, codes).tolist() == [1, 2.5, 1, 1]

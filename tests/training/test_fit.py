@@ -119,8 +119,10 @@ def test_nothing_dropped_is_the_base_on_all_rows(data):
 def test_bases_that_cannot_be_corrected_in_training(data):
     with pytest.raises(ValueError, match="KNeighborsClassifier takes neither"):
         in_fit(make_pipeline(StandardScaler(), KNeighborsClassifier())).fit(*data)
-    with pytest.warns(CalibrationWarning, match="corrected by weights"):
-        in_fit(RandomForestClassifier(5), sampling_strategy="auto").fit(*data)
+    forest = in_fit(RandomForestClassifier(20), sampling_strategy="auto").fit(*data)
+    assert forest.predict_proba(X_new)[:, 1].mean() == pytest.approx(
+        data[1].mean(), 0.2
+    )
 
 
 def test_monotone_constraints_hold_without_a_pilot_in_prediction():
@@ -131,9 +133,8 @@ def test_monotone_constraints_hold_without_a_pilot_in_prediction():
     }
     line = np.zeros((400, 4)) + np.outer(np.linspace(-3, 3, 400), [1, 0, 0, 0])
     assert np.diff(in_fit(base, **options).fit(X, y).decision_function(line)).min() >= 0
-    with pytest.warns(CalibrationWarning, match="monotone constraints"):
-        broken = wrap(base, **options).fit(X, y)
-    assert np.diff(broken.decision_function(line)).min() < 0
+    with pytest.raises(ValueError, match="monotone constraints"):
+        wrap(base, **options).fit(X, y)
     assert (
         np.diff(wrap(base, sampler="guided").fit(X, y).decision_function(line)).min()
         >= 0
@@ -184,9 +185,9 @@ def test_continuing_three_classes_from_a_file_with_early_stopping(name, tmp_path
     )
 
 
-def test_continuing_under_a_new_pilot_warns():
+def test_continuing_under_a_new_pilot_is_refused():
     first = wrap(learner("lightgbm"), sampler="guided").fit(X, y)
-    with pytest.warns(CalibrationWarning, match="init_model.*correct_in='fit'"):
+    with pytest.raises(ValueError, match=r"init_model.*correct_in='fit'"):
         clone(first).fit(X_new, y_new, init_model=first.estimator_)
 
 
@@ -207,14 +208,6 @@ def test_the_users_own_offsets_warn_and_are_kept(name):
         )
         odds = np.exp(fitted.predict(X[:, 1:], raw_score=True) + offsets["init_score"])
         assert np.sum(odds / (1 + odds)) == pytest.approx(y.sum(), rel=0.1)
-
-
-def test_a_second_fit_with_warm_start_says_that_it_starts_afresh(data):
-    model = wrap(RandomForestClassifier(5, warm_start=True), self_check=False).fit(
-        *data
-    )
-    with pytest.warns(CalibrationWarning, match="warm_start has no effect"):
-        model.fit(*data)
 
 
 def test_catboost_with_named_categories_fits_and_can_be_searched():

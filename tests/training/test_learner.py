@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from undercal import CalibrationWarning, PriorCorrectedClassifier
+from undercal import PriorCorrectedClassifier
 
 from ..helpers import (
     BOOSTERS,
@@ -110,7 +110,8 @@ def test_a_validation_set_that_is_downsampled_alike_is_weighted_back():
 
     model = PriorCorrectedClassifier(Booster(), self_check=False)
     model.fit(X, y, sample_beta=np.full(len(y), 0.1), eval_set=[(X[:9000], y[:9000])])
-    assert_allclose(model.estimator_.params_["weights"][0], np.where(y[:9000], 1, 10))
+    weights = model.estimator_.params_["weights"][0]
+    assert np.average(y[:9000], weights=weights) == pytest.approx(model.class_prior_[1])
 
 
 @pytest.mark.parametrize(
@@ -187,12 +188,12 @@ def test_a_constant_rate_for_each_row_is_the_same_as_beta(name):
 
 
 @pytest.mark.slow
-def test_a_total_that_is_off_for_the_population_warns():
+def test_a_total_that_is_off_for_the_population_is_mended():
     X, y, rates, rng = shops(0)
     kept = y | (rng.random(len(y)) < rates)
     model = PriorCorrectedClassifier(
         learner("lightgbm", max_depth=-1, n_estimators=100)
     )
-    with pytest.warns(CalibrationWarning, match="Weighted by their keep rates"):
-        model.fit(X[kept], y[kept], sample_beta=rates[kept])
-    assert model.predict_proba(X)[:, 1].sum() > 1.5 * y.sum()
+    model.fit(X[kept], y[kept], sample_beta=rates[kept])
+    assert model.report_["held_out"]["total_before"] > 1.5
+    assert model.predict_proba(X)[:, 1].sum() == pytest.approx(y.sum(), rel=0.2)

@@ -15,9 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
-from undercal import CalibrationWarning
-
-from ..helpers import auto, event_ratio, learner, logistic_data, wrap
+from ..helpers import auto, bare, event_ratio, learner, logistic_data, wrap
 
 X, y, truth = logistic_data(80_000, intercept=-5.8)
 OLD_ENCODER = parse_version(sklearn.__version__) < parse_version(
@@ -64,7 +62,9 @@ def test_it_does_not_matter_on_which_side_the_transformers_stand(encoder, name):
 def test_they_are_fitted_once_however_they_are_nested(make, sizes):
     base = make(Counting(), "passthrough", make_pipeline(Counting(), GaussianNB()))
     model = auto(base).fit(X, y)
-    assert sizes == [len(y)] * 2
+    # A transformer that is not scikit-learn's may read y, so a fold fits it again.
+    assert sizes[:2] == [len(y)] * 2
+    assert all(size < len(y) for size in sizes[2:])
     assert model.beta_ < 0.3
     assert event_ratio(model, X, truth) == pytest.approx(1, abs=0.15)
 
@@ -83,7 +83,7 @@ def test_a_folds_transformers_never_see_its_held_out_rows(ensemble, sizes):
 
 
 def test_a_fixed_size_fits_them_on_the_sample(sizes):
-    wrap(make_pipeline(Counting(), LogisticRegression())).fit(X, y)
+    bare(make_pipeline(Counting(), LogisticRegression())).fit(X, y)
     assert sizes == [2 * y.sum()]
 
 
@@ -122,8 +122,8 @@ def test_a_kept_pilot_reads_raw_rows_too():
     model = wrap(base, tolerance=0.05, sampler="guided").fit(X + 50, y)
     assert model.beta_ < 0.3
     assert event_ratio(model, X + 50, truth) == pytest.approx(1, abs=0.15)
-    with pytest.warns(CalibrationWarning, match="learnt from the sample alone"):
-        model.set_params(pilot=GaussianNB()).fit(X + 50, y)
+    model.set_params(pilot=GaussianNB()).fit(X + 50, y)
+    assert event_ratio(model, X + 50, truth) == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize("name", ["logistic", "lightgbm"])

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from undercal._training import workers
 
-from ..helpers import Spy, wrap
+from ..helpers import Spy, bare, wrap
 
 
 def forest_proba(data, **options):
@@ -65,7 +65,7 @@ def test_workers_get_only_their_rows(monkeypatch):
 
     monkeypatch.setattr(workers, "_run", measuring)
     X, y = np.zeros((100_000, 5)), np.arange(100_000) % 1000 == 0
-    wrap(Spy(), n_estimators=2).fit(X, y, np.ones(len(y)))
+    bare(Spy(), n_estimators=2).fit(X, y, np.ones(len(y)))
     assert len(sizes) == 2
     assert max(sizes) < 2 * X[:200].nbytes
 
@@ -100,7 +100,7 @@ class Recorder:
 def test_callbacks_see_every_fit(data):
     pytest.importorskip("sklearn.callback")
     recorder = Recorder()
-    model = wrap(sampler="guided", n_estimators=2).set_callbacks(recorder).fit(*data)
+    model = bare(sampler="guided", n_estimators=2).set_callbacks(recorder).fit(*data)
     assert " ".join(recorder.events) == (
         "setup <fit> <pilots> <pilot> </pilot> </pilots> "
         "<members> <member> </member> <member> </member> </members> </fit> teardown"

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from .._core.draws import draw_in_proportion
-from .._core.evidence import Scored
+from .._core.scores import Scored
 from .._data.data import Data, Subset
 from .._data.rows import chunks
 from .._data.types import Floats, Ints, Table

@@ -45,7 +45,7 @@ def check_external(
     if calibration is None:
         raise ValueError(
             f"The formula assumes random sampling, and {name} picks or makes rows in "
-            "another way. Set calibration='sigmoid' to learn the correction from "
+            "another way. Set calibration='auto' to learn the correction from "
             "held-out rows, or use sampler='uniform'."
         )
     if correct_in == "fit":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.sizes import sample_sizes
-from .._data.labels import check_classes, rarest, sort_classes
+from .._data.labels import check_classes, event_class, sort_classes
 from .._data.types import Classes, Floats, Ints, Shares, Strategy, Table
 from .engines import Engine, distinct_rows
 
@@ -42,7 +42,7 @@ class Cells:
     def sizes(self, strategy: Strategy, beta: Shares | None) -> Ints:
         """Apply the strategy in each segment; the table says which class is rare."""
         totals = self.counts.sum(axis=0)
-        rare, largest = rarest(totals), int(totals.argmax())
+        rare, largest = event_class(totals), int(totals.argmax())
         # A segment without events keeps what it would at the table's event rate.
         expected = np.ceil(self.counts.sum(axis=1) * totals[rare] / totals.sum())
         n_rare = np.where(self.counts[:, rare] > 0, self.counts[:, rare], expected)

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from .._core.draws import draw_where
 from .._data.data import Data
-from .._data.rows import chunks, count_rows, library_of
+from .._data.rows import chunks, count_rows, library_of, take_rows
 from .._data.types import Ints, Table
-from .._warnings import Finding, warn
+from .._warnings import warn
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it mixes the bits of a hash
 
@@ -24,6 +24,10 @@ _LEAST_SHARE, _LEAST_SETS = 0.05, 10
 # If this share of the repeated events also equal a majority row, the features are
 # merely coarse. Copies of a record would all have its label.
 _COARSE = 0.25
+# Without a continuous column, it takes this many columns of nearly unique values, or a
+# text of this many words, to rule out chance. One or two such columns may be ids.
+_FINE_COLUMNS, _WORDS = 3, 6
+_EVENTS_READ = 200  # to tell that
 
 
 def fingerprints(X: Table, rows: Ints) -> NDArray[np.uint64]:
@@ -65,36 +69,50 @@ def _columns(table: Table) -> Iterator[NDArray[np.generic]]:
         yield np.fromiter(table, dtype=object, count=len(table))
 
 
-def has_copies(data: Data) -> tuple[bool, list[Finding]]:
-    """Tell repeated records from rows that only share their few, coarse features.
-
-    The copies of an event are events too. Rows that equal it by chance are mostly of
-    the majority class, of which at least ten rows for each event are looked at.
-    """
+def has_copies(data: Data) -> bool:
+    """Tell whether events repeat in a way that cannot be chance."""
     return data.once(_look_for_copies)
 
 
-def _look_for_copies(data: Data) -> tuple[bool, list[Finding]]:
+def _look_for_copies(data: Data) -> bool:
     rng = np.random.default_rng(0)
     is_event = data.labels.codes == data.rare
     events = draw_where(is_event, _EVENTS_COMPARED, rng)
-    _, set_of, set_sizes = np.unique(
-        fingerprints(data.X, events), return_inverse=True, return_counts=True
+    _, firsts, set_of, set_sizes = np.unique(
+        fingerprints(data.X, events), True, True, True
     )
     repeated = events[set_sizes[set_of] > 1]
-    share = len(repeated) / len(events)
-    if share < _LEAST_SHARE or np.sum(set_sizes > 1) < _LEAST_SETS:
-        return False, []
-
+    if len(repeated) < _LEAST_SHARE * len(events) or sum(set_sizes > 1) < _LEAST_SETS:
+        return False
+    if not _is_fine_grained(take_rows(data.X, events[np.sort(firsts)][:_EVENTS_READ])):
+        return False
+    # Rows that equal an event by chance are mostly of the majority class.
     others = draw_where(~is_event, max(_EVENTS_COMPARED, 10 * len(events)), rng)
-    by_chance = _is_among(data, repeated, others).mean()
-    seen = (
-        f"{share:.0%} of the events have the same features as another event, and "
-        f"{by_chance:.0%} of those the same as a majority row"
-    )
-    if by_chance < _COARSE:
-        return True, [Finding(f"{seen}, so the table is taken to repeat its rows.")]
-    return False, [Finding(f"{seen}, so they are not taken for copies.")]
+    return bool(_is_among(data, repeated, others).mean() < _COARSE)
+
+
+def _is_fine_grained(distinct: Table) -> bool:
+    """Tell whether rows like these distinct ones could not be equal by chance."""
+    if sparse.issparse(distinct):
+        return bool(np.any(distinct.tocsr().data % 1))
+    if library_of(distinct) == "pandas":
+        distinct = distinct.to_numpy(dtype=object)
+    n_fine = 0
+    for column in _columns(distinct):
+        values = column.tolist()
+        if len(set(map(repr, values))) > len(values) / 2:
+            n_fine += 1
+            if sum(map(_is_continuous, values)) > len(values) / 2:
+                return True
+    return n_fine >= _FINE_COLUMNS
+
+
+def _is_continuous(value: object) -> bool:
+    if isinstance(value, list | tuple | np.ndarray):
+        return any(map(_is_continuous, value))
+    if isinstance(value, str):
+        return len(value.split()) >= _WORDS
+    return isinstance(value, float) and value % 1 > 0
 
 
 def warn_of_leaked_copies(data: Data, trained_on: Ints, held_out: Ints) -> None:

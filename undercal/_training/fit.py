@@ -6,19 +6,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.stats import entropy
 
+from .._core.draws import sorted_unique
 from .._data.data import own_beta
 from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
 from .._model import (
     Member,
     Model,
     Predictor,
+    all_members,
     first_member,
     first_predictor,
     make_member,
     make_model,
 )
 from .._samplers.sample import Sample
-from .._warnings import Finding, quiet_libraries
+from .._warnings import quiet_libraries
 from .._wrapped.adapter import Adapter, ValidationSet, adapter_for
 from .._wrapped.arguments import get_argument, key_for, set_argument
 from .._wrapped.calls import as_logs, call
@@ -36,12 +38,24 @@ _UNSAVED_SHARE, _MORE_ITERATIONS, _FINER = 2e-4, 10, (0.1, 1e-4)
 
 @dataclass(frozen=True)
 class Fitted:
-    """A fitted model, with the sample that its first member was trained on."""
+    """A fitted model, with the samples that its members were trained on."""
 
     model: Model
-    sample: Sample
-    findings: list[Finding] = field(default_factory=list)  # for the caller to report
+    samples: list[Sample]
+    notes: list[str] = field(default_factory=list)  # for the caller to report
     unsaved_loss: float = 0.0  # because a solver has stopped short of its optimum
+    evidence: Arguments = field(default_factory=dict)  # see `describe_calibration`
+
+    @property
+    def sample(self) -> Sample:
+        """The first member's sample."""
+        return self.samples[0]
+
+    def seen_rows(self) -> Ints:
+        """Return the rows that any member, or the pilot, was trained on."""
+        guide = self.predictor["guide"]
+        members = all_members(self.model) + ([guide["pilot"]] if guide else [])
+        return sorted_unique(np.concatenate([each["rows"] for each in members]))
 
     @property
     def predictor(self) -> Predictor:
@@ -80,7 +94,7 @@ class Fit:
     takes_offsets: bool = False
     validation: Validation | None = None  # with the weights that suit this fit
     earlier: object = None  # a model whose boosting is continued
-    findings: list[Finding] = field(default_factory=list)
+    earlier_beta: Floats | None = None  # the keep rates that its scores lack, if known
 
     @property
     def adapter(self) -> Adapter:
@@ -96,9 +110,9 @@ class Fit:
             self.adapter.prepare_for_weights(totals.min() / totals.sum())
         if self.method != "fit" and "classes" in fit_arguments(estimator, self.method):
             params["classes"] = self.classes
-        findings, unsaved = self.findings, 0.0
+        notes, unsaved = [], 0.0
         if self.takes_offsets or self.validation or self.earlier is not None:
-            findings = findings + _boost(self, params)
+            notes = _boost(self, params)
         elif sample.start is not None:
             unsaved = _solve(self, sample.start, params)
         else:
@@ -108,10 +122,16 @@ class Fit:
 
         beta = sample.beta
         member = make_member(estimator, self.classes, beta, sample.rows, self.n_rows)
+        if member["order"] and self.offset_beta is not None:
+            raise ValueError(
+                f"The estimator orders the classes as {list(estimator.classes_)}, so "
+                "the correction in training would reach the wrong ones. Leave their "
+                "order at its default, or use integer labels."
+            )
         to_undo = np.ones(len(beta)) if self.corrects_in_fit else beta
         predictor = Predictor(members=[member], correction=to_undo, guide=sample.guide)
-        sample = replace(sample, synthetic=None, start=None)  # too large to keep
-        return Fitted(make_model([predictor]), sample, findings, unsaved)
+        sample = replace(sample, synthetic=None)  # too large to keep
+        return Fitted(make_model([predictor]), [sample], notes, unsaved)
 
     def in_sample(self, logs: Floats) -> Floats:
         """Add the offsets that take log-odds from the population to the sample."""
@@ -137,7 +157,7 @@ class _Start:
     earlier: object = None  # the model that gives the rest, if any
 
 
-def _boost(fit: Fit, params: Arguments) -> list[Finding]:
+def _boost(fit: Fit, params: Arguments) -> list[str]:
     """Fit a booster with any offsets, validation sets and earlier model.
 
     Afterwards it predicts without offsets. The result is what had to be inferred.
@@ -152,9 +172,9 @@ def _boost(fit: Fit, params: Arguments) -> list[Finding]:
         sets = [replace(each, X=apply_transformers(steps, each.X)) for each in sets]
 
     users_offsets = get_argument(estimator, params, adapter.offset_argument or "")
-    start, findings = _find_start(fit, params, users_offsets, steps)
+    start, notes = _find_start(fit, params, users_offsets, steps)
     if fit.earlier is not None:
-        findings += check_transformers(estimator, fit.earlier, fit.X, fit.y, steps)
+        check_transformers(estimator, fit.earlier, fit.X, fit.y, steps)
     if start is not None and not fit.takes_offsets:
         _shift_earlier_model(fit, params, start)
         start = None
@@ -175,7 +195,7 @@ def _boost(fit: Fit, params: Arguments) -> list[Finding]:
         adapter.add_logs(np.zeros(len(fit.classes)))
     if start is not None and start.earlier is not None:
         join_trees(adapter, start.earlier, fit.X, steps)
-    return findings
+    return notes
 
 
 def _solve(fit: Fit, start: Estimator, params: Arguments) -> float:
@@ -186,8 +206,6 @@ def _solve(fit: Fit, start: Estimator, params: Arguments) -> float:
     model, settings = fit.estimator, fit.adapter.params
     fit.adapter.start_from(start)
     call(model.fit, fit.X, fit.y, **params)
-    if "C" not in settings:  # LogisticRegressionCV has no one objective to compare with
-        return 0.0
     weights = np.ones(len(fit.codes)) if fit.weights is None else fit.weights
     null_loss = entropy(np.bincount(fit.codes, weights))
     unsaved = remaining_loss(model, fit.X, fit.codes, weights)
@@ -205,7 +223,7 @@ def _solve(fit: Fit, start: Estimator, params: Arguments) -> float:
 
 def _find_start(
     fit: Fit, params: Arguments, users_offsets: object, transformers: list[Estimator]
-) -> tuple[_Start | None, list[Finding]]:
+) -> tuple[_Start | None, list[str]]:
     """Return where boosting starts, or None if the library's own start is right."""
     if fit.earlier is None and (fit.offset_beta is None or not fit.takes_offsets):
         return None, []
@@ -225,10 +243,16 @@ def _find_start(
 
     features = apply_transformers(transformers, fit.X)
     logs = as_logs(adapter.earlier_scores(fit.earlier, features))
-    shift, findings = measure_shift(fit.in_sample(logs), fit.codes, weights)
+    shift = np.zeros(shape[1])
+    if fit.earlier_beta is not None:  # move it to the scale that this fit learns
+        shift = np.log(
+            (1 if fit.corrects_in_fit else fit.sample.beta) / fit.earlier_beta
+        )
+    more, notes = measure_shift(fit.in_sample(logs + shift), fit.codes, weights)
+    shift = shift - shift[0] + more
     if fit.offset_beta is None and not shift.any():
-        return None, findings
-    return _Start(logs + shift, shift, fit.earlier), findings
+        return None, notes
+    return _Start(logs + shift, shift, fit.earlier), notes
 
 
 def _shift_earlier_model(fit: Fit, params: Arguments, start: _Start) -> None:

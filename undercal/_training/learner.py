@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._correction import constant_beta
-from .._data.data import Data, Split, Subset, own_beta
+from .._data.data import Data, Subset, own_beta
 from .._data.gaps import first_rows_beyond, unlisted_levels
+from .._data.labels import event_class
 from .._data.rows import take_kernel, take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints, Table
 from .._samplers.sample import Sample, UniformSampler
-from .._warnings import Finding
 from .._wrapped.base import Base
 from .._wrapped.calls import protect
-from .._wrapped.rebalancing import Rebalancing, rebalancing_settings
+from .._wrapped.rebalancing import rebalancing_settings
 from .._wrapped.traits import is_pairwise, seeded_copy
 from .fit import Fit, Fitted
 from .validation import weigh_validation, with_sampled_sets
@@ -51,7 +51,8 @@ def _all_but_a_part(sample: Sample, codes: Ints) -> Floats:
     # trials share and so cannot see. Weights alone are noisy on small samples. The
     # weights' part grows with the sample, so that the bias fades.
     counts = np.bincount(codes, minlength=len(sample.beta))
-    by_weights = np.maximum(_LEAST_WEIGHT, _WEIGHT_PER_RATIO * counts / counts.min())
+    n_events = counts[event_class(counts)]
+    by_weights = np.maximum(_LEAST_WEIGHT, _WEIGHT_PER_RATIO * counts / n_events)
     return np.minimum(1, _all_that_is_valid(sample, codes) * by_weights)
 
 
@@ -131,13 +132,6 @@ class Learner:
             sample = sample.including(rows, subset.codes)
         return sample
 
-    def scorable(self, split: Split) -> Subset:
-        """Return the held-out rows, less any whose levels the base would refuse."""
-        test = split.test
-        for levels in self.levels_to_cover:
-            test = test.without(~np.isin(levels, levels[split.train.rows()]))
-        return test
-
     def terms(self, sample: Sample) -> TrainingTerms:
         """Return the weights and offsets with which the base learns from a sample."""
         data, codes = self.data, self.data.labels.codes[sample.rows]
@@ -156,7 +150,7 @@ class Learner:
             by_offsets /= sample.beta
         return TrainingTerms(weights, None if (by_offsets == 1).all() else by_offsets)
 
-    def rebalancing(self, fitted: Fitted) -> list[Rebalancing]:
+    def rebalancing(self, fitted: Fitted) -> list[str]:
         """List the settings by which the base has rebalanced its training rows."""
         codes = self.data.labels.codes[fitted.sample.rows]
         totals = np.bincount(codes, self.terms(fitted.sample).weights)
@@ -177,6 +171,8 @@ class Learner:
         if self.smallest_leaf is not None:
             share = len(sample.rows) / (drawn_from or self.whole).n_rows
             base, unit = self._scaled_to(share, self.smallest_leaf)
+        elif (n_rows := len(sample.rows)) < self.data.n_rows:
+            base = base.with_room_to_split(n_rows, n_rows / self.data.n_rows)
         if seed is None and base.fits_transformers_twice:
             seed = 0  # the transformers must come out the same both times
         fit = self.next_fit(seeded_copy(base.estimator, seed), sample)
@@ -226,14 +222,20 @@ class Learner:
                 f"The sampler makes new rows, which have no {per_row[0]}. Leave that "
                 "argument out, or use a sampler that only selects rows."
             )
-        validation, findings = base.validation, list[Finding]()
+        validation = base.validation
         if validation:
             if (sample.beta < 1).any():
                 validation = with_sampled_sets(validation, base.adapter, fit.classes)
             # A shift that comes after training is missing while the base validates.
             pending = 1.0 if base.takes_offsets else self.constant_upstream
-            validation, findings = weigh_validation(
+            validation = weigh_validation(
                 validation, data, sample, self.corrects_in_fit, pending
+            )
+        if sample.guide and base.earlier_model is not None:
+            raise ValueError(
+                f"{base.adapter.resume_argument} was not trained under this pilot's "
+                "keep rates, so the correction would not fit its trees. Set "
+                "correct_in='fit'."
             )
         can_continue = (
             base.earlier_model is not None
@@ -252,7 +254,7 @@ class Learner:
             takes_offsets=base.takes_offsets,
             validation=validation,
             earlier=base.earlier_model if can_continue else None,
-            findings=findings,
+            earlier_beta=base.earlier_beta,
         )
 
 

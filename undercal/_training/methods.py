@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.draws import Randomness, sorted_unique
+from .._core.draws import Randomness
 from .._data.data import Data, Subset
 from .._data.gaps import missing_values_beyond
 from .._data.levels import count_levels, level_codes
@@ -83,28 +83,35 @@ class Method:
         return {}
 
     def complete(self, sample: Sample, subset: Subset) -> Sample:
-        """Add rows with the missing values and levels that a booster must have seen.
-
-        They are added only where the size of the sample is not the user's own choice.
-        """
+        """Add rows with the missing values and levels that a booster must have seen."""
         base = self.learner.base
-        if self.options.tolerance is None or (sample.beta == 1).all():
+        if (sample.beta == 1).all() or not isinstance(self.options.sampler, str):
             return sample
         if not (base.adapter.offset_argument and can_set_argument(base.estimator)):
             return sample
-        added = [rows[subset.codes[rows] < len(subset.counts)] for rows in self._gaps]
-        if any(map(len, added)):
-            rows = sorted_unique(np.concatenate(added))
-            sample = sample.including(rows, subset.codes)
-        return self.learner.with_every_level(sample, subset)
+        n_drawn = len(sample.rows)
+        for rows in self._gaps:
+            rows = rows[subset.codes[rows] < len(subset.counts)]
+            # At a given size, the sample is the user's own choice, and gets the least.
+            if len(rows) and (
+                self.options.tolerance or not np.isin(rows, sample.rows).any()
+            ):
+                some = rows[spread(len(rows), _ROWS_PER_GAP)]
+                sample = sample.including(some, subset.codes)
+        sample = self.learner.with_every_level(sample, self.learner.whole)
+        if len(sample.rows) > n_drawn:
+            self.workers.progress.note(
+                "Added a few rows with missing values or levels that a sample would "
+                "lack, at weights that let each represent only itself."
+            )
+        return sample
 
     @cached_property
     def _gaps(self) -> list[Ints]:
-        """Some rows of each column with missing values that no event has."""
+        """For each column in which no event has a missing value, the rows that have."""
         data = self.learner.data
         events = np.flatnonzero(data.labels.codes == data.rare)
-        gaps = missing_values_beyond(data.X, events).values()
-        return [rows[spread(len(rows), _ROWS_PER_GAP)] for rows in gaps]
+        return list(missing_values_beyond(data.X, events).values())
 
 
 class ByPilot(Method):
@@ -216,7 +223,7 @@ def choose_method(
             learner = replace(learner, data=data.with_object_levels, smallest_leaf=1)
         return ByLevel, replace(learner, scales_weights=True), levels
     # Weights bring a booster nearer to all rows, and so to their overconfidence too.
-    will_calibrate = options.calibration and policy.is_unregularised(adapter)
+    will_calibrate = options.calibration and base.is_overconfident
     gains = policy.gains_from_weights(adapter) and not will_calibrate
     if learner.correction is OFFSETS and gains:
         learner = replace(learner, correction=OFFSETS_AND_WEIGHTS)
@@ -248,6 +255,7 @@ def _is_plain_glm(base: Base, data: Data) -> bool:
         adapter.family is Family.LINEAR
         and adapter.estimator is base.estimator
         and adapter.is_logistic()
+        and not adapter.steps_by_weight()
         and not rebalancing_settings(base.estimator, data.labels.counts, data.mix)
     )
 

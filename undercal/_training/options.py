@@ -1,7 +1,7 @@
 """The sampling estimator's options, checked before any row is touched."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
@@ -62,8 +62,8 @@ class Options:
             raise ValueError(
                 f"y has {n_classes:,} classes. The limit is {MOST_CLASSES:,}, and "
                 f"{MOST_CLASSES_BEYOND_DEFAULTS:,} with guided sampling, calibration "
-                "or a tolerance. Check that y holds the labels, or merge the rarest "
-                "classes."
+                "or a tolerance. Check that y holds the labels. If it does, merge the "
+                "rarest classes, or use a fixed uniform sample with calibration=None."
             )
         _check_base(base)
         if not will_have(base, "predict_proba"):
@@ -87,14 +87,10 @@ class Options:
     def _has_size(self) -> bool:
         return self.beta is not None or not is_default(self.sampling_strategy)
 
-    def resolved(self, base: Estimator) -> "Options":
-        """Replace ``calibration="auto"`` where the choice needs no held-out rows."""
-        if self.calibration != "auto":
-            return self
-        is_random = isinstance(self.sampler, str) or is_random_sampler(self.sampler)
-        if not (is_random and will_have(base, "predict_proba")):  # there is no formula
-            return replace(self, calibration="sigmoid", ensemble=False)
-        return replace(self, calibration=None) if self.tolerance == 0 else self
+    @property
+    def draws_at_random(self) -> bool:
+        """Whether every row has a known keep rate, as the formula needs."""
+        return isinstance(self.sampler, str) or is_random_sampler(self.sampler)
 
     def sizes(self, classes: Classes, subset: Subset) -> Ints:
         """Return the rows to keep of each class."""
@@ -173,7 +169,7 @@ def _check_margins(base: Estimator, calibration: str | None, n_classes: int) -> 
     if calibration is None:
         message = (
             f"{name} has no predict_proba for the formula to correct. Set "
-            "calibration='sigmoid' to learn probabilities from its decision_function."
+            "calibration='auto' to learn probabilities from its decision_function."
         )
         raise blamed(ValueError(message))
     shape = getattr(final_step(base), "decision_function_shape", None)

@@ -13,20 +13,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.draws import Randomness
+from .._core.calibrators import METHODS
+from .._core.draws import Randomness, new_seed
 from .._data.data import Data, Subset
+from .._data.labels import FEW_ROWS
 from .._data.rows import spread, take_rows
 from .._data.types import Arguments, Estimator, Floats, Ints, Table
 from .._model import Model, Predictor, all_members, make_model, mean_beta
 from .._predict import LOG_ODDS_ROWS, gives_log_odds
-from .._samplers.evaluation import EvaluationSet
 from .._samplers.sample import Sample
-from .._warnings import TURN_OFF
 from .._wrapped.base import Base
-from .._wrapped.policy import is_unregularised
+from .._wrapped.policy import can_overfit
 from .._wrapped.traits import is_pairwise, seeded_copy
 from .._wrapped.transformers import assemble, fit_transformers, shell_of
 from .fit import Fitted
+from .holdout import Holdout
 from .learner import Learner
 from .methods import Method, choose_method
 from .options import Options
@@ -54,24 +55,35 @@ class Plan:
     workers: Workers
     split_params: Arguments = field(default_factory=dict)  # such as `groups`
     own_pilot: Learner | None = None  # the user's, which reads X as it was given
-    # With calibration: each fold's training rows, and rows that are held out from them.
-    folds: list[tuple[Subset, EvaluationSet]] = field(default_factory=list)
     shared: Transformed | None = None  # by another plan with the same transformers
-    turn_off: str = TURN_OFF  # how the user can turn the self-check off, if at all
+
+    @cached_property
+    def holdout(self) -> Holdout:
+        """The folds, which trials and calibrations share."""
+        seed = new_seed(self.randomness.rng)
+        return Holdout(self.data, self.options.cv, self.split_params, seed)
 
     @property
-    def groups(self) -> Table:
-        """The groups of rows that must not be split, or None."""
-        return self.split_params.get("groups")
+    def fits_every_fold(self) -> bool:
+        """Whether the calibration is a named one."""
+        return self.options.calibration in METHODS
+
+    @property
+    def table(self) -> Data:
+        """The rows as the fitted model reads them, until `finish` is called."""
+        return self.data if self.fits_every_fold else self.learner.data
 
     @property
     def may_bound_scores(self) -> bool:
         """Whether a calibration may level off, and so be no line in the log-odds.
 
-        Trees bound their own scores. Under a tolerance, the sample is made to hold the
-        outlying rows that would get extreme ones.
+        Trees and networks keep their scores in the range that they were trained on,
+        more or less, unless a class has too few rows. Under a tolerance, the sample is
+        made to hold the outlying rows to which a linear model would give extreme ones.
         """
-        return self.options.tolerance is None and not self.base.adapter.has_trees
+        if self.data.labels.counts.min() < min(FEW_ROWS, self.data.n_events):
+            return True
+        return self.options.tolerance is None and not can_overfit(self.base.adapter)
 
     @cached_property
     def unwraps(self) -> bool:
@@ -119,28 +131,26 @@ class Plan:
             return Learner(self.base, self.data)
         return self.method.learner
 
-    @property
-    def expects_overconfidence(self) -> bool:
-        """Whether the base will probably need the calibration that it may get."""
-        adapter = self.learner.base.adapter
-        return self.options.calibration == "auto" and is_unregularised(adapter)
-
     def within(self, subset: Subset) -> "Plan":
         """Return an uncalibrated plan for a table that holds only these rows."""
-        rows, pilot, groups = subset.rows(), self.own_pilot, self.groups
+        rows, pilot, groups = (
+            subset.rows(),
+            self.own_pilot,
+            self.split_params.get("groups"),
+        )
         return replace(
             self,
-            options=replace(self.options, calibration=None),
+            options=replace(self.options, calibration=None, cv=None),
             base=self.base.take(rows),
             data=self.data.take(rows),
             split_params={} if groups is None else {"groups": take_rows(groups, rows)},
             own_pilot=pilot and Learner(pilot.base.take(rows), pilot.data.take(rows)),
-            folds=[],
         )
 
     def finish(self, fitted: Fitted) -> Model:
         """Return a model that predicts on rows like those that the plan was given."""
-        if self.unwraps and not self.folds:  # with folds, `fit_apart` has done this
+        # For a named calibration, `fit_apart` has done this.
+        if self.unwraps and not self.fits_every_fold:
             put_together(fitted.predictor, self.base.estimator, self.transformed.steps)
         return fitted.model
 
@@ -152,8 +162,26 @@ class Plan:
     def fit(self, samples: Iterable[Sample]) -> Fitted:
         """Fit a clone of the base on each of `n_estimators` samples."""
         (fitted,) = self.fit_members(samples)
-        record_log_odds([fitted], self.learner.data.X)
+        self.record_log_odds([fitted])
         return fitted
+
+    def some_rows_of(self, fitted: Fitted) -> Table:
+        """Return a few of a model's training rows, on which to try its methods."""
+        rows = fitted.sample.rows
+        return take_rows(self.table.X, rows[spread(len(rows), LOG_ODDS_ROWS)])
+
+    def record_log_odds(self, fitted: list[Fitted]) -> None:
+        """Note in each member whether its raw scores are its log-odds.
+
+        The members share one calibrator, so either all are read as log-odds or none is.
+        An average of several draws has no log-odds of its own.
+        """
+        members = [member for each in fitted for member in all_members(each.model)]
+        if len(members) == len(fitted):
+            X = self.some_rows_of(fitted[-1])
+            verdict = all(gives_log_odds(member, X) for member in members)
+            for member in members:
+                member["log_odds"] = verdict
 
     def fit_members(
         self,
@@ -167,8 +195,8 @@ class Plan:
         seeds = self.randomness.seeds(n_subsets * n_draws)
         # One at a time, since a sampler that makes rows can make more than X has.
         draws = self.workers.fit(role, map(learner.new_fit, samples, seeds), len(seeds))
-        if findings := [finding for draw in draws for finding in draw.findings]:
-            self.workers.progress.report(findings)
+        for note in draws[0].notes if role == "member" else []:
+            self.workers.progress.note(note)
         if n_draws == 1:
             return draws
         groups = (draws[i : i + n_draws] for i in range(0, len(draws), n_draws))
@@ -182,8 +210,8 @@ class Plan:
         rows = subset.rows()
         for member in all_members(fitted.model):
             member["rows"] = rows[member["rows"]]
-        sample = replace(fitted.sample, rows=rows[fitted.sample.rows])
-        return replace(fitted, sample=sample)
+        samples = [replace(each, rows=rows[each.rows]) for each in fitted.samples]
+        return replace(fitted, samples=samples)
 
 
 def put_together(
@@ -205,19 +233,4 @@ def _average(draws: list[Fitted], corrects_in_fit: bool) -> Fitted:
     first, members = draws[0].predictor, [draw.member for draw in draws]
     beta = first["correction"] if corrects_in_fit else mean_beta(members)
     predictor = Predictor(members=members, correction=beta, guide=first["guide"])
-    return Fitted(make_model([predictor]), draws[0].sample)
-
-
-def record_log_odds(fitted: list[Fitted], X: Table) -> None:
-    """Note in each member whether its raw scores are its log-odds.
-
-    The members share one calibrator, so either all are read as log-odds or none is.
-    An average of several draws has no log-odds of its own.
-    """
-    members = [member for each in fitted for member in all_members(each.model)]
-    if len(members) == len(fitted):
-        rows = fitted[-1].sample.rows
-        X = take_rows(X, rows[spread(len(rows), LOG_ODDS_ROWS)])
-        verdict = all(gives_log_odds(member, X) for member in members)
-        for member in members:
-            member["log_odds"] = verdict
+    return Fitted(make_model([predictor]), [draw.sample for draw in draws])

@@ -23,7 +23,7 @@ _ROWS_PER_EVENT, _LEAST_ROWS = 2, 1000
 
 def first_size(subset: Subset) -> int:
     """Return the most rows of any class that the first fit gets."""
-    return max(_ROWS_PER_EVENT * int(subset.counts.min()), _LEAST_ROWS)
+    return max(_ROWS_PER_EVENT * subset.n_events, _LEAST_ROWS)
 
 
 def first_fit(

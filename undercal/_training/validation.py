@@ -9,25 +9,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._core.draws import draw_by_chance
 from .._data.data import Data, Subset, own_beta
 from .._data.labels import Labels
+from .._data.rows import as_indexable, take_rows
 from .._data.types import Classes, Floats
-from .._model import Guide
 from .._predict import pilot_beta
 from .._samplers.evaluation import EvaluationSet, rows_needed
 from .._samplers.sample import Sample
-from .._warnings import Finding
 from .._wrapped.adapter import Adapter, ValidationSet
 from .._wrapped.base import Base
 from .._wrapped.validation import Validation
-from .._wrapped.walk import final_step, transformers_of
 from .workers import Progress
 
-# A set counts as downsampled if its odds are within this factor of those of downsampled
-# rows, beyond chance. It allows for drift, and for a user who rounded beta.
-_SAME_MIX = np.log(1.6)
-# Odds that differ from the population's by less than this factor may be plain drift.
-_OTHER_MIX = np.log(4)
 # A sampled validation set keeps this many majority rows for each event, and in all. The
 # events then cause most of the noise in its loss, so more rows would help little.
 _ROWS_PER_EVENT, _LEAST_ROWS = 10, 5000
@@ -68,7 +62,7 @@ def with_sampled_sets(
         if each.sample is not None:
             rows, weights = each.sample
             X, codes = adapter.take_validation_rows(each.X, rows), each.codes[rows]
-            each = ValidationSet(X, classes[codes], codes, weights)
+            each = replace(each, X=X, y=classes[codes], codes=codes, weights=weights)
         sets.append(each)
     return replace(validation, sets=sets)
 
@@ -79,94 +73,37 @@ def weigh_validation(
     sample: Sample,
     corrects_in_fit: bool,
     pending_beta: Floats | float,
-) -> tuple[Validation, list[Finding]]:
+) -> Validation:
     """Return the validation sets with the weights that suit a fit on this sample.
 
     `pending_beta` holds class keep rates that are undone only after training.
     """
-    sets, findings, name = [], [], validation.convention.features
+    sets = []
     for rows in validation.sets:
-        # First back to the population's mix, and from there to the mix of training.
-        given_at, found = _downsampled_at(rows, name, data, sample)
-        findings += found
-        factors = (pending_beta / given_at)[rows.codes]
+        # First to the population's class shares, and from there to those of training.
+        factors = (pending_beta * _to_population(rows, data))[rows.codes]
         if not corrects_in_fit:
-            factors *= own_beta(_beta_of(validation, rows, sample), rows.codes)
+            guide, beta = sample.guide, sample.beta
+            row_beta = pilot_beta(guide, beta, rows.X) if guide else beta
+            factors *= own_beta(row_beta, rows.codes)
+        if not (rows.has_own_weights and validation.takes_weights):
+            factors /= factors.max()
         if np.allclose(factors, 1, rtol=1e-12, atol=0):
             sets.append(rows)
         elif validation.takes_weights:
             given = 1 if rows.weights is None else rows.weights
             sets.append(replace(rows, weights=factors * given))
-        else:
-            sets.append(rows)
-            message = (
-                f"The estimator takes no weights for {name}, so it is passed on "
-                "unchanged. Its class mix is not the one that the estimator is trained "
-                "to predict, which misleads early stopping. With correct_in='predict', "
-                "downsample it as the training rows are downsampled."
-            )
-            findings.append(Finding(message, is_unclear=True))
-    return replace(validation, sets=sets), findings
+        else:  # it is sampled as the training rows were
+            (kept,) = draw_by_chance(factors, 1, np.random.default_rng(0))
+            X, y = (take_rows(as_indexable(each), kept) for each in (rows.X, rows.y))
+            sets.append(ValidationSet(X, y, rows.codes[kept]))
+    return replace(validation, sets=sets)
 
 
-def _beta_of(validation: Validation, rows: ValidationSet, sample: Sample) -> Floats:
-    """Return the rates at which the sampler would have kept the validation rows."""
-    guide = sample.guide
-    if guide is None or not validation.takes_weights:
-        return sample.beta
-    if validation.is_transformed:
-        guide = _without_transformers(guide)
-    return pilot_beta(guide, sample.beta, rows.X)
-
-
-def _downsampled_at(
-    rows: ValidationSet, name: str, data: Data, sample: Sample
-) -> tuple[Floats, list[Finding]]:
-    """Return the class rates at which the user has downsampled or weighted a set.
-
-    There are three candidates: the set is like the population, like the rows of X after
-    upstream downsampling, or like the sample. The set's class mix decides among them.
-    """
-    natural = np.ones(len(data.prior))
-    totals = np.bincount(rows.codes, rows.weights, len(natural))
-    if not totals.all():
-        return natural, []
-    upstream = data.mix / data.prior / np.max(data.mix / data.prior)
-    candidates = [
-        (source, beta)
-        for source, beta in [("X", upstream), ("the sample", upstream * sample.beta)]
-        if np.ptp(np.log(beta)) > _OTHER_MIX
-    ]
-    if not candidates:
-        return natural, []
-
-    log_mix = np.log(totals / data.prior)
-    noise = 2 / np.sqrt(np.bincount(rows.codes).min())
-    from_population = np.ptp(log_mix)
-    gaps = [np.ptp(log_mix - np.log(beta)) for _, beta in candidates]
-    source, beta = candidates[int(np.argmin(gaps))]
-    if min(gaps) < min(_SAME_MIX + noise, from_population):
-        seen = f"{name} has the class mix of {source}"
-        return beta, [Finding(f"{seen}, so it counts as downsampled.")]
-    if from_population > _OTHER_MIX + noise:
-        message = (
-            f"The odds of the classes in {name} differ from the population's by a "
-            f"factor of {np.exp(from_population):.2g}, and are not those of the sample "
-            "either. It is treated as a set at the natural prevalence. If it was "
-            "downsampled, early stopping will be misled; pass it whole, or with "
-            "weights from undercal.metrics.sampling_weights."
-        )
-        return natural, [Finding(message, is_unclear=True)]
-    return natural, [Finding(f"{name} is taken to be at the natural prevalence.")]
-
-
-def _without_transformers(guide: Guide) -> Guide:
-    """Let the pilot score validation rows that are transformed already."""
-    pilot = guide["pilot"]["estimator"]
-    if not transformers_of(pilot):
-        raise ValueError(
-            "Guided sampling must score the validation rows with the pilot, but they "
-            "are transformed already, while the pilot takes raw features. Pass the "
-            "validation rows as raw as X."
-        )
-    return {**guide, "pilot": {**guide["pilot"], "estimator": final_step(pilot)}}
+def _to_population(rows: ValidationSet, data: Data) -> Floats:
+    """Return the factor for each class that makes a set represent the population."""
+    if not rows.has_own_weights:
+        totals = np.bincount(rows.codes, rows.weights, len(data.prior))
+        return data.prior / np.where(totals > 0, totals, np.inf)
+    # Its weights mean what those of X do.
+    return np.ones(len(data.prior)) if data.class_beta is None else 1 / data.class_beta

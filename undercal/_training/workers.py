@@ -14,7 +14,6 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.rows import chunk_size, chunks
 from .._data.types import Floats, Ints, Table
-from .._warnings import Finding, warn
 from .fit import Fit, Fitted
 
 T = TypeVar("T")
@@ -29,7 +28,7 @@ class Progress:
     verbose: int = 0
     context: Any = None  # the context of scikit-learn's callbacks, if there are any
     owner: object = None  # the estimator that has the callbacks
-    reported: set[Finding] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)  # for `report_`
 
     def child(self, name: str, n_children: int | None = 0) -> "Progress":
         """Return a task within this one."""
@@ -69,17 +68,15 @@ class Progress:
     def announce(self, message: str) -> None:
         """Log a decision, and tell the callbacks of it."""
         self.log(message)
+        self.notes.append(f"{message[0].upper()}{message[1:]}.")
         with self.child(message, None).running():
             pass
 
-    def report(self, findings: Iterable[Finding]) -> None:
-        """Log what was inferred, and warn if it is unclear. Repeats are dropped."""
-        for finding in findings:
-            if finding not in self.reported:
-                self.reported.add(finding)
-                self.log(finding.statement)
-                if finding.is_unclear:
-                    warn(finding.statement)
+    def note(self, sentence: str) -> None:
+        """Log something that the report should say too. Repeats are dropped."""
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+            self.log(sentence)
 
 
 @dataclass(frozen=True)
