@@ -10,6 +10,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.metrics import log_loss
+from sklearn.model_selection import TimeSeriesSplit
 
 from undercal import AutoUndersampledClassifier
 
@@ -57,7 +58,7 @@ def test_the_stated_loss_is_near_that_of_this_very_model(case, most):
     on_all_rows = clone(EXACT).fit(X, y, weights)
     ratios = []
     for seed in range(3):
-        model = auto(seed=seed, tolerance=0.05).fit(X, y, weights)
+        model = auto(seed=seed, tolerance=0.05, calibration=None).fit(X, y, weights)
         measured = lost_in_training(model, on_all_rows, X, y, weights)
         assert model.beta_ < 0.2
         assert measured / 2 < model.sampling_loss_ < min(4 * measured, 0.05)
@@ -74,7 +75,7 @@ def test_each_fit_starts_from_the_solution_before_it(monkeypatch):
         return self
 
     monkeypatch.setattr(LogisticRegression, "fit", recording)
-    auto(tolerance=0.004).fit(*wide())
+    auto(tolerance=0.004, calibration=None).fit(*wide())
     assert len(fits) >= 3
     for (_, solution), (start, _) in pairwise(fits):
         assert_array_equal(start, solution)
@@ -140,7 +141,7 @@ def test_skill_that_the_last_rows_do_not_confirm_calls_for_more_rows():
     drifting = X * np.where(np.arange(len(y)) < 0.75 * len(y), 1, -1)[:, None]
     shuffled = np.random.default_rng(0).permutation(len(y))
     in_order, mixed = (
-        auto(tolerance=0.9).fit(drifting[rows], y[rows])
+        auto(tolerance=0.9, cv=TimeSeriesSplit(3)).fit(drifting[rows], y[rows])
         for rows in (np.arange(len(y)), shuffled)
     )
     assert in_order.sampling_loss_ > 1.5 * mixed.sampling_loss_

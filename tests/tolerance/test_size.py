@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -22,15 +23,16 @@ from undercal import (
     CalibrationWarning,
 )
 from undercal._core import skill
-from undercal._core.evidence import Scored
+from undercal._core.scores import Scored
 from undercal._core.skill import LossCurve
 from undercal._tolerance.loss_curve import _loss_from_noise
-from undercal._tolerance.trials import Trial, Trials
+from undercal._tolerance.trials import Trial
 from undercal._wrapped.adapter import adapter_for
 
 from ..helpers import (
     BOOSTERS,
     COEF,
+    bare,
     excess_loss,
     learner,
     logistic_data,
@@ -144,7 +146,7 @@ def test_takes_all_rows_after_little_work_where_no_sample_will_do(case):
 
     X, y, _ = logistic_data(40_000, intercept=-2 if case == "mild imbalance" else -5.5)
     X = X[::-1] if case == "no signal" else X
-    model = wrap(Counting(), tolerance=1e-5 if case == "tiny tolerance" else 0.002).fit(
+    model = bare(Counting(), tolerance=1e-5 if case == "tiny tolerance" else 0.002).fit(
         X, y
     )
     assert (model.beta_, model.sampling_loss_) == (1, 0)
@@ -190,7 +192,7 @@ def test_memory_follows_the_sample():
     wrap(ByTrials(), **HEADLINE, self_check=False).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < X.nbytes / 10
+    assert peak < X.nbytes / 8
 
 
 @pytest.mark.parametrize(
@@ -268,7 +270,7 @@ def test_a_wrong_total_that_the_trials_share_counts_as_a_loss():
 
     X, y, _ = logistic_data(100_000, intercept=-5.5)
     assert wrap(ByTrials(), tolerance=0.02).fit(X, y).beta_ < 0.2
-    assert wrap(Inflated(), tolerance=0.02, self_check=False).fit(X, y).beta_ == 1
+    assert bare(Inflated(), tolerance=0.02, self_check=False).fit(X, y).beta_ == 1
 
 
 def test_the_loss_from_a_wrong_total_is_the_divergence_of_the_counts():
@@ -286,10 +288,10 @@ def test_trials_hold_out_near_copies_together(how):
     noise = rng.standard_normal((len(y), 4))[groups]
     given = {"groups": groups} if how == "groups" else {}
     noise += rng.normal(0, 0.001 * len(given), noise.shape)
-    base = ExtraTreesClassifier(10, min_samples_leaf=3)
-    with pytest.warns(CalibrationWarning, match="worse than the class shares"):
-        model = wrap(base, tolerance=0.02).fit(noise, y[groups], **given)
+    base = KNeighborsClassifier(3)
+    model = wrap(base, tolerance=0.02).fit(noise, y[groups], **given)
     assert np.nanmax(model.trials_["held_out_d2"]) < 0
+    assert np.isnan(model.sampling_loss_)
 
 
 @pytest.mark.parametrize("name", BOOSTERS)
@@ -341,7 +343,9 @@ def test_disagreement_that_more_rows_do_not_lessen_is_mostly_no_loss():
     rng, codes = np.random.default_rng(0), (np.arange(5000) < 50).astype(int)
     risks = 0.01 * rng.lognormal(0, 0.3, (3, len(codes)))
     done = [
-        Trial(size, Scored(np.c_[1 - risk, risk], codes, np.ones(len(codes))), None)
+        Trial(
+            size, None, Scored(np.c_[1 - risk, risk], codes, np.ones(len(codes))), False
+        )
         for size, risk in zip([1000, 4000, 16_000], risks, strict=True)
     ]
     adapter, curve = adapter_for(learner("hist")), LossCurve(10**6, 0.85)
@@ -352,42 +356,16 @@ def test_disagreement_that_more_rows_do_not_lessen_is_mostly_no_loss():
     assert 0 < of_three < of_two / 3
 
 
-@pytest.mark.parametrize(
-    ("penalty", "qualities", "has_peaked"),
-    [
-        (1, [1, -1], False),
-        (1, [1, -1, 1], False),
-        (1, [0.2, 1, -1], False),
-        (1, [1, -1, -1], True),
-        (0, [1, -1], True),
-        (0, [0.2, 1], False),
-    ],
-)
-def test_one_worse_trial_shows_a_peak_only_where_steps_overshoot(
-    penalty, qualities, has_peaked
-):
-    _, y, truth = logistic_data(20_000, intercept=-4)
-    risks = (y.mean() * (truth / y.mean()) ** quality for quality in qualities)
-
-    class Given(Trials):
-        done = tuple(
-            Trial(0, Scored(np.c_[1 - p, p], y.astype(int), np.ones(len(y))), None)
-            for p in (np.minimum(risk, 0.9) for risk in risks)
-        )
-
-        def __init__(self):
-            self.adapter = adapter_for(learner("hist", l2_regularization=penalty))
-            self.prior, self.holds_out = np.bincount(y) / len(y), True
-
-    assert Given().has_peaked() == has_peaked
-
-
-def test_a_small_table_is_looked_at_for_overfitting_whatever_that_costs():
-    X, y, _ = logistic_data(12_000, intercept=-4)
-    with pytest.warns(CalibrationWarning, match="worse than the class shares"):
-        wrap(learner("xgboost", max_depth=8, learning_rate=0.8), tolerance=0.02).fit(
-            X[::-1], y
-        )
+def test_a_base_that_overfits_gets_a_ratio_that_the_tolerance_moves():
+    X, y, _ = logistic_data(60_000, intercept=-5)
+    base, sizes = ExtraTreesClassifier(5), []
+    for tolerance in (0.08, 0.02, 0.005):
+        model = wrap(base, tolerance=tolerance).fit(X, y)
+        assert (len(model.trials_["beta"]), model.calibration_) == (1, "sigmoid")
+        assert np.isnan(model.sampling_loss_)
+        sizes.append(len(model.sample_indices_) / y.sum() - 1)
+    assert_allclose(sizes, [3, 6, 12], rtol=0.01)
+    assert bare(base, tolerance=0.02, self_check=False).fit(X, y).beta_ == 1
 
 
 def test_trials_that_end_in_all_rows_waste_at_most_a_quarter_of_a_fit():

@@ -1,1 +1,1 @@
-"""Learn a correction from held-out rows, where the formula is not enough."""
+"""Test the formula's premise on held-out rows, and mend it where it fails."""

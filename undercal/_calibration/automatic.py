@@ -1,106 +1,118 @@
-"""Calibrate a fitted model if held-out rows show that this helps."""
+"""``calibration="auto"``: test a model on held-out rows, and mend it if need be."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from .._core.calibrators import Calibrator, Line, calibrate, fit_calibrator, fit_line
-from .._core.evidence import Scored
-from .._core.skill import calibration_helps
-from .._correction import normalise, to_proba
-from .._data.rows import spread, take_rows
-from .._data.types import Floats, Table
-from .._model import Predictor
-from .._predict import LOG_ODDS_ROWS, predictor_logs
+from .._core.line import (
+    WRONG_TOTAL,
+    Line,
+    Verdict,
+    choose_line,
+    fit_line,
+    levelled,
+    possible_epsilons,
+    predicted,
+)
+from .._core.scores import Scores
+from .._correction import normalise
+from .._data.labels import FEW_ROWS
+from .._data.types import Table
+from .._model import Predictor, is_prior_correction
+from .._predict import predictor_logs
+from .._report import describe_calibration
 from .._training.fit import Fitted
 from .._training.plan import Plan
 from .._warnings import quiet_libraries
 from .._wrapped.adapter import adapter_for
-from .._wrapped.policy import is_unregularised
-from .._wrapped.walk import output_model
-from .folds import HeldOutScores, needs_bounds
-
-# A calibration is applied if it adds this share of the skill, beyond chance.
-_LEAST_GAIN = 0.005
-# A trial seems miscalibrated if a sigmoid adds this share of its skill. It has fewer
-# rows than the final fit, so even a sound base gains a little.
-SUSPECT_GAIN = 0.05
-_LOWEST_LOG = -36.0  # it stands for a probability of 0, where the base has no log-odds
+from .._wrapped.policy import fold_settings
+from .._wrapped.traits import learns_from_labels
+from .._wrapped.walk import output_model, scoring_parts
+from .check import check_can_score, check_probabilities, scoring_the_table
+from .held_out import HeldOut, hold_out_events, score_unseen
 
 
-def calibrate_if_helpful(
-    plan: Plan, fitted: Fitted, scores: HeldOutScores | None
-) -> Fitted:
-    """Return the calibrated model, or `fitted` as it is."""
-    log, base = plan.workers.progress.log, plan.learner.base
-    predictor = fitted.predictor
-    is_straight = _can_rescale(predictor)
-    # The user adds any offsets after predicting, so a curve would be applied too soon.
-    hides_offsets = base.offsets is not None and not is_straight
-    if scores is None or fitted.member["margins"] or hides_offsets:
-        log("not calibrating, since there are no held-out scores to learn from")
+def calibrate(plan: Plan, fitted: Fitted, trial: HeldOut | None = None) -> Fitted:
+    """Return the model to keep. A sound `trial` can take the place of the folds."""
+    options = plan.options
+    if options.calibration or options.self_check:
+        check_can_score(plan, fitted)
+    if fitted.model["calibrator"]:
         return fitted
-    if is_straight and plan.may_bound_scores:
-        is_straight = not needs_bounds(scores)
-    offsets = 0.0 if base.offsets is None else base.offsets[scores.rows]
-    calibration, before, after = fit_and_compare(scores, is_straight, offsets)
+    if reason := _reason_to_skip(plan, fitted):
+        check_probabilities(plan, fitted)
+        return replace(fitted, evidence=describe_calibration(reason))
 
-    # Fully grown trees give some events a probability of 0, even if none is held out.
-    has_zeros = is_unregularised(base.adapter) and np.isinf(scores.logs).any()
-    is_helpful = has_zeros or calibration_helps(before, after, _LEAST_GAIN)
-    if base.earlier_model is not None:
-        # That model may have seen the held-out rows, and so seem underconfident.
-        is_helpful &= isinstance(calibration, Line) and calibration.slope < 1
-    if not is_helpful:
-        log("not calibrating, since held-out rows show no gain from it")
-        return fitted
+    if trial and not learns_from_labels(plan.base.estimator):  # or it has seen the rows
+        with scoring_the_table():
+            rows = predicted(score_unseen(plan, fitted, trial))
+        if rows.d2() > 0 and not rows.is_off(WRONG_TOTAL):
+            reason = (
+                "the last trial and the dropped rows show the estimator to be sound"
+            )
+            evidence = describe_calibration(reason, None, trial.source, rows)
+            return replace(fitted, evidence=evidence)
+
+    held_out = hold_out_events(plan, fitted)
+    with scoring_the_table():
+        by_model = score_unseen(plan, fitted, held_out)
+    line, reason = _judge(plan, fitted, held_out, by_model)
+    plan.workers.progress.log(f"{'' if line else 'not '}calibrating, since {reason}")
+
     model = fitted.model.copy()
-    model["calibration"] = "sigmoid"
-    if isinstance(calibration, Line):
-        log(f"calibrating inside the estimator, at a slope of {calibration.slope:.2f}")
-        rows = fitted.sample.rows
-        X = take_rows(plan.learner.data.X, rows[spread(len(rows), LOG_ODDS_ROWS)])
-        _rescale(predictor, calibration, X)
-    else:
-        log("calibrating with a sigmoid")
-        model["calibrator"] = calibration
-    return replace(fitted, model=model)
+    if line:
+        model["calibration"] = "sigmoid"
+        if not _write_into_base(fitted.predictor, line, plan.some_rows_of(fitted)):
+            model["line"] = line
+    source = (
+        held_out.source if held_out else "the training rows, since no fold could run"
+    )
+    before, after = predicted(by_model), predicted(by_model, line)
+    evidence = describe_calibration(reason, line, source, before, after)
+    return replace(fitted, model=model, evidence=evidence)
 
 
-def fit_and_compare(
-    scores: HeldOutScores, is_straight: bool, offsets: Floats | float = 0.0
-) -> tuple[Line | Calibrator, Scored, Scored]:
-    """Return a calibration, and the rows' probabilities before and after it."""
-    codes, weights, beta = scores.codes, scores.in_events(), scores.beta
-    logs = np.where(np.isfinite(scores.logs), scores.logs, _LOWEST_LOG) - np.log(beta)
-    calibration: Line | Calibrator
-    if is_straight:
-        calibration = fit_line(logs, codes, weights, offsets)
-        calibrated = calibration.apply(logs) + offsets
-    else:
-        least = _least_epsilon(scores.logs)
-        calibration = fit_calibrator(
-            "sigmoid", scores.logs, beta, codes, weights, least_epsilon=least
-        )
-        calibrated = calibrate(calibration, scores.logs, beta)
-    before = Scored(to_proba(logs + offsets), codes, weights)
-    return calibration, before, Scored(to_proba(calibrated), codes, weights)
+def _reason_to_skip(plan: Plan, fitted: Fitted) -> str | None:
+    if plan.options.calibration is None:
+        return "calibration is None"
+    has_formula = plan.options.draws_at_random and not fitted.member["margins"]
+    if plan.options.tolerance == 0 and has_formula:
+        return "a tolerance of 0 asks for exactly the model of all rows"
+    if any(is_prior_correction(part) for _, part in scoring_parts(fitted.estimator)):
+        return "a calibration would undo the PriorCorrectedClassifier in the estimator"
+    return None
 
 
-def _least_epsilon(logs: Floats) -> float:
-    """Return a third of the probability of one vote, for a base that gives exact zeros.
+def _judge(
+    plan: Plan, fitted: Fitted, held_out: HeldOut | None, by_model: Scores
+) -> Verdict:
+    by_folds = held_out.scores if held_out else by_model
+    if fitted.member["margins"] or not plan.options.draws_at_random:
+        epsilon = None if fitted.member["margins"] else possible_epsilons(by_folds)[-1]
+        line = levelled(fit_line(by_folds.condensed(), epsilon), by_model.condensed())
+        return Verdict(line, "the formula needs probabilities and a random draw")
+    # A model that has seen the events, or a few of them by chance, looks too modest.
+    continues = plan.base.earlier_model is not None
+    is_flattered = continues or not held_out or plan.data.n_events < FEW_ROWS
+    return choose_line(
+        by_folds,
+        by_model,
+        are_alike=plan.holdout.is_random and not fold_settings(plan.base.adapter),
+        epsilons=_epsilons(plan, fitted, Scores.joined(by_folds, by_model)),
+        most_slope=1 if is_flattered else np.inf,
+    )
 
-    A row with no vote is not much safer than a row with one vote, but a few held-out
-    events may fail to show that.
-    """
-    smallest = logs.min(axis=1)
-    if np.isfinite(smallest).all() or not np.isfinite(smallest).any():
-        return 0.0
-    return float(np.exp(np.quantile(smallest[np.isfinite(smallest)], 0.05)) / 3)
+
+def _epsilons(plan: Plan, fitted: Fitted, scores: Scores) -> list[float | None]:
+    """List the bounds to try. None, for no bound, lets the line go into the base."""
+    if not _can_hold_a_line(fitted.predictor):
+        return possible_epsilons(scores)
+    if not plan.may_bound_scores:
+        return [None]
+    return [None, *possible_epsilons(scores)]
 
 
-def _can_rescale(predictor: Predictor) -> bool:
-    """Tell whether a line can be written into the predictor's one estimator."""
+def _can_hold_a_line(predictor: Predictor) -> bool:
     member, *others = predictor["members"]
     return (
         not (others or predictor["guide"] or member["order"])
@@ -109,21 +121,21 @@ def _can_rescale(predictor: Predictor) -> bool:
     )
 
 
-def _rescale(predictor: Predictor, line: Line, X: Table) -> None:
-    """Write the line into the estimator, and verify that on the rows of X.
+def _write_into_base(predictor: Predictor, line: Line, X: Table) -> bool:
+    """Rescale the base's scores if that is possible, as is verified on the rows of X.
 
-    The estimator stays on the scale of its training rows, so the formula still follows.
+    The base stays on the scale of its training rows, so the formula still follows.
     """
+    if line["epsilon"] is not None or not _can_hold_a_line(predictor):
+        return False
     adapter = adapter_for(output_model(predictor["members"][0]["estimator"]))
-    log_rates = np.log(predictor["correction"])
-    shift = line.intercepts + (1 - line.slope) * log_rates
+    slope = line["slope"]
+    shift = line["intercepts"] + (1 - slope) * np.log(predictor["correction"])
     with quiet_libraries():
-        wanted = normalise(line.slope * predictor_logs(predictor, X)[0] + shift)
-        adapter.rescale(line.slope, adapter.to_scores(shift))
-        found = predictor_logs(predictor, X)[0]
-    if not np.allclose(found, wanted, rtol=1e-3, atol=1e-3):
-        raise ValueError(
-            f"The calibration could not be written into {adapter.estimator!r:.300}, "
-            "whose settings change its scores in an unknown way. Set "
-            "calibration='sigmoid', which leaves the estimator as it is, or None."
-        )
+        wanted = normalise(slope * predictor_logs(predictor, X)[0] + shift)
+        adapter.rescale(slope, adapter.to_scores(shift))
+        if np.allclose(predictor_logs(predictor, X)[0], wanted, rtol=1e-3, atol=1e-3):
+            return True
+        # Some setting changes the scores in a way that the adapter does not know.
+        adapter.rescale(1 / slope, -adapter.to_scores(shift) / slope)
+    return False

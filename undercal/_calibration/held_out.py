@@ -1,191 +1,198 @@
-"""Get held-out scores for a model that was trained on every event.
+"""Score rows by models that never saw them.
 
-A forest holds each row out of some of its trees. Any other base is fitted again, on a
-training fold and at the same keep rates, and scores the rest of the rows.
+The kept model has seen every event, so models that are fitted on folds score those. It
+can score the dropped rows itself.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._correction import to_logs
+from .._core.scores import Scores
 from .._data.data import Data, Split, Subset
-from .._data.rows import take_rows
-from .._data.types import Ints
-from .._samplers.evaluation import EvaluationSet, class_limits, score_enough_rows
-from .._training.copies import has_copies
+from .._data.rows import chunks
+from .._data.types import Floats, Ints
+from .._model import Predictor
+from .._predict import predictor_logs
+from .._samplers.evaluation import EvaluationSet, class_limits
+from .._samplers.sample import Sample
 from .._training.fit import Fitted
-from .._training.plan import Plan, Size, at_beta, record_log_odds
-from .._training.splits import is_fold_count, usable_splits
-from .._warnings import quiet_libraries
-from .._wrapped.adapter import adapter_for
+from .._training.plan import Plan, at_beta
+from .._warnings import quiet_libraries, warn
 from .._wrapped.calls import Attempt
-from .._wrapped.policy import can_overfit
-from .._wrapped.traits import learns_from_labels
-from .._wrapped.transformers import apply_transformers, shell_of
-from .folds import HeldOutScores, covers_the_events, score_held_out
+from .._wrapped.policy import can_overfit, fold_settings
+from .._wrapped.traits import chosen_settings, fresh_copy, learns_from_labels
 
-# Folds are fitted until they have held out this many events, which fix a slope to about
-# a tenth, or until they have been trained on this many rows in all.
-_ENOUGH_EVENTS, _MOST_TRAINING_ROWS = 100, 100_000
-# At most so many events are scored, at first with so many majority rows for each, and
-# within these limits in all.
-_MOST_EVENTS, _ROWS_PER_EVENT, _MAJORITY_ROWS = 600, 20, (4000, 12_000)
-# A model of few parameters extrapolates, so its worst mistakes are on a few outlying
-# rows. It scores quickly, and gets this many times the rows.
-_FACTOR_FOR_OUTLIERS = 20
-# If too few majority rows score like events, the scored rows grow by this factor. On a
-# large table they may grow twice.
-_GROWTH, _LARGE_TABLE = 5, 1_000_000
+# Folds are fitted until they hold out this many events, which fix a slope to a tenth.
+# Events that come in groups or in periods tell less, so it takes twice as many.
+ENOUGH_EVENTS = 150
+MOST_EVENTS = 1000  # of each class are scored
+# The majority rows that are scored at first. Where too few of them look like events,
+# they grow to at most the second number, or to this share of a large table.
+FIRST_ROWS, _MOST_ROWS, _MOST_SHARE = 3000, 20_000, 0.1
 
 
-class TrialEvidence(NamedTuple):
-    """What the trials of a tolerance have shown of the need for a calibration."""
+@dataclass(frozen=True)
+class Fold:
+    """A model, and the rows that were held out from it."""
 
-    seems_calibrated: bool = False  # a calibration would not improve the last trial
-    # The trials had too few of the events to tell. Fewer events are easier to overfit.
-    had_few_events: bool = False
-    # A trial that is like the final model, but for the rows that it held out.
-    like_final: tuple[Fitted, Split] | None = None
-
-
-NO_TRIALS = TrialEvidence()
+    predictor: Predictor
+    split: Split
+    data: Data  # the table, in the form that the model reads
 
 
-class HeldOutRows:
-    """Held-out scores for a fit. Nothing is trained until they are asked for."""
+@dataclass(frozen=True)
+class HeldOut:
+    """Scores with the positions of their rows, weighted to represent the table."""
 
-    def __init__(
-        self, plan: Plan, fitted: Fitted, trials: TrialEvidence = NO_TRIALS
-    ) -> None:
-        self.plan, self.fitted, self.trial = plan, fitted, trials.like_final
-        self.rng = plan.randomness.rng
-        self.error: BaseException | None = None  # the estimator's, if it failed
+    scores: Scores
+    rows: Ints
+    source: str  # in words, for the report
 
-    @cached_property
-    def scores(self) -> HeldOutScores | None:
-        """The scores, or None if the base failed or no row can be held out."""
-        # The final fit has already shown the user any warning of a library.
-        with quiet_libraries(), Attempt() as attempt:
-            scores = self._out_of_bag() if self._has_bags() else self._on_folds()
+
+def score_rows(
+    predictor: Predictor, rows: EvaluationSet, offsets: Floats | None
+) -> Scores:
+    """Return what a model says of some rows. `offsets` are the user's, for all rows."""
+    parts = [predictor_logs(predictor, X) for X in chunks(rows.data.X, rows.rows)]
+    logs = np.concatenate([logs for logs, _ in parts])
+    beta = np.concatenate([np.broadcast_to(beta, logs.shape) for logs, beta in parts])
+    added = np.zeros(logs.shape) if offsets is None else offsets[rows.rows]
+    return Scores(rows.codes, rows.weights, logs, beta, added)
+
+
+def score_folds(plan: Plan, folds: list[Fold], n_rows: int) -> HeldOut:
+    """Score each fold's events and a weighted sample of its other rows."""
+    data, rng = plan.data, plan.randomness.rng
+    n_held_out = sum(fold.split.test.counts[data.majority] for fold in folds)
+    # A model that cannot overfit has few parameters, and scores quickly.
+    most_share = _MOST_SHARE if can_overfit(plan.base.adapter) else 1
+    most = min(max(_MOST_ROWS, most_share * data.n_rows), n_held_out)
+    while True:
+        sets = []
+        for fold in folds:
+            test = fold.split.test
+            share = min(n_rows / n_held_out, 1) * test.counts[data.majority]
+            limits = class_limits(data.labels.counts, round(share), MOST_EVENTS)
+            sets.append(EvaluationSet.draw(fold.data, test, limits, rng))
+        held_out = score_sets(plan, folds, sets)
+        growth = held_out.scores.shortfall()
+        if growth < 1.5 or 1.5 * n_rows > most:
+            return held_out
+        n_rows = int(min(2 * growth * n_rows, most))
+
+
+def score_sets(plan: Plan, folds: list[Fold], sets: list[EvaluationSet]) -> HeldOut:
+    """Let each fold's model score its own set, and pool the results."""
+    data, pairs = plan.data, list(zip(folds, sets, strict=True))
+    # A class that no fold holds out is represented by some of its training rows.
+    totals = sum(np.bincount(s.codes, s.weights, len(data.prior)) for s in sets)
+    if not np.all(totals):
+        whole, limits = Subset.whole(data.labels), MOST_EVENTS * (totals == 0)
+        seen = EvaluationSet.draw(folds[0].data, whole, limits, plan.randomness.rng)
+        pairs.append((folds[0], seen))
+    pairs = [(fold, rows) for fold, rows in pairs if len(rows.rows)]
+    positions = np.concatenate([rows.rows for _, rows in pairs])
+    plan.workers.progress.log(f"scoring {len(positions):,} held-out rows")
+    parts = []
+    for fold, rows in pairs:
+        scores = score_rows(fold.predictor, rows, plan.base.offsets)
+        # Holding rows out has changed the class shares, as a further sampling would.
+        shares = data.share_in(fold.split.train)
+        parts.append(replace(scores, beta=scores.beta * shares / shares.max()))
+    scores = Scores.joined(*parts).weighted_to(data.population)
+    return HeldOut(scores, positions, f"{len(folds)} fold{'s' * (len(folds) > 1)}")
+
+
+def score_unseen(
+    plan: Plan, fitted: Fitted, held_out: HeldOut | None, n_rows: int = FIRST_ROWS
+) -> Scores:
+    """Score the table by the kept model, but by the folds where it has seen a row.
+
+    Without folds, the kept model scores its own training rows too.
+    """
+    data, subset, parts = plan.table, plan.learner.whole, []
+    if held_out:
+        seen = fitted.seen_rows()
+        subset, n_rows = subset.without(seen), max(n_rows, len(held_out.rows))
+        parts.append(held_out.scores.only(np.isin(held_out.rows, seen)))
+    limits = class_limits(data.labels.counts, n_rows, MOST_EVENTS)
+    rows = EvaluationSet.draw(data, subset, limits, plan.randomness.rng)
+    if len(rows.rows):
+        parts.append(score_rows(fitted.predictor, rows, plan.base.offsets))
+    return Scores.joined(*parts).weighted_to(data.population)
+
+
+def hold_out_events(plan: Plan, fitted: Fitted) -> HeldOut | None:
+    """Fit models like the kept one on folds, until they hold out enough events.
+
+    The result is None if there are too few rows to split, or if the estimator fails.
+    """
+    folds, n_events, errors = [], 0, list[BaseException]()
+    enough = ENOUGH_EVENTS * (1 if plan.holdout.is_random else 2)
+    if plan.learner.uniform.uneven.any():  # a few heavy rows decide the level
+        enough = plan.data.n_rows
+    # The final fit has already shown the user any warning of a library.
+    with quiet_libraries():
+        for fold in _fit_folds(plan, fitted, errors):
+            folds.append(fold)
+            counts = fold.split.test.counts
+            n_events += counts.sum() - counts[plan.data.majority]
+            if n_events >= enough:
+                break
+        if folds:
+            # A model of few parameters scores quickly, and errs on a few outlying rows.
+            n_rows = FIRST_ROWS if can_overfit(plan.base.adapter) else _MOST_ROWS
+            with Attempt() as attempt:
+                return score_folds(plan, folds, n_rows)
+            errors += filter(None, [attempt.error])
+    if errors:
+        warn(
+            f"The estimator failed on a fold of cv with {errors[-1]!r:.300}\nSo no "
+            "event could be held out, and the calibration mends the predicted number "
+            "of events but may leave overconfidence. Mend that error, or set "
+            "calibration=None."
+        )
+    return None
+
+
+def _fit_folds(
+    plan: Plan, fitted: Fitted, errors: list[BaseException]
+) -> Iterator[Fold]:
+    """Yield a model for each fold. The estimator's errors are added to `errors`."""
+    learner, role = plan.learner.for_trials(), "fold fit"
+    # A search in the base keeps its winner, or the folds would test other models.
+    if chosen := chosen_settings(fitted.estimator):
+        estimator = fresh_copy(learner.base.estimator).set_params(**chosen)
+        learner = replace(learner, base=replace(learner.base, estimator=estimator))
+    if smaller := fold_settings(learner.base.adapter):
+        learner = replace(learner, base=learner.base.with_settings(smaller))
+    size = at_beta(np.minimum(fitted.sample.beta, 1))
+    for split in plan.holdout.usable_splits():
+        with Attempt() as attempt:
+            if plan.unwraps and learns_from_labels(plan.base.estimator):
+                quiet = replace(plan, base=plan.base.as_trial())
+                model, data = quiet.fit_apart(split.train, size, role), plan.data
+            elif samples := _samples_within(plan, fitted, split.train):
+                (model,) = plan.fit_members(samples, 1, role, learner)
+                data = learner.data
+            else:
+                continue
         if attempt.error:
-            self.error = attempt.error
-            return None
-        return scores
+            errors.append(attempt.error)
+            continue
+        model.member["log_odds"] = fitted.member["log_odds"]
+        yield Fold(model.predictor, split, data)
 
-    def _has_bags(self) -> bool:
-        """Tell whether a forest's out-of-bag votes are as good as held-out rows."""
-        plan, predictor = self.plan, self.fitted.predictor
-        forest = shell_of(self.fitted.estimator)[-1].part
-        return (
-            adapter_for(forest).has_out_of_bag_votes()
-            and len(predictor["members"]) == 1
-            and predictor["guide"] is None
-            and isinstance(plan.options.sampler, str)
-            and not learns_from_labels(plan.base.estimator)
-            and is_fold_count(plan.options.cv)
-            and plan.groups is None
-            and not has_copies(plan.data)[0]
-        )
 
-    def _out_of_bag(self) -> HeldOutScores:
-        rows = self._draw(self.plan.learner.whole, self.plan.learner.data)
-        return self._score(self._score_out_of_bag, [rows])
-
-    def _score_out_of_bag(self, rows: EvaluationSet) -> HeldOutScores:
-        fitted, rng = self.fitted, self.rng
-        self.plan.workers.progress.log(f"scoring {len(rows.rows):,} rows out of bag")
-        path, trained_on = shell_of(fitted.estimator), fitted.sample.rows
-        steps = [step for link in path for _, step in link.transformers]
-        X = apply_transformers(steps, take_rows(rows.data.X, rows.rows))
-        places = np.searchsorted(trained_on, rows.rows) % len(trained_on)
-        places[trained_on[places] != rows.rows] = -1
-        votes = adapter_for(path[-1].part).out_of_bag_votes(X, places, rng)
-        beta = np.broadcast_to(fitted.predictor["correction"], votes.shape)
-        logs = to_logs(votes)
-        scores = HeldOutScores(rows.rows, rows.codes, rows.weights, logs, beta)
-        return scores.only(~np.isnan(votes[:, 0]))
-
-    def _on_folds(self) -> HeldOutScores | None:
-        plan, prior = self.plan, self.plan.data.prior
-        models, sets, shares = [], [], []
-        for fitted, split, data in self._fold_fits():
-            shares.append(data.share_in(split.train))
-            models.append(fitted)
-            sets.append(self._draw(plan.learner.scorable(split), data))
-        if not models:
-            return None
-        scores = self._score(partial(score_held_out, models, plan.workers), sets)
-        totals = np.bincount(scores.codes, scores.weights, len(prior))
-        if not totals.all():
-            return None
-        if not is_fold_count(plan.options.cv):
-            return scores  # a later period may truly have other class shares
-        # The folds' class shares differ from the table's by chance or by design.
-        kept = np.mean(shares, axis=0)
-        return scores._replace(
-            weights=scores.weights * (prior / totals)[scores.codes],
-            beta=scores.beta * kept / kept.max(),
-        )
-
-    def _fold_fits(self) -> Iterator[tuple[Fitted, Split, Data]]:
-        """Yield models like the final one, until they hold out enough events."""
-        plan, rare = self.plan, self.plan.data.rare
-        if self.trial and self._can_use_trial(self.trial[1].test.counts[rare]):
-            yield *self.trial, plan.learner.data
-            return
-        size, n_events, n_rows = at_beta(self.fitted.sample.beta), 0, 0
-        splits = usable_splits(plan.options.cv, plan.data, plan.split_params, self.rng)
-        for split in splits:
-            fitted, data = self._fit_on_fold(split.train, size)
-            yield fitted, split, data
-            n_events += split.test.counts[rare]
-            n_rows += len(fitted.sample.rows)
-            if n_events >= _ENOUGH_EVENTS or n_rows >= _MOST_TRAINING_ROWS:
-                return
-
-    def _fit_on_fold(self, train: Subset, size: Size) -> tuple[Fitted, Data]:
-        """Fit quietly; return the model, and the table in the form that it reads."""
-        plan, role = self.plan, "fold fit"
-        if plan.unwraps and learns_from_labels(plan.base.estimator):
-            quiet = replace(plan, base=plan.base.as_trial())
-            fitted, data = quiet.fit_apart(train, size, role), plan.data
-        else:
-            learner, data = plan.learner.for_trials(), plan.learner.data
-            (fitted,) = plan.fit_members(plan.draw([train], size), 1, role, learner)
-        record_log_odds([fitted], data.X)
-        return fitted, data
-
-    def _can_use_trial(self, n_events: int) -> bool:
-        plan = self.plan
-        return (
-            n_events >= _ENOUGH_EVENTS / 2
-            and plan.options.n_estimators == 1
-            and is_fold_count(plan.options.cv)
-            and not learns_from_labels(plan.base.estimator)
-        )
-
-    def _score(
-        self, score: Callable[..., HeldOutScores], sets: list[EvaluationSet]
-    ) -> HeldOutScores:
-        """Score the sets, and larger ones if too few other rows score like events."""
-        data = self.plan.data
-        most_steps = 2 if data.n_rows >= _LARGE_TABLE else 1
-
-        def growth(scores: HeldOutScores, n_steps: int) -> Ints | None:
-            if n_steps == most_steps or covers_the_events(scores, data.rare):
-                return None
-            return class_limits(data.labels.counts, _GROWTH, 1)
-
-        return score_enough_rows(sets, score, growth, self.rng)[0]
-
-    def _draw(self, subset: Subset, data: Data) -> EvaluationSet:
-        counts, n_events = data.labels.counts, subset.counts[data.rare]
-        n_rows = int(np.clip(_ROWS_PER_EVENT * n_events, *_MAJORITY_ROWS))
-        if not can_overfit(self.plan.learner.base.adapter):
-            n_rows *= _FACTOR_FOR_OUTLIERS
-        limits = class_limits(counts, n_rows, _MOST_EVENTS)
-        return EvaluationSet.draw(data, subset, limits, self.rng)
+def _samples_within(plan: Plan, fitted: Fitted, train: Subset) -> list[Sample]:
+    """Return the model's samples without the held-out rows, if no class is lost."""
+    if fitted.sample.guide or not plan.options.draws_at_random:
+        # The pilot or the sampler has seen the held-out rows, so it must run again.
+        return list(plan.draw([train], at_beta(np.minimum(fitted.sample.beta, 1))))
+    n_classes = len(train.counts)
+    samples = [each.take(train.codes[each.rows] < n_classes) for each in fitted.samples]
+    if any(len(np.unique(train.codes[each.rows])) < n_classes for each in samples):
+        return []
+    return [plan.learner.with_every_level(each, plan.learner.whole) for each in samples]

@@ -6,16 +6,20 @@ docs/methods.md.
 """
 
 import time
+from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
+from .._calibration.held_out import FIRST_ROWS, Fold, HeldOut, score_folds
 from .._data.data import Data, Split
 from .._data.types import Floats
 from .._samplers.sample import Sample
-from .._training.plan import Plan, record_log_odds
+from .._training.fit import Fitted
+from .._training.plan import Plan
 from .._training.risks import first_fit, first_size, row_losses, steered_by
-from .._training.splits import hold_out_last_events
 from .record import ChosenSize, Record
+from .trials import judge
 
 # Each fit has between these multiples of the rows of the one before. A large loss often
 # comes from a few dropped rows, which the next draw includes, so the step is limited.
@@ -35,15 +39,19 @@ def check_on_dropped_rows(plan: Plan, tolerance: float, record: Record) -> Chose
 
     if not can_afford(2 * size):
         return record.choose_all_rows("a sample would save too little")
-    start, split = time.perf_counter(), hold_out_last_events(data, plan.groups)
+    start, whole = time.perf_counter(), learner.whole
+    split = next(plan.holdout.usable_splits(), Split(whole, whole))
     fitted = first_fit(learner, split.train, rng, plan.workers)
     losses, sampler = row_losses(fitted, data), None
-    optimism = _optimism(losses, split, data)
+    optimism, trial = _optimism(losses, split, data), None
+    if plan.options.calibration == "auto" and split.train is not split.test:
+        # If even the first fit is sound, the final one needs no fold.
+        trial = _as_trial(plan, fitted, split)
     seconds = time.perf_counter() - start
     record.add(first_size(split.train), len(fitted.sample.rows), seconds)
 
     # The last fit is the final model, unless members are to be averaged or calibrated.
-    is_final = plan.options.n_estimators == 1 and not plan.folds
+    is_final = plan.options.n_estimators == 1 and not plan.fits_every_fold
     while can_afford(size):
         start, sampler = time.perf_counter(), steered_by(fitted, losses, data, sampler)
         (sample,) = sampler.draw(learner.whole, np.minimum(counts, size), 1, rng)
@@ -59,10 +67,24 @@ def check_on_dropped_rows(plan: Plan, tolerance: float, record: Record) -> Chose
         loss = cost / (skill + cost) if skill > 0 else 1.0
         record.set_loss(size, loss)
         if loss <= tolerance:
-            record_log_odds([fitted], data.X)
-            return record.choose(size, loss, fitted if is_final else None)
+            if is_final:
+                plan.record_log_odds([fitted])
+            chosen = record.choose(size, loss, fitted if is_final else None)
+            return replace(chosen, trial=trial)
         size = int(size * np.clip(loss / tolerance, _LEAST_STEP, _MOST_STEP))
-    return record.choose_all_rows("a sample within the tolerance would save little")
+    chosen = record.choose_all_rows("a sample within the tolerance would save little")
+    return replace(chosen, trial=trial)
+
+
+def _as_trial(plan: Plan, fitted: Fitted, split: Split) -> HeldOut | None:
+    """Return the first fit's held-out scores, unless they show overconfidence."""
+    # Its intercept is the whole table's, and a fold's is that of its training rows.
+    data = plan.learner.data
+    predictor = fitted.predictor | {"correction": 1 / data.share_in(split.train)}
+    # Its draws must not move the sample, or a test would change a sound model.
+    plan = replace(plan, randomness=deepcopy(plan.randomness))
+    held_out = score_folds(plan, [Fold(predictor, split, data)], FIRST_ROWS)
+    return None if judge(held_out.scores, fitted)[1] else held_out
 
 
 def _generalisation_loss(changes: Floats, sample: Sample, data: Data) -> float:

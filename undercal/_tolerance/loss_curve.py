@@ -18,9 +18,6 @@ _BIAS_POWER = 0.5  # a bias that the trials share falls more slowly still
 # At least this share of two trials' disagreement counts as a loss, however noisy the
 # base seems by itself.
 _LEAST_REAL_SHARE = 0.2
-# What a base that overfits gains from one trial to the next, as a share of its
-# calibrated skill: the mean over tables, and the standard deviation.
-_USUAL_GAIN = 0.02, 0.05
 # A trial is credited with at least this share of the skill that its probabilities
 # claim, since a few held-out events can show far less by chance.
 _LEAST_SHOWN = 0.25
@@ -33,8 +30,6 @@ def estimate_curve(trials: Trials) -> LossCurve:
     bias_curve = replace(noise_curve, power=_BIAS_POWER)
     from_noise = _loss_from_noise(trials, noise_curve)
     from_bias = _loss_from_bias(trials, bias_curve)
-    if trials.is_overconfident and can_overfit(trials.adapter):
-        from_noise, from_bias = min(from_noise, _loss_from_gain(trials, noise_curve)), 0
 
     unit = _skill_on_all_rows(trials, max(from_noise, from_bias))
     has_learnt = unit > 1e-9 * trials.prior.min()  # if not, it may with more rows
@@ -64,21 +59,6 @@ def _loss_from_noise(trials: Trials, curve: LossCurve) -> float:
     return float(np.clip(without_it, _LEAST_REAL_SHARE * loss, loss))
 
 
-def _loss_from_gain(trials: Trials, curve: LossCurve) -> float:
-    """Return the loss that is left, by what the last trial gained on held-out rows.
-
-    Two fits of a base that overfits disagree mostly over the noise of its events. More
-    majority rows do not lessen that, so only a measured gain speaks for them.
-    """
-    *_, before, last = trials.done
-    gain = skill.improvement(before.scored, last.scored, trials.prior)
-    # The noisier the measurement, the more it is pulled towards the usual gain.
-    usual, spread = np.multiply(_USUAL_GAIN, max(trials.held_out_skill(last), 0))
-    trust = spread**2 / (spread**2 + gain.error**2 + 1e-300)
-    gained = max(usual + trust * (gain.value - usual), 0)
-    return curve.after_gaining(gained, before.size, last.size)
-
-
 def _loss_from_bias(trials: Trials, curve: LossCurve) -> float:
     """Return a lower bound on the last trial's log loss from a bias that trials share.
 
@@ -87,8 +67,6 @@ def _loss_from_bias(trials: Trials, curve: LossCurve) -> float:
     """
     *_, before, last = trials.done
     from_total = skill.loss_from_total(last.scored, trials.prior)
-    if can_overfit(trials.adapter) and not trials.holds_out:
-        return from_total  # a gain on training events would prove nothing
     gained = skill.improvement(before.scored, last.scored, trials.prior).bound(-2)
     # Less noise alone would have gained about half of their disagreement.
     gained -= skill.disagreement(before.scored, last.scored) / 2
@@ -99,8 +77,6 @@ def _skill_on_all_rows(trials: Trials, loss: float) -> float:
     """Return the skill that the last trial would have if it lost nothing."""
     scored = trials.done[-1].scored
     claimed = skill.claimed_skill(scored, trials.prior)
-    if not trials.holds_out:  # any model overfits so few events, and claims too much
-        return claimed / 2
     # Where the signal is weak, noise inflates what a trial's probabilities claim.
     shown = skill.measured_skill(scored, trials.prior).value + loss
     return float(np.clip(shown, _LEAST_SHOWN * claimed, claimed))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._calibration.held_out import NO_TRIALS, TrialEvidence
+from .._calibration.held_out import HeldOut
+from .._data.labels import event_class
 from .._data.types import Ints
 from .._training.fit import Fitted
 from .._training.workers import Progress
@@ -23,7 +24,7 @@ class ChosenSize:
     loss: float  # as a share of the skill
     fitted: Fitted | None = None  # the final model, if the search has made it
     error: BaseException | None = None  # the estimator's, if it ended the search
-    evidence: TrialEvidence = NO_TRIALS
+    trial: HeldOut | None = None  # the scores of one that shows the base to be sound
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,13 @@ class Record:
         )
         return ChosenSize(size, loss, fitted)
 
+    def choose_untried(self, size: int, reason: str) -> ChosenSize:
+        """End the search with a size whose loss is unknown."""
+        if size >= self.counts.max():
+            return self.choose_all_rows("a sample would save too little")
+        self.progress.announce(f"chose {self.title(size)} by rule, since {reason}")
+        return ChosenSize(size, np.nan)
+
     def choose_all_rows(self, reason: str) -> ChosenSize:
         """End the search without a sample."""
         self.progress.announce(f"chose all {self.counts.sum():,} rows, since {reason}")
@@ -78,4 +86,4 @@ class Record:
 
 def ratio(size: int, counts: Ints) -> str:
     """Put a size into words, as events to rows of another class."""
-    return f"1:{size / counts.min():,.1f}".removesuffix(".0")
+    return f"1:{size / counts[event_class(counts)]:,.1f}".removesuffix(".0")

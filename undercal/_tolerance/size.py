@@ -9,22 +9,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._calibration.folds import fit_at
-from .._calibration.held_out import TrialEvidence
-from .._core.skill import LossCurve
+from .._calibration.held_out import HeldOut
+from .._calibration.named import fit_at
 from .._data.types import Arguments
 from .._training.fit import Fitted
-from .._training.methods import ByRisk, Method
+from .._training.methods import ByRisk
 from .._training.plan import Plan, at_beta
-from .._training.splits import FEWEST_EVENTS, PARTS
 from .._warnings import warn
+from .._wrapped import policy
 from .._wrapped.calls import Attempt
-from .._wrapped.policy import overshoots_on_rare_events, trial_cost, trial_settings
+from .._wrapped.transformers import hidden_transformers
 from .dropped_rows import check_on_dropped_rows
 from .loss_curve import estimate_curve
 from .record import ChosenSize, Record
 from .trials import Trials
 
+# A tolerance that only all rows meet. Unlike 0, it allows a calibration.
+NEGLIGIBLE = 1e-9
+
+_FEWEST_EVENTS = 40  # with fewer, held-out events cannot tell trials apart
 _SMALLEST_TRIAL = 500  # majority rows; fewer would save no time, and tell little
 # A trial learns from at most one event for each 100 rows of the table, within these
 # limits. What a sample loses depends far more on its number of majority rows than on
@@ -40,26 +43,22 @@ _CHEAP_SHARE, _SMALLEST_SAMPLE = 0.015, (1000, 4000)
 _STEP = 4
 _REACH = 6  # the loss curve is trusted up to this many times the last trial's size
 _TRIALS_BUDGET = 0.25  # what all trials may cost; it is wasted if all rows are chosen
-# The first two trials may cost more if a fit on all rows would need a second fit to
-# calibrate it. That does not hold on a small table, where all rows are quick and best.
-_BUDGET_TO_CALIBRATE, _SMALL_TABLE = 0.9, 50_000
 _MILD_IMBALANCE = 0.45  # if a 1:2 sample costs more, no trial is run
 _DEAREST_SAMPLE = 0.7  # a fit that costs more saves too little to give up any skill
-# A base that overfits gets at least this many majority rows for each event of a trial.
-# With fewer it ranks the rows worse, even where its calibrated log loss is as good.
-_CALIBRATED_RATIO = 3
-# Without a penalty, a leaf of events moves their log-odds by the learning rate times
-# the majority rows for each event. Beyond this step, a few leaves overshoot so far that
-# no calibration mends them. A class of few events is allowed the rows of this many.
-_LARGEST_STEP, _FEW_EVENTS = 2, 200
+# Trials are a poor guide for a base that overfits. At the usual tolerance it gets this
+# share of the table, within these numbers of majority rows for each event.
+_USUAL_TOLERANCE, _LARGE_SHARE, _RATIOS = 0.02, 0.15, (2, 6)
+_LARGEST_RATIO = 20  # with few events, it takes more to fill the smallest sample
 
 
-def fit_within(plan: Plan, tolerance: float) -> tuple[Fitted, TrialEvidence, Arguments]:
-    """Return the model, the trials' evidence, and `sampling_loss_` and `trials_`."""
+def fit_within(
+    plan: Plan, tolerance: float
+) -> tuple[Fitted, HeldOut | None, Arguments]:
+    """Return the model, any trial that shows it to be sound, and the attributes."""
     counts = plan.data.labels.counts
     record = Record(counts, plan.workers.progress)
     chosen = _find_size(plan, tolerance, record)
-    fitted, seconds = chosen.fitted, 0.0
+    fitted = chosen.fitted
     if fitted is None:
         start = time.perf_counter()
         fitted = fit_at(plan, at_beta(np.minimum(1, chosen.size / counts)))
@@ -73,15 +72,18 @@ def fit_within(plan: Plan, tolerance: float) -> tuple[Fitted, TrialEvidence, Arg
             "set tolerance=0 to skip the trials."
         )
     attributes = {"sampling_loss_": chosen.loss, "trials_": record.table()}
-    return fitted, chosen.evidence, attributes
+    return fitted, chosen.trial, attributes
 
 
 def _find_size(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
-    if tolerance == 0:  # the user wants exactly the model of all rows, uncalibrated
-        chosen = record.choose_all_rows("the tolerance is 0")
-        return replace(chosen, evidence=TrialEvidence(seems_calibrated=True))
+    if tolerance <= NEGLIGIBLE:
+        return record.choose_all_rows("the tolerance allows no loss")
     if names := plan.base.needs_all_rows():
         return record.choose_all_rows(f"{names[0]} means something else on a sample")
+    if names := hidden_transformers(plan.learner.base.estimator):
+        return record.choose_all_rows(
+            f"a wrapper keeps {names[0]} from seeing them all"
+        )
     is_linear = isinstance(plan.method, ByRisk)
     find = check_on_dropped_rows if is_linear else _size_by_trials
     with Attempt() as attempt:
@@ -91,44 +93,77 @@ def _find_size(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
 
 
 def _size_by_trials(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
-    """Return the size to train at."""
-    settings = trial_settings(plan.learner.base.adapter, plan.expects_overconfidence)
-    counts, costs = plan.data.labels.counts, Costs(plan.method, settings)
-    n_events = int(counts.min())
-    if n_events >= FEWEST_EVENTS:
-        n_events -= n_events // PARTS
+    """Try growing sizes until one can be chosen, or the budget is spent."""
+    base, counts = plan.learner.base, plan.data.labels.counts
+    if base.is_overconfident:
+        return _size_by_ratio(plan, tolerance, record, "such settings overfit")
+    if plan.data.n_events < _FEWEST_EVENTS:
+        size = int(_SMALLEST_SAMPLE[1] * _USUAL_TOLERANCE / tolerance)
+        return record.choose_untried(size, "there are too few events for trials")
+
+    split = next(plan.holdout.usable_splits())
+    n_events = int(split.train.counts[plan.data.rare])
     if plan.method.levels:  # it takes all the events to tell which levels matter
         size = max(_FIRST_RATIO_BY_LEVEL * n_events, _SMALLEST_TRIAL)
     else:
         n_events = int(min(n_events, np.clip(counts.sum() // 100, *_TRAINING_EVENTS)))
         size = max(n_events, _SMALLEST_TRIAL)
-    first_two = sum(costs.of_trial(each, n_events) for each in (size, _STEP * size))
-    is_dear = plan.expects_overconfidence and counts.sum() > _SMALL_TABLE
-    budget = _BUDGET_TO_CALIBRATE if is_dear else _TRIALS_BUDGET
-    largest = _largest_size(plan)
-    if costs.of_fit(2 * counts.min()) > _MILD_IMBALANCE or first_two > budget:
-        reason = "a sample would save too little to pay for trials"
-        return _choose_largest(record, largest, reason)
-    trials = Trials(plan, settings, n_events, record)
-    chosen = _SizeChooser(tolerance, trials, costs, largest).run(size)
-    return replace(chosen, evidence=trials.evidence_for(chosen.size))
+    settings = {} if base.has_schedule else policy.trial_settings(base.adapter)
+    costs = Costs(plan, settings, n_events)
+    is_mild = costs.of_fit(2 * plan.data.n_events) > _MILD_IMBALANCE
+    if is_mild or costs.of_trials(size, _STEP * size) > _TRIALS_BUDGET:
+        return record.choose_all_rows(
+            "a sample would save too little to pay for trials"
+        )
+
+    trials = Trials(plan, split, settings, n_events, record)
+    trials.run(size)
+    smallest = int(np.clip(_CHEAP_SHARE * counts.sum(), *_SMALLEST_SAMPLE))
+    # With the formula alone, trials share a bias that fades only with the size. So the
+    # sample takes the rows that cost no more than a fit's overhead does.
+    free = 0 if plan.learner.corrects_in_fit else costs.overhead
+    smallest = max(smallest, plan.data.n_events)
+    while True:
+        size *= _STEP
+        last, curve = trials.run(size), estimate_curve(trials)
+        record.set_loss(size, curve.at(size))
+        if len(trials.done) == 2:  # the first trial had none to compare with
+            record.rows[0]["sampling_loss"] = min(curve.at(size // _STEP), 1)
+        sizes = [*(each.size for each in trials.done), _STEP * size]
+        is_last = costs.of_trials(*sizes) > _TRIALS_BUDGET
+        is_last |= costs.of_fit(sizes[-1]) > _DEAREST_SAMPLE
+
+        # A regularised booster is overconfident on a small sample too, and more rows
+        # cure that better than a calibration does.
+        is_too_soon = len(trials.done) == 2 and policy.is_penalised_booster(
+            base.adapter
+        )
+        if last.is_overconfident and not is_too_soon:
+            return _size_by_ratio(plan, tolerance, record, "the trials overfit", size)
+        needed = max(curve.size_for(tolerance), smallest, free)
+        if costs.of_fit(needed) > _DEAREST_SAMPLE:
+            if is_last:
+                return record.choose_all_rows(
+                    "a sample within the tolerance saves little"
+                )
+        elif is_last or needed <= _REACH * max(size, smallest):
+            chosen = record.choose(needed, curve.at(needed))
+            return replace(
+                chosen, trial=None if last.is_overconfident else last.held_out
+            )
 
 
-def _choose_largest(record: Record, largest: int, reason: str) -> ChosenSize:
-    """Choose all rows, unless the base is better off with fewer."""
-    if largest < record.counts.max():
-        return record.choose(largest, 0.0)
-    return record.choose_all_rows(reason)
-
-
-def _largest_size(plan: Plan) -> int:
-    """Return the size beyond which more rows do harm, or else that of all rows."""
-    counts, adapter = plan.data.labels.counts, plan.learner.base.adapter
-    schedule = adapter.schedule()
-    if plan.expects_overconfidence and schedule and overshoots_on_rare_events(adapter):
-        ratio = max(_LARGEST_STEP / schedule.rate, _CALIBRATED_RATIO)
-        return round(min(counts.max(), ratio * max(counts.min(), _FEW_EVENTS)))
-    return int(counts.max())
+def _size_by_ratio(
+    plan: Plan, tolerance: float, record: Record, reason: str, least: int = 0
+) -> ChosenSize:
+    """Choose the size for a base that overfits, which more rows do not cure."""
+    if not plan.options.calibration:  # only all rows are then known to be like all rows
+        return record.choose_all_rows(f"{reason}, and calibration is None")
+    n_events = plan.data.n_events
+    size = np.clip(_LARGE_SHARE * plan.data.n_rows, *np.multiply(_RATIOS, n_events))
+    size = max(size, min(_SMALLEST_SAMPLE[1], _LARGEST_RATIO * n_events))
+    size = max(size * np.sqrt(_USUAL_TOLERANCE / tolerance), least, n_events)
+    return record.choose_untried(int(size), reason)
 
 
 class Costs:
@@ -138,88 +173,22 @@ class Costs:
     same choices on any machine.
     """
 
-    def __init__(self, method: Method, trial_settings: Arguments) -> None:
-        adapter = method.learner.base.adapter
-        self.counts = method.learner.whole.counts
-        self.of_proxy = trial_cost(adapter, trial_settings)
-        self.overhead = adapter.overhead_rows(list(map(np.bincount, method.levels)))
+    def __init__(self, plan: Plan, trial_settings: Arguments, n_events: int) -> None:
+        adapter, levels = plan.learner.base.adapter, plan.method.levels
+        self.counts = plan.data.labels.counts
+        self.in_trials = self.counts.copy()
+        self.in_trials[plan.data.rare] = n_events
+        self.of_proxy = policy.trial_cost(adapter, trial_settings)
+        self.overhead = adapter.overhead_rows(list(map(np.bincount, levels)))
 
     def of_fit(self, size: int) -> float:
         """Return the cost of the base's fit with at most `size` rows of each class."""
         return self._of_rows(np.minimum(self.counts, size).sum())
 
-    def of_trial(self, size: int, n_events: int) -> float:
-        """Return the cost of a trial, which has a proxy model and only some events."""
-        n_rows = np.minimum(self.counts, size).sum() - min(self.counts.min(), size)
-        return self.of_proxy * self._of_rows(n_rows + n_events)
+    def of_trials(self, *sizes: int) -> float:
+        """Return the cost of trials, which have a proxy model and only some events."""
+        n_rows = (np.minimum(self.in_trials, size).sum() for size in sizes)
+        return self.of_proxy * sum(map(self._of_rows, n_rows))
 
     def _of_rows(self, n_rows: int) -> float:
         return float((n_rows + self.overhead) / (self.counts.sum() + self.overhead))
-
-
-class _SizeChooser:
-    """The trials so far, and the choices that they allow."""
-
-    def __init__(
-        self, tolerance: float, trials: Trials, costs: Costs, largest: int
-    ) -> None:
-        self.tolerance, self.trials, self.costs = tolerance, trials, costs
-        self.largest = largest
-        self.record = trials.record
-        counts = trials.counts
-        cheap = np.clip(_CHEAP_SHARE * counts.sum(), *_SMALLEST_SAMPLE)
-        self.smallest = int(max(counts.min(), cheap))  # it keeps every event
-
-    def run(self, size: int) -> ChosenSize:
-        """Try growing sizes until one can be chosen, or the budget is spent."""
-        trials, record = self.trials, self.record
-        trials.run(size)
-        while True:
-            size *= _STEP
-            trials.run(size)
-            curve = estimate_curve(trials)
-            record.set_loss(size, curve.at(size))
-            if len(trials.done) == 2:  # the first trial had none to compare with
-                record.rows[0]["sampling_loss"] = min(curve.at(size // _STEP), 1)
-
-            needed = self._needed_size(curve)
-            is_last = not self._can_afford(_STEP * size)
-            if self._saves_time(needed) and not trials.overfits(trials.done[-1]):
-                if is_last or needed <= _REACH * max(size, self.smallest):
-                    return record.choose(needed, curve.at(needed))
-            elif trials.has_peaked():  # all rows would do no better than the best trial
-                best = max(trials.done, key=trials.held_out_skill)
-                return record.choose(max(best.size, self.smallest), 0.0)
-            elif is_last:
-                reason = "a sample within the tolerance would save little"
-                return _choose_largest(record, self.largest, reason)
-
-    def _needed_size(self, curve: LossCurve) -> int:
-        """Return the size at which the curve meets the tolerance."""
-        size, trials = max(curve.size_for(self.tolerance), self.smallest), self.trials
-        if trials.is_overconfident and trials.can_show_overfitting:
-            size = self._size_to_calibrate(size)
-        elif not trials.learner.corrects_in_fit:
-            # With the formula alone, trials share a bias that fades only with the size.
-            # So take the rows that cost no more than a fit's overhead does.
-            size = max(size, self.costs.overhead)
-        return min(size, self.largest)
-
-    def _size_to_calibrate(self, size: int) -> int:
-        """Return the size for a base that overfits, whose trials are a noisy guide."""
-        trials = self.trials
-        n_events = int(min(trials.counts.min(), _TRAINING_EVENTS[1]))
-        size = max(size, _CALIBRATED_RATIO * n_events)
-        # At the ratio of the last trial, that trial can calibrate the final fit.
-        like_last = trials.size_like_last()
-        return max(size, like_last) if trials.is_like_last(like_last) else size
-
-    def _saves_time(self, size: int) -> bool:
-        return self.costs.of_fit(size) <= _DEAREST_SAMPLE
-
-    def _can_afford(self, size: int) -> bool:
-        """Tell whether one more trial is within the budget, and of a useful size."""
-        n_events = self.trials.split.train.counts.min()
-        sizes = [size, *(trial.size for trial in self.trials.done)]
-        spent = sum(self.costs.of_trial(each, n_events) for each in sizes)
-        return self._saves_time(size) and spent <= _TRIALS_BUDGET

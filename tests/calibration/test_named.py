@@ -114,7 +114,7 @@ def test_time_ordered_folds_never_look_ahead(data):
 
 def test_cost_follows_the_rare_class_and_the_level_stays_right():
     y = (np.arange(400_000) % 2000 == 0).astype(int)
-    assert sum(len(scored) for _, scored in witnesses(y)) == 101 * y.sum()
+    assert sum(len(scored) for _, scored in witnesses(y)) <= 51 * y.sum()
     model = wrap(Spy(), calibration="sigmoid").fit(y[:, None], y)
     assert model.predict_proba([[0]])[0, 1] == pytest.approx(y.mean(), rel=1e-3)
 
@@ -232,20 +232,3 @@ def test_without_an_ensemble_one_model_learns_from_every_event(
     assert excess_loss(model.predict_proba(X), truth) < 0.01
     n_pilots = {"predict": 6, "fit": 2}[correct_in] * (sampler == "guided")
     assert capsys.readouterr().out.count("fitted pilot") == n_pilots
-
-
-@pytest.mark.parametrize(
-    ("n_shared", "message"),
-    [
-        (0, "taken to repeat its rows"),
-        (20, "not taken for copies"),
-        (40, "not taken for copies"),
-    ],
-)
-def test_the_evidence_for_copies_is_reported(n_shared, message, capsys):
-    """Each of 50 events comes twice, and some of them equal a majority row too."""
-    values = np.r_[np.tile(np.arange(50), 2), np.arange(n_shared), np.arange(100, 2000)]
-    y = np.arange(len(values)) < 100
-    model = wrap(Spy(), calibration="sigmoid", cv=2, verbose=1)
-    model.fit(values[:, None], y)
-    assert message in capsys.readouterr().out

@@ -1,1 +1,0 @@
-"""Warn of a fitted model whose probabilities may be off."""
