@@ -1,11 +1,11 @@
-import warnings
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
 
-from undercal import CalibrationWarning, PriorCorrectedClassifier, estimate_prevalence
+from undercal import PriorCorrectedClassifier, estimate_prevalence
 
 from .helpers import logistic_data, wrap
 
@@ -26,13 +26,12 @@ def scores(n_rows, rate, rng, apart=2.0, drift=0.0):
         (0.02, 2000, 20_000, 4),
     ],
 )
-def test_the_interval_covers_at_about_its_rate_and_seldom_warns(
+def test_the_interval_covers_at_about_its_rate_and_is_seldom_refused(
     rate, n_new, n_reference, apart
 ):
     rng, covered, errors = np.random.default_rng(0), [], []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for _ in range(100):
+    for _ in range(100):
+        with suppress(ValueError):
             found = estimate_prevalence(
                 scores(n_new, rate, rng, apart)[1],
                 *scores(n_reference, 0.04, rng, apart),
@@ -41,7 +40,7 @@ def test_the_interval_covers_at_about_its_rate_and_seldom_warns(
             errors.append(found.estimate - rate)
     assert 0.89 <= np.mean(covered) < 1
     assert abs(np.mean(errors)) < 0.1 * rate
-    assert len(caught) <= 2
+    assert len(covered) >= 98
 
 
 def test_a_smaller_reference_and_a_higher_confidence_widen_it():
@@ -55,18 +54,18 @@ def test_a_smaller_reference_and_a_higher_confidence_widen_it():
     assert width(2000) > 3 * width(50_000) > 6 * width(50_000, confidence=0.5)
 
 
-def test_drift_in_the_lowest_scores_alone_warns():
+def test_drift_in_the_lowest_scores_alone_is_refused():
     rng = np.random.default_rng(0)
     new = scores(20_000, 0.05, rng)[1]
     raised = np.maximum(new, np.quantile(new, 0.05))
-    with pytest.warns(CalibrationWarning, match="not a mixture"):
+    with pytest.raises(ValueError, match="not a mixture"):
         estimate_prevalence(raised, *scores(20_000, 0.05, rng))
 
 
 @pytest.mark.parametrize("drift", [-0.2, 0.2])
-def test_scores_that_are_no_mixture_warn(drift):
+def test_scores_that_are_no_mixture_are_refused(drift):
     rng = np.random.default_rng(0)
-    with pytest.warns(CalibrationWarning, match="not a mixture"):
+    with pytest.raises(ValueError, match="not a mixture"):
         estimate_prevalence(
             scores(20_000, 0.05, rng, drift=drift)[1], *scores(20_000, 0.05, rng)
         )
@@ -117,12 +116,13 @@ def test_bad_input():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("distance", [0, 1])
-@pytest.mark.filterwarnings("ignore::undercal.CalibrationWarning")
 def test_the_interval_covers_a_high_rate_with_few_reference_events(distance):
     rng, covered = np.random.default_rng(0), []
     y_reference, y_now = np.arange(10_000) < 200, np.arange(5000) < 2500
     for _ in range(80):
         then, now = (expit(rng.normal(distance * y)) for y in (y_reference, y_now))
-        found = estimate_prevalence(now, y_reference, then)
-        covered.append(found.low <= 0.5 <= found.high)
+        with suppress(ValueError):
+            found = estimate_prevalence(now, y_reference, then)
+            covered.append(found.low <= 0.5 <= found.high)
+    assert len(covered) >= 76
     assert np.mean(covered) >= 0.9

@@ -92,8 +92,10 @@ class DecisionCurveDisplay:
         display : DecisionCurveDisplay
             The plotted display.
         """
-        weights = kwargs.get("sample_weight")
-        proba, pos_label = read_estimator(estimator, X, y, weights, pos_label)
+        given = kwargs.get("sample_weight")
+        proba, pos_label, kwargs["sample_weight"] = read_estimator(
+            estimator, X, y, given, pos_label
+        )
         name = type(estimator).__name__ if name is None else name
         return cls.from_predictions(y, proba, pos_label=pos_label, name=name, **kwargs)
 

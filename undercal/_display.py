@@ -101,15 +101,18 @@ class ReliabilityDisplay:
             The label in the legend. None means the estimator's class name.
         **kwargs : dict
             Any other option of :meth:`from_predictions`, such as `sample_weight`.
-            Downsampled rows need it, from :func:`undercal.metrics.sampling_weights`.
+            Rows that are downsampled at the model's own `beta` are weighted without it.
+            For other rates, see :func:`undercal.metrics.sampling_weights`.
 
         Returns
         -------
         display : ReliabilityDisplay
             The plotted display.
         """
-        weights = kwargs.get("sample_weight")
-        proba, pos_label = read_estimator(estimator, X, y, weights, pos_label)
+        given = kwargs.get("sample_weight")
+        proba, pos_label, kwargs["sample_weight"] = read_estimator(
+            estimator, X, y, given, pos_label
+        )
         name = type(estimator).__name__ if name is None else name
         return cls.from_predictions(y, proba, pos_label=pos_label, name=name, **kwargs)
 

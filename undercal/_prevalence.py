@@ -14,11 +14,10 @@ from sklearn.utils import Bunch
 from ._data.labels import read_labels
 from ._data.numbers import check_fraction, check_probabilities, check_rows_sum_to_one
 from ._data.types import Floats, Label
-from ._warnings import warn
 from .metrics._inputs import positive_label, read_outcomes
 
 _DRAWS = 2000  # of the bootstrap; they leave about ten beyond the alarm's quantile
-_ALARM = 0.005  # the share of true mixtures that draw a warning
+_ALARM = 0.005  # the share of true mixtures that are refused
 _FEWEST = 10  # reference rows of each class
 
 # Reference rows that a bin needs. Finer bins tell the classes apart better, but their
@@ -42,8 +41,8 @@ def estimate_prevalence(
     histogram of the new scores as a mixture of the reference's two classes. The scores
     need not be calibrated, and the reference may have any class mix.
 
-    It assumes that only the class shares have changed, and gives a
-    :class:`CalibrationWarning` where the histogram shows more than that.
+    It assumes that only the class shares have changed, and raises an error where the
+    histogram shows more than that.
 
     Parameters
     ----------
@@ -64,6 +63,12 @@ def estimate_prevalence(
     prevalence : Bunch
         `estimate`, `low` and `high`, as keys and as attributes. The estimate stays half
         a row away from 0 and 1, so that :class:`PriorCorrectedClassifier` takes it.
+
+    Raises
+    ------
+    ValueError
+        If the new scores are no mixture of the reference's classes. Chance alone gives
+        that in about one call of 200.
 
     Examples
     --------
@@ -105,11 +110,11 @@ def estimate_prevalence(
     bounds = _plausible_shares(seen, low, high, confidence, excesses)
     is_outside = not 0 <= share <= 1 and abs(share - estimate) > 3 * shares.std()
     if misfit > max(np.quantile(misfits, 1 - _ALARM), 1) or is_outside:
-        warn(
+        raise ValueError(
             "The new scores are not a mixture of the reference's two classes, so more "
-            "than the prevalence has changed. The estimate and its interval may be far "
-            "off, and no change of prior will make the probabilities right. Retrain or "
-            "recalibrate on recent labels."
+            "than the prevalence has changed, and they cannot tell what it is. No "
+            "change of prior would make the probabilities right. Use a reference of "
+            "recent labelled rows, or retrain on them."
         )
     return Bunch(
         estimate=estimate,

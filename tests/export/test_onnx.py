@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.naive_bayes import GaussianNB
@@ -14,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from undercal import CalibrationWarning, PriorCorrectedClassifier
+from undercal import PriorCorrectedClassifier
 from undercal.export import to_onnx
 
 from ..helpers import (
@@ -27,7 +28,7 @@ from ..helpers import (
 )
 
 runtime = pytest.importorskip("onnxruntime")
-skl2onnx = pytest.importorskip("skl2onnx")
+skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
 # These come from within the converters.
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore:Attribute `prob"
@@ -131,7 +132,7 @@ def test_an_inexact_converter_is_noticed(monkeypatch):
     monkeypatch.setattr(
         LogisticRegression, "predict_proba", lambda _, X: np.full((len(X), 2), 0.5)
     )
-    with pytest.warns(CalibrationWarning, match="ONNX model differs"):
+    with pytest.raises(ValueError, match="ONNX model would differ"):
         to_onnx(model, X)
 
 
@@ -169,7 +170,7 @@ def test_a_fault_in_the_riskiest_rows_alone_is_noticed(monkeypatch):
         return proba
 
     monkeypatch.setattr(LogisticRegression, "predict_proba", wrong_at_the_top)
-    with pytest.warns(CalibrationWarning, match="riskiest rows"):
+    with pytest.raises(ValueError, match="riskiest rows"):
         to_onnx(model, X)
 
 
@@ -177,7 +178,7 @@ def test_a_fault_in_the_riskiest_rows_alone_is_noticed(monkeypatch):
     ("name", "settings", "message"),
     [
         ("lightgbm", {"zero_as_missing": True}, "zero_as_missing=True"),
-        ("xgboost", {"booster": "dart"}, "booster='dart'"),
+        ("xgboost", {"booster": "dart", "rate_drop": 0.3}, "dart"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*dart.*deprecated")
@@ -201,3 +202,46 @@ def test_a_category_column_is_named(levels, name):
 def test_a_tuned_threshold_is_not_silently_dropped():
     with pytest.raises(ValueError, match="cannot convert the threshold"):
         to_onnx(TunedThresholdClassifierCV(wrap()).fit(X, y), X)
+
+
+@pytest.mark.parametrize("base", [RandomForestClassifier(10), LinearSVC(C=1e-4)])
+def test_the_automatic_calibration_is_exported(base):
+    model = wrap(base).fit(X, y)
+    assert model.calibration_ == "sigmoid"
+    check(model)
+
+
+def test_a_forest_sends_missing_values_the_way_that_it_learnt():
+    rows = X.copy()
+    rows[np.random.default_rng(0).random(len(y)) < 0.1 + 0.4 * y, 0] = np.nan
+    check(wrap(RandomForestClassifier(10, min_samples_leaf=5)).fit(rows, y), rows)
+
+
+def test_xgboost_with_several_trees_in_a_round():
+    check(wrap(learner("xgboost", num_parallel_tree=2, subsample=0.8)).fit(X, y))
+
+
+def test_a_frame_with_floats_integers_and_text():
+    frame = pytest.importorskip("pandas").DataFrame(
+        {
+            "amount": X[:, 0].astype(float),
+            "age": (40 + 10 * X[:, 1]).astype(int),
+            "shop": np.where(X[:, 2] > 0, "web", "street"),
+        }
+    )
+    encoder = make_column_transformer(
+        (SimpleImputer(), ["amount", "age"]), (OneHotEncoder(), ["shop"])
+    )
+    model = make_pipeline(encoder, wrap(learner("lightgbm"))).fit(frame, y)
+    inputs = {name: frame[[name]].to_numpy(np.float32) for name in ("amount", "age")}
+    inputs["shop"] = frame[["shop"]].to_numpy(object)
+    proba = run(to_onnx(model, frame), inputs)[1]
+    assert_allclose(proba, model.predict_proba(frame), atol=2e-5)
+
+
+def test_a_converter_that_is_installed_but_broken_is_named(monkeypatch, tmp_path):
+    (tmp_path / "skl2onnx.py").write_text("from sklearn.base import Gone")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "skl2onnx")
+    with pytest.raises(ImportError, match="installed, but cannot be imported"):
+        to_onnx(wrap().fit(X, y), X)

@@ -28,7 +28,7 @@ from undercal import PriorCorrectedClassifier
 from undercal.export import to_plain
 from undercal.export._plain import verify_edit, verify_line
 
-from ..helpers import BOOSTERS, learner, logistic_data, three_class_data, wrap
+from ..helpers import BOOSTERS, bare, learner, logistic_data, three_class_data, wrap
 
 X, y, _ = logistic_data()
 ONE_MODEL = {"calibration": "sigmoid", "ensemble": False, "cv": 3}
@@ -178,9 +178,10 @@ def test_pickles_and_the_boosters_own_files_load_without_undercal(tmp_path):
         (wrap(calibration="spline", ensemble=False), "no straight line"),
         (wrap(LinearSVC(), **ONE_MODEL), "without predict_proba"),
         (
-            wrap(RandomForestClassifier(5), self_check=False),
+            bare(RandomForestClassifier(5), self_check=False),
             "cannot be folded.*correct_in='fit'",
         ),
+        (wrap(RandomForestClassifier(5)), "bounds.*cannot be folded.*to_onnx"),
         (wrap(SGDClassifier("modified_huber"), self_check=False), "cannot be folded"),
         (
             wrap(VotingClassifier([("a", wrap())], voting="soft"), correct_in="fit"),
@@ -188,7 +189,7 @@ def test_pickles_and_the_boosters_own_files_load_without_undercal(tmp_path):
         ),
         (LogisticRegression(), "one of undercal's estimators"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_never_approximates(model, message):
     with pytest.raises(ValueError, match=message):
@@ -213,11 +214,7 @@ def test_an_unfitted_model_is_refused():
 def test_scikit_learns_boosters_and_networks(base, mode):
     rows, target = three_class_data(3000)[:2] if mode == "three" else (X, y)
     model = wrap(base, self_check=False, **MODES.get(mode, {})).fit(rows, target)
-    if mode == "sigmoid" and isinstance(base, MLPClassifier):  # it shows no log-odds
-        with pytest.raises(ValueError, match="no straight line"):
-            to_plain(model)
-    else:
-        check(model, rows)
+    check(model, rows)
 
 
 @pytest.mark.parametrize("name", ["hist", *BOOSTERS])

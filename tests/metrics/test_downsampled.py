@@ -16,7 +16,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from undercal import (
-    CalibrationWarning,
     DecisionCurveDisplay,
     PriorCorrectedClassifier,
     ReliabilityDisplay,
@@ -114,7 +113,7 @@ def test_rates_of_each_row_reach_the_scorer_by_routing(request):
         PriorCorrectedClassifier(LogisticRegression()),
         population_scorer("neg_log_loss"),
     )
-    with pytest.warns(CalibrationWarning, match="enable_metadata_routing"):
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
         scorer(model.fit(X, y, sample_beta=rates), X, y)
     request.getfixturevalue("routing")
     result = cross_validate(
@@ -134,15 +133,28 @@ def test_rates_of_each_row_reach_the_scorer_by_routing(request):
 
 
 @pytest.mark.parametrize("kind", [ReliabilityDisplay, DecisionCurveDisplay])
-def test_a_plot_of_downsampled_rows_asks_for_weights(kind):
-    ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
-    model = PriorCorrectedClassifier(LogisticRegression(), beta=0.02).fit(X, y)
-    with pytest.warns(CalibrationWarning, match="sampling_weights"):
-        kind.from_estimator(model, X, y, ax=ax)
-    kind.from_estimator(model, POPULATION, labels, ax=ax)
-    kind.from_estimator(
-        model, X, y, sample_weight=sampling_weights(y, model.class_beta_), ax=ax
+def test_a_plot_weights_downsampled_rows_and_no_others(kind):
+    figure = pytest.importorskip("matplotlib.figure").Figure
+
+    def lines(model, rows, labels, **weights):
+        ax = figure().subplots()
+        kind.from_estimator(model, rows, labels, ax=ax, **weights)
+        return np.concatenate([line.get_xydata() for line in ax.lines])
+
+    model = corrected().fit(X, y)
+    weights = np.where(y, 1, 50)
+    assert lines(model, X, y) == pytest.approx(
+        lines(model, X, y, sample_weight=weights)
     )
+    assert lines(model, POPULATION, labels) == pytest.approx(
+        lines(model, POPULATION, labels, sample_weight=np.ones(len(labels)))
+    )
+    by_row = PriorCorrectedClassifier(LogisticRegression())
+    rates = np.where(X[:, 3] > 0, 0.01, 0.03)
+    by_row.fit(X, y, sample_beta=rates)
+    with pytest.raises(ValueError, match="sampling_weights"):
+        lines(by_row, X, y)
+    assert len(lines(by_row, X, y, sample_weight=sampling_weights(y, rates)))
 
 
 def corrected(beta=0.02):

@@ -72,11 +72,16 @@ def probabilities(g: Graph, model: Model, score: AddScores) -> str:
     for fold in model["folds"]:
         scores = g.mean([score(member) for member in fold["members"]])
         row_beta, n_classes = _beta(g, fold, score), len(fold["correction"])
-        if model["calibrator"] is None:
+        margins = fold["members"][0]["margins"]
+        if line := model["line"]:
+            logs = scores if margins else g.log(g("Add", scores, line["epsilon"] or 0))
+            logs = g("Sub", logs, g.log(g("Concat", *row_beta, axis=1)))
+            logs = g("Add", g("Mul", logs, line["slope"]), line["intercepts"][None])
+            proba = g("Softmax", logs, axis=1)
+        elif model["calibrator"] is None:
             divided = g("Div", scores, g("Concat", *row_beta, axis=1))
             proba = g.normalise(divided, n_classes)
         else:
-            margins = fold["members"][0]["margins"]
             proba = _calibrate(g, model["calibrator"], scores, row_beta, margins)
         results.append(proba)
     return g.mean(results)

@@ -1,13 +1,14 @@
 """Export to ONNX, and check the result on the rows given."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+import sklearn
 
 from .._data.rows import as_indexable, library_of, some_rows, spread, take_rows
 from .._data.types import Estimator, Floats, Table
-from .._warnings import warn
-from .._wrapped.calls import Attempt, call
+from .._wrapped.calls import Attempt, blamed, call
 from .._wrapped.walk import output_link, sets_threshold
 from ._plain import check_exportable
 
@@ -34,9 +35,9 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
         Or a Pipeline that ends in one.
     X : ndarray or pandas DataFrame
         Sample input, as in skl2onnx: an array gives one input named ``X``, and a frame
-        one input for each column. The result is run on its riskiest rows and on typical
-        ones, with a :class:`~undercal.CalibrationWarning` if it differs from the model.
-        So pass many rows, not one.
+        one input for each column. Numeric columns are taken as float32 if a converter
+        needs that. The result is compared with the model on the riskiest of these rows
+        and on typical ones, so pass many rows, not one.
 
     Returns
     -------
@@ -47,7 +48,8 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
     Raises
     ------
     ValueError
-        If a setting or a column cannot be converted. The message names it.
+        If a setting or a column cannot be converted, or if the result differs from the
+        model. The message names the cause.
 
     Examples
     --------
@@ -64,13 +66,18 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
     try:
         import onnxmltools  # noqa: F401
         import onnxruntime  # noqa: F401
-        import skl2onnx
-    except ImportError as error:
+        import skl2onnx  # noqa: F401
+    except ModuleNotFoundError as error:
         raise ImportError(
             "to_onnx needs skl2onnx, onnxmltools and onnxruntime. Install undercal's "
             "'onnx' extra: pip install \".[onnx]\" in a clone."
         ) from error
-    from ._skl2onnx import OPSETS, conversion_failed, convertible
+    except ImportError as error:
+        raise ImportError(
+            f"The ONNX converters are installed, but cannot be imported: {error}\nThey "
+            f"may not support scikit-learn {sklearn.__version__} yet. Upgrade "
+            "skl2onnx, train with an earlier scikit-learn, or use to_plain."
+        ) from error
 
     check_exportable(model, "to_onnx")
     _refuse_threshold_wrappers(model)
@@ -80,27 +87,59 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
     rare = int(expected.mean(axis=0).argmin())
     typical = spread(len(expected), _ROWS_CHECKED)
     riskiest = np.argsort(-expected[:, rare])[: len(typical) // 10 + 1]
-    sample = _as_input(take_rows(scanned, np.r_[typical, riskiest]))
+    checked = np.r_[typical, riskiest]
+    sample, expected = _as_input(take_rows(scanned, checked)), expected[checked]
 
-    prepared = convertible(model)
-    with Attempt() as attempt:
-        exported = call(skl2onnx.to_onnx, prepared, sample[:1], target_opset=OPSETS)
-        found = call(_run, exported, sample)
+    for rows in _in_each_precision(sample):
+        with Attempt() as attempt:
+            exported = _convert(model, rows)
+            _verify(exported, rows, expected, len(typical))
+            return exported
+    _refuse_categories(sample)
     if isinstance(attempt.error, ValueError):  # it names its cause already
         raise attempt.error
-    if attempt.error:
-        _refuse_categories(sample)
-        raise conversion_failed(model, attempt.error) from attempt.error
-    fault = _difference(found[: len(typical)], expected[typical], "typical")
-    fault = fault or _difference(found[len(typical) :], expected[riskiest], "riskiest")
-    if fault:
-        _refuse_categories(sample)
-        warn(
-            f"The ONNX model differs from predict_proba {fault}. The base's converter "
-            "is inexact for these settings or columns. Train on numeric float32 "
-            "columns, or use to_plain."
-        )
-    return exported
+    from ._skl2onnx import conversion_failed
+
+    raise conversion_failed(model, attempt.error) from attempt.error
+
+
+def _in_each_precision(rows: Table) -> Iterator[Table]:
+    """Yield the rows as given, and then with float32, which all converters take."""
+    yield rows
+    if library_of(rows):
+        wide = rows.select_dtypes(["number", "bool"], exclude="float32").columns
+        if len(wide):
+            yield rows.astype(dict.fromkeys(wide, np.float32))
+    elif rows.dtype.kind in "biuf" and rows.dtype != np.float32:
+        yield rows.astype(np.float32)
+
+
+def _convert(model: Estimator, rows: Table) -> "ModelProto":
+    import skl2onnx
+
+    from ._skl2onnx import OPSETS, convertible
+
+    return call(skl2onnx.to_onnx, convertible(model), rows[:1], target_opset=OPSETS)
+
+
+def _verify(
+    exported: "ModelProto", rows: Table, expected: Floats, n_typical: int
+) -> None:
+    """Refuse a graph that differs from the model. The typical rows come first."""
+    found = call(_run, exported, rows)
+    for kind, parts in (
+        ("typical", slice(n_typical)),
+        ("riskiest", slice(n_typical, None)),
+    ):
+        if fault := _difference(found[parts], expected[parts], kind):
+            message = (
+                f"The ONNX model would differ from predict_proba {fault}. Its "
+                "converter computes in float32, and gets categorical features wrong. "
+                "Train on numeric float32 columns, subtract a constant from large "
+                "values such as timestamps, and put no scaler in front of trees. Or "
+                "use to_plain."
+            )
+            raise blamed(ValueError(message))
 
 
 def _refuse_threshold_wrappers(model: Estimator) -> None:

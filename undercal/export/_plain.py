@@ -5,24 +5,24 @@ The line that replaces the correction is tried on scores, and the edited base on
 """
 
 from copy import copy, deepcopy
-from functools import partial
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.calibrators import calibrate
+from .._core.line import apply_line
 from .._correction import normalise, to_logs, to_proba
 from .._data.types import Estimator, Floats
 from .._model import Model, first_predictor
-from .._warnings import quiet_libraries, warn
+from .._warnings import quiet_libraries
 from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import read_raw
 from .._wrapped.walk import all_parts, is_undercal, output_link, output_model
 
 _WOULD_WORK = (
     "to_plain needs one member (n_estimators=1); uniform sampling or correct_in='fit'; "
-    "and no calibration, or for two classes calibration='sigmoid' with ensemble=False. "
+    "and calibration='auto' or None, or for two classes 'sigmoid' with ensemble=False. "
     "to_onnx covers the other settings."
 )
 
@@ -58,12 +58,6 @@ def to_plain(model: Estimator) -> Estimator:
     ValueError
         If the result would not be exact. The message names the settings that work.
 
-    Warns
-    -----
-    CalibrationWarning
-        If :class:`~undercal.AutoUndersampledClassifier` has calibrated, by default, a
-        base that cannot hold a calibration, such as a forest. The copy then lacks it.
-
     Examples
     --------
     >>> import numpy as np
@@ -79,7 +73,7 @@ def to_plain(model: Estimator) -> Estimator:
     True
     """
     check_exportable(model, "to_plain")
-    return fold(model, 1.0, np.zeros(len(model.classes_)), may_drop_calibration=True)
+    return fold(model, 1.0, np.zeros(len(model.classes_)))
 
 
 def check_exportable(model: Estimator, function: str) -> None:
@@ -92,37 +86,20 @@ def check_exportable(model: Estimator, function: str) -> None:
         )
 
 
-def fold(
-    estimator: Estimator,
-    slope: float,
-    shift: Floats,
-    may_drop_calibration: bool = False,
-) -> Estimator:
+def fold(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
     """Return a plain copy with the estimator's logs times `slope`, plus `shift`."""
-    inner = partial(fold, may_drop_calibration=may_drop_calibration)
     if is_undercal(estimator):
-        model = estimator._model
-        is_dropped = may_drop_calibration and _has_unasked_calibrator(estimator)
-        if is_dropped:
-            model = {**model, "calibrator": None}
-        base, own_slope, own_shift = _as_line(model)
-        verify_line(model, own_slope, own_shift)
-        plain = inner(base, slope * own_slope, slope * own_shift + shift)
-        if is_dropped:
-            warn(
-                f"The plain {type(plain).__name__} lacks this model's calibration, "
-                "which cannot be written into it, so its probabilities differ and are "
-                "probably worse. Keep the undercal model, or use to_onnx."
-            )
-        return plain
+        base, own_slope, own_shift = _as_line(estimator._model)
+        verify_line(estimator._model, own_slope, own_shift)
+        return fold(base, slope * own_slope, slope * own_shift + shift)
     link = output_link(estimator)
     if link and isinstance(estimator, Pipeline):
         pipeline = copy(estimator)
-        last = link.name, inner(link.part, slope, shift)
+        last = link.name, fold(link.part, slope, shift)
         pipeline.steps = [*deepcopy(estimator.steps[:-1]), last]
         return pipeline
     if link and link.is_transparent:
-        return inner(link.part, slope, shift)
+        return fold(link.part, slope, shift)
 
     name = type(estimator).__name__
     if any(is_undercal(part) for part in all_parts(estimator)):
@@ -146,12 +123,6 @@ def fold(
     return plain
 
 
-def _has_unasked_calibrator(estimator: Estimator) -> bool:
-    """Tell whether a calibrator comes from a default, and so must break no export."""
-    is_default = hasattr(estimator, "sampler_") and estimator.calibration == "auto"
-    return is_default and estimator._model["calibrator"] is not None
-
-
 def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
     """Return the only member, and the line that takes its logs to the model's."""
     predictor, calibrator = first_predictor(model), model["calibrator"]
@@ -161,6 +132,7 @@ def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
         or len(calibrator["curves"]) > 1
         or calibrator["curves"][0]["epsilon"] is not None
     )
+    line = model["line"]
     obstacles = {
         "several members": len(model["folds"]) > 1 or len(predictor["members"]) > 1,
         "a pilot in every prediction": predictor["guide"] is not None,
@@ -172,8 +144,17 @@ def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
     for obstacle, applies in obstacles.items():
         if applies:
             raise NotPlain(f"This model has {obstacle}. {_WOULD_WORK}")
+    if line and line["epsilon"] is not None:
+        raise NotPlain(
+            "This model's calibration bounds the estimator's scores, so it cannot be "
+            "folded into it. Keep the undercal model, or use to_onnx. Around a linear "
+            "model, AutoUndersampledClassifier needs no such bounds."
+        )
     shift = -np.log(predictor["correction"])
     shift -= shift[0]
+    if line:
+        shift = line["slope"] * shift + line["intercepts"]
+        return member["estimator"], line["slope"], shift
     if calibrator is None:
         return member["estimator"], 1.0, shift
     intercept, slope, shift_slope = calibrator["curves"][0]["coef"]
@@ -190,7 +171,9 @@ def verify_line(model: Model, slope: float, shift: Floats) -> None:
     """Refuse unless the model turns its base's logs z into ``slope * z + shift``."""
     beta, calibrator = first_predictor(model)["correction"], model["calibrator"]
     logs = normalise(np.random.default_rng(0).normal(0, 8, (_ROWS, len(beta))))
-    actual = calibrate(calibrator, logs, beta) if calibrator else logs - np.log(beta)
+    actual = apply_line(model["line"], logs, beta) - np.log(beta)
+    if calibrator:
+        actual = calibrate(calibrator, logs, beta)
     if not np.allclose(normalise(slope * logs + shift), normalise(actual), atol=1e-6):
         raise NotPlain(
             "This model's calibration is no straight line in the base's log-odds, so "

@@ -3,6 +3,7 @@
 Each member is converted by itself, and its nodes are copied into the one graph.
 """
 
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -20,12 +21,18 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._data.types import Estimator
+from .._data.types import Estimator, Floats
 from .._decisions import named_cut
 from .._model import Member, first_member
 from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import Attempt, call
-from .._wrapped.walk import is_undercal, output_link, output_model, transformers_of
+from .._wrapped.walk import (
+    is_undercal,
+    links,
+    output_link,
+    output_model,
+    transformers_of,
+)
 from ._graph import Graph, decisions, probabilities
 from ._plain import NotPlain, fold
 
@@ -149,10 +156,53 @@ def _member_scores(
 def _convert_alone(estimator: Estimator, types: list[tuple[str, Handle]]) -> ModelProto:
     final = output_model(estimator)
     with Attempt() as attempt:
-        return call(
+        converted = call(
             convert_sklearn, estimator, initial_types=types, target_opset=OPSETS
         )
+        _route_missing_values(converted, list(_trees_of(estimator)))
+        return converted
     raise conversion_failed(final, attempt.error) from attempt.error
+
+
+def _trees_of(estimator: Estimator) -> Iterator[Any]:
+    """Yield scikit-learn's decision trees, at any depth."""
+    if hasattr(estimator, "tree_"):
+        yield estimator.tree_
+    inner = [link.part for link in links(estimator)]
+    inner += [
+        each.estimator for each in getattr(estimator, "calibrated_classifiers_", [])
+    ]
+    inner += list(getattr(estimator, "estimators_", []))
+    for part in {id(each): each for each in inner}.values():
+        yield from _trees_of(part)
+
+
+def _route_missing_values(converted: ModelProto, trees: list[Any]) -> None:
+    """Send a NaN the way that each tree does. skl2onnx sends all of them right."""
+    for node in converted.graph.node if trees else ():
+        if not node.op_type.startswith("TreeEnsemble"):
+            continue
+        lists = {each.name: each for each in node.attribute}
+        tree_ids = np.array(lists["nodes_treeids"].ints)
+        cuts = np.array(lists["nodes_values"].floats)
+        goes_left = np.array(lists["nodes_missing_value_tracks_true"].ints)
+        for nodes in np.split(
+            np.arange(len(cuts)), np.flatnonzero(np.diff(tree_ids)) + 1
+        ):
+            # The graph does not say which estimator a tree came from, but its cuts do.
+            if tree := next(
+                (each for each in trees if _has_cuts(each, cuts[nodes])), None
+            ):
+                goes_left[nodes] = tree.missing_go_to_left
+                trees.remove(tree)
+        lists["nodes_missing_value_tracks_true"].ints[:] = goes_left.tolist()
+
+
+def _has_cuts(tree: Any, cuts: Floats) -> bool:
+    if tree.node_count != len(cuts):
+        return False
+    is_cut = (tree.children_left >= 0) & np.isfinite(tree.threshold)
+    return np.allclose(tree.threshold[is_cut], cuts[is_cut])
 
 
 def conversion_failed(estimator: Estimator, error: object) -> ValueError:

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from sklearn.isotonic import isotonic_regression
 from sklearn.utils import Bunch
 
-from .._core.logistic import fit_logistic
+from .._core.logistic import fit_logistic, of_two_classes
 from .._data.types import Floats, Label
 from ._inputs import read_outcomes
 
@@ -151,15 +151,9 @@ def calibration_slope(
         return np.inf
     if with_event.max() <= without.min():
         return -np.inf
-    coef, _ = fit_logistic(
-        np.stack([np.ones(len(z)), (z - z.mean()) / z.std()]),
-        events,
-        weights / weights.mean(),
-        offset=logit(np.average(events, weights=weights)),
-        penalty=np.zeros((2, 2)),
-        lower=np.full(2, -np.inf),
-    )
-    return float(coef[1] / z.std())
+    features = of_two_classes(z[None] / z.std())
+    fitted = fit_logistic(features, events.astype(np.intp), weights / weights.mean())
+    return float(fitted.coef[0] / z.std())
 
 
 def score_decomposition(

@@ -15,7 +15,6 @@ from .._data.labels import Labels, among, read_labels
 from .._data.numbers import check_shares, check_weights
 from .._data.types import Estimator, Floats, Shares, Table
 from .._model import Upstream, first_member
-from .._warnings import warn
 from .._wrapped.walk import is_undercal, links, output_model
 
 # Members with a `prevalence` derive their rates from their own rows, which in a bag
@@ -151,11 +150,12 @@ class _PopulationScorer(WeightedScorer):
         elif upstream is not None and upstream["row_mean"] is not None:
             beta = beta * upstream["row_mean"]
             if upstream["varies"]:
-                warn(
+                raise ValueError(
                     "The model's rows were downsampled at rates of their own, and the "
-                    "scorer got no sample_beta, so it uses each class's mean rate. "
-                    "Call sklearn.set_config(enable_metadata_routing=True) to route "
-                    "it."
+                    "scorer got no sample_beta. Pass it to the scorer. In a search or "
+                    "a cross-validation, call "
+                    "sklearn.set_config(enable_metadata_routing=True), which passes it "
+                    "on."
                 )
         weights = 1 / own_beta(beta, labels.codes)
         if sample_weight is not None:

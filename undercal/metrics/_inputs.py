@@ -7,7 +7,6 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.labels import among, read_labels
 from .._data.numbers import check_probabilities, check_rows_sum_to_one, check_weights
 from .._data.types import Estimator, Floats, Label, Table
-from .._warnings import warn
 from .._wrapped.walk import output_model
 from ._downsampled import upstream_beta
 
@@ -73,10 +72,10 @@ def read_estimator(
     estimator: Estimator,
     X: Table,
     y: ArrayLike,
-    sample_weight: object,
+    sample_weight: ArrayLike | None,
     pos_label: Label | None,
-) -> tuple[Floats, Label]:
-    """Return a binary classifier's probabilities of the event, and its label."""
+) -> tuple[Floats, Label, ArrayLike | None]:
+    """Return a classifier's probabilities of the event, its label, and weights."""
     check_is_fitted(estimator)
     classes = np.asarray(getattr(estimator, "classes_", ())).tolist()
     if len(classes) != 2 or not hasattr(estimator, "predict_proba"):
@@ -88,26 +87,29 @@ def read_estimator(
     pos_label = classes[1] if pos_label is None else pos_label
     check_pos_label(pos_label, classes)
     if sample_weight is None:
-        _warn_if_downsampled(estimator, y)
+        sample_weight = _weights_if_downsampled(estimator, y)
     proba = np.asarray(estimator.predict_proba(X))
-    return proba[:, classes.index(pos_label)], pos_label
+    return proba[:, classes.index(pos_label)], pos_label, sample_weight
 
 
-def _warn_if_downsampled(estimator: Estimator, y: ArrayLike) -> None:
-    """Point out rows whose class mix is that of training, not of the population."""
+def _weights_if_downsampled(estimator: Estimator, y: ArrayLike) -> Floats | None:
+    """Weight rows whose class shares are those of training, not the population's."""
     upstream = upstream_beta(estimator)
-    if upstream is None:
-        return
-    counts = among(read_labels(y), np.asarray(estimator.classes_), "y").counts + 0.5
-    by_row = upstream["row_mean"]
-    beta = upstream["fixed"] * (1 if by_row is None else by_row)
     prior = getattr(output_model(estimator), "class_prior_", None)
-    if prior is None or np.ptp(np.log(beta)) < np.log(2):
-        return
-    if np.ptp(np.log(counts / prior / beta)) < np.ptp(np.log(counts / prior)):
-        warn(
-            "These rows seem downsampled like the training rows, while the model "
-            "predicts for the population, so it will look far off. Pass sample_weight="
-            "undercal.metrics.sampling_weights(y, beta), or use rows that are not "
-            "downsampled."
+    if upstream is None or prior is None:
+        return None
+    labels = among(read_labels(y), np.asarray(estimator.classes_), "y")
+    by_row, lift = upstream["row_mean"], np.log((labels.counts + 0.5) / prior)
+    beta = upstream["fixed"] * (1 if by_row is None else by_row)
+    from_training = np.ptp(lift - np.log(beta))
+    if np.ptp(np.log(beta)) < np.log(2) or np.ptp(lift) <= from_training:
+        return None
+    if upstream["varies"] or from_training > np.log(1.5) + 3 / np.sqrt(
+        labels.counts.min() + 1
+    ):
+        raise ValueError(
+            "These rows seem downsampled, at rates that the model does not know. Pass "
+            "sample_weight=undercal.metrics.sampling_weights(y, beta) with their own "
+            "rates, or weights of 1 if they are not downsampled."
         )
+    return 1 / beta[labels.codes]

@@ -19,7 +19,7 @@ from .._compat import (
     scorer_takes_weights,
 )
 from .._core.draws import make_rng, new_seed
-from .._core.evidence import Scored
+from .._core.scores import Scored
 from .._core.sizes import check_strategy, sample_sizes
 from .._core.skill import sampling_error
 from .._data.data import Data, Subset, read_rows
