@@ -1,7 +1,7 @@
 """Settings for the tests and the doctests alike."""
 
 import os
-from importlib.util import find_spec
+from importlib import import_module
 
 # Set before NumPy loads. The data is small, and threads only contend with each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -14,7 +14,18 @@ _DOCTESTS_NEED = {
     "undercal/_display.py": "matplotlib",
     "undercal/_frames.py": "pandas",
     "undercal/export/_graph.py": "onnx",
-    "undercal/export/_onnx.py": "onnxmltools",
+    "undercal/export/_onnx.py": "skl2onnx",
     "undercal/export/_skl2onnx.py": "skl2onnx",
 }
-collect_ignore = [path for path, need in _DOCTESTS_NEED.items() if not find_spec(need)]
+
+
+def _works(package):
+    # An installed converter can still lag behind a new scikit-learn.
+    try:
+        import_module(package)
+    except ImportError:
+        return False
+    return True
+
+
+collect_ignore = [path for path, need in _DOCTESTS_NEED.items() if not _works(need)]

@@ -61,6 +61,11 @@ def wrap(estimator=None, **options):
     return UndersampledCalibratedClassifier(estimator, **{"random_state": 0, **options})
 
 
+def bare(estimator=None, **options):
+    """Return the estimator that applies the formula alone."""
+    return wrap(estimator, calibration=None, **options)
+
+
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]
 
 

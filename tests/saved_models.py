@@ -116,6 +116,8 @@ def cases():
             random_state=0,
         ),
         "auto-calibrated": wrap(Overconfident(), calibration="auto"),
+        "prior-calibrated": PriorCorrectedClassifier(Overconfident(), beta={"ok": 0.1}),
+        "margins-auto": wrap(TinyMargins()),
         "random-sampler": wrap(Tiny(), sampler=RandomUnderSampler()),
         "smote": wrap(Tiny(), sampler=SMOTE(), **calibrated),
         "margins": wrap(TinyMargins(), sampler="guided", **calibrated),
@@ -159,7 +161,7 @@ def observe(model, X):
     """Return what the model shows its users, as plain lists."""
     seen = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "log_odds_offset_ is the formula's shift")
+        warnings.filterwarnings("ignore", "This model's calibration comes after")
         seen |= {
             name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)
         }

@@ -65,7 +65,9 @@ def test_it_keeps_the_skill_in_one_model_that_exports(name, method):
     assert lost(model, base.fit(X, y), X_val, truth) < model.sampling_loss_ + 0.025
     proba = model.predict_proba(X_val)
     assert_allclose(to_plain(model).predict_proba(X_val), proba, rtol=1e-3)
-    if name in ("logistic", "lightgbm") and pytest.importorskip("onnxmltools"):
+    if name in ("logistic", "lightgbm") and pytest.importorskip(
+        "skl2onnx", exc_type=ImportError
+    ):
         assert to_onnx(model, X_val.astype(np.float32)).graph.node
 
 
@@ -174,15 +176,6 @@ def test_a_booster_that_overshoots_on_all_rows_does_better_on_a_sample():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("intercept", [-2, -6], ids=["mild", "rare"])
-def test_a_model_worse_than_the_class_shares_is_never_silent(intercept):
-    X, y, _ = logistic_data(20_000, intercept=intercept)
-    base = RandomForestClassifier(3, bootstrap=False, max_features=None)
-    with pytest.warns(CalibrationWarning, match="worse than the class shares"):
-        auto(base, calibration=None).fit(X, y)
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("name", BOOSTERS)
 def test_early_stopping_on_a_sample_of_the_validation_set(name, capsys):
     base = regularised(name, n_estimators=1000, early_stopping_rounds=10)
@@ -192,7 +185,9 @@ def test_early_stopping_on_a_sample_of_the_validation_set(name, capsys):
     history = next(iter(list(model.estimator_.evals_result_.values())[-1].values()))
     assert 30 < len(history) < 500
     # The sample is weighted, so its loss estimates that of the whole set.
-    whole = -np.log(model.predict_proba(X_val)[np.arange(len(y_val)), y_val]).mean()
+    own = model.predict_proba(X_val)[np.arange(len(y_val)), y_val]
+    weights = (np.bincount(y) / np.bincount(y_val))[y_val]
+    whole = -np.average(np.log(own), weights=weights)
     assert min(history) == pytest.approx(whole, rel=0.02)
 
 

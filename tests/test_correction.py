@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from undercal import correct_proba, undersampled_proba
 
-from .helpers import Echo, wrap
+from .helpers import Echo, bare
 
 EDGES = [0.0, 1e-200, 1e-17, 1e-9, 0.3, 0.5, 1 - 1e-9, 1 - 2**-53, 1.0]
 
@@ -83,7 +83,7 @@ def test_bad_input(function, p, beta, message):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_estimator_is_exact_at_the_edges(dtype):
     y = np.r_[np.zeros(997, int), np.ones(3, int)]
-    model = wrap(Echo(), self_check=False).fit(np.zeros((1000, 1)), y)
+    model = bare(Echo(), self_check=False).fit(np.zeros((1000, 1)), y)
     X = np.unique(np.array(EDGES, dtype=dtype))[:, None]
     rows = model.estimator_.predict_proba(X)
     expected = [exact(row, [Fraction(3, 997), 1]) for row in rows]

@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 
 from undercal import AutoUndersampledClassifier, SamplingCurveDisplay, sampling_curve
 
-from .helpers import excess_loss, learner, logistic_data, wrap
+from .helpers import bare, excess_loss, learner, logistic_data, wrap
 
 X, y, _ = logistic_data(40_000, intercept=-5.8)
 
@@ -145,7 +145,7 @@ def test_the_intervals_cover_the_true_difference(copies):
     for seed in range(60):
         X, y, _ = logistic_data(2500, seed=seed)
         groups = np.tile(np.arange(len(y)), copies)
-        model = wrap(beta=0.05, random_state=None, self_check=False)
+        model = bare(beta=0.05, random_state=None, self_check=False)
         curve = sampling_curve(
             model,
             X[groups],

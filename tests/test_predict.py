@@ -4,8 +4,6 @@ from sklearn.datasets import make_classification
 from sklearn.linear_model import SGDClassifier
 from sklearn.svm import SVC
 
-from undercal import CalibrationWarning
-
 from .helpers import wrap
 
 
@@ -17,11 +15,11 @@ def test_a_linear_svc_has_its_coefficients_for_each_two_classes(n_classes):
     options = {"calibration": "sigmoid", "ensemble": False}
     model = wrap(SVC(kernel="linear"), **options).fit(X, y)
     assert_array_equal(model.coef_, model.estimator_.coef_)
-    with pytest.warns(CalibrationWarning, match="not its log-odds"):
-        assert_array_equal(model.intercept_, model.estimator_.intercept_)
+    assert not hasattr(model, "intercept_")
 
 
-def test_the_intercept_of_a_base_that_is_not_logistic_warns(data):
+def test_the_intercept_of_a_base_that_is_not_logistic_is_refused(data):
     model = wrap(SGDClassifier(loss="modified_huber"), self_check=False).fit(*data)
-    with pytest.warns(CalibrationWarning, match="not its log-odds"):
-        assert model.intercept_.shape == (1,)
+    assert model.coef_.shape == (1, 4)
+    with pytest.raises(AttributeError, match="No intercept_ gives"):
+        model.intercept_  # noqa: B018

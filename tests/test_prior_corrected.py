@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 from imblearn.pipeline import make_pipeline
@@ -123,10 +121,11 @@ def test_a_first_correction_that_cannot_be_followed_is_refused(between, data):
         PriorCorrectedClassifier(base, prevalence=0.3).fit(*data)
 
 
-def test_rebalancing_in_front_of_the_sampling_estimator_warns(data):
-    base = make_pipeline(RandomUnderSampler(), wrap())
-    with pytest.warns(CalibrationWarning, match="RandomUnderSampler"):
-        PriorCorrectedClassifier(base, beta=0.5).fit(*data)
+def test_rebalancing_in_front_of_the_sampling_estimator_is_calibrated_away(data):
+    base = make_pipeline(RandomUnderSampler(random_state=1), wrap())
+    model = PriorCorrectedClassifier(base, beta=0.5).fit(*data)
+    total = model.predict_proba(data[0])[:, 1] @ (2 - data[1])
+    assert total == pytest.approx(data[1].sum(), rel=0.15)
 
 
 @pytest.mark.parametrize("freeze", [False, True])
@@ -189,7 +188,7 @@ def test_bad_bases(data):
         fit(FrozenEstimator(LogisticRegression().fit(X, NAMES[y])))
     with pytest.raises(NotFittedError):
         fit(FrozenEstimator(LogisticRegression()))
-    with pytest.warns(CalibrationWarning, match="class_weight"):
+    with pytest.warns(CalibrationWarning, match="times the true number of events"):
         fit(FrozenEstimator(LogisticRegression(class_weight="balanced").fit(X, y)))
 
 
@@ -256,11 +255,19 @@ def test_a_model_without_scikit_learns_interface_points_to_the_formula(library, 
 
 
 @pytest.mark.parametrize("beta", [0.1, 0.5])
-def test_what_beta_undoes_is_logged_and_a_mismatch_warns(beta, data, caplog):
+def test_what_beta_undoes_is_reported_and_other_weights_are_calibrated_away(beta, data):
     model = PriorCorrectedClassifier(
         LogisticRegression(class_weight={1: 10}), beta=beta
     )
-    expectation = nullcontext() if beta == 0.1 else pytest.warns(CalibrationWarning)
-    with caplog.at_level("INFO", "undercal"), expectation:
-        model.fit(*data)
-    assert ("like the population" if beta == 0.1 else "be downsampled") in caplog.text
+    X, y = data
+    assert ("like the population" in model.fit(X, y).summary()) == (beta == 0.1)
+    weights = np.where(y, 1, 1 if beta == 0.1 else 2)
+    assert model.predict_proba(X)[:, 1] @ weights == pytest.approx(y.sum(), rel=0.15)
+
+
+def test_prevalence_starts_from_the_shares_that_a_frozen_base_shows():
+    X, y, truth = logistic_data(30_000, intercept=-5)
+    kept = (y == 1) | (np.arange(len(y)) % 20 == 0)
+    frozen = FrozenEstimator(LogisticRegression().fit(X[kept], y[kept]))
+    model = PriorCorrectedClassifier(frozen, prevalence=y.mean()).fit(X, y)
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(truth.mean(), rel=0.15)

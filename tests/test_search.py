@@ -6,10 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import loguniform
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import get_scorer
+from sklearn.metrics import d2_log_loss_score, get_scorer
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -151,7 +152,7 @@ def test_candidates_swap_the_estimator_and_the_winner_exports():
     assert model.cv_results_["param_model__C"].mask.tolist() == [True, True, False]
     assert booster.max_depth == 2
     assert_allclose(to_plain(model).predict_proba(X), model.predict_proba(X))
-    if pytest.importorskip("onnxmltools"):
+    if pytest.importorskip("skl2onnx", exc_type=ImportError):
         assert to_onnx(model, X.astype(np.float32)).graph.node
 
 
@@ -269,3 +270,14 @@ def test_a_transformer_that_works_in_place_changes_no_score():
         for copy in (True, False)
     ]
     assert_allclose(*scores)
+
+
+@pytest.mark.parametrize("tolerance", [0.01, 0])
+def test_the_refit_is_calibrated_on_the_searchs_own_folds(tolerance):
+    (X, y, _), (X_new, y_new, _) = logistic_data(6000), logistic_data(20_000, seed=1)
+    options = {"cv": TimeSeriesSplit(2), "tolerance": tolerance, "random_state": 0}
+    model = UndersampledSearchCV(
+        RandomForestClassifier(15), {"max_features": [1, 2]}, **options
+    )
+    assert d2_log_loss_score(y_new, model.fit(X, y).predict_proba(X_new)) > 0.03
+    assert model.best_estimator_.report_["held_out"]["n_events"] == y[2000:].sum()

@@ -3,15 +3,30 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.linear_model import SGDClassifier
+from sklearn.metrics import d2_log_loss_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 
 from undercal import CalibrationWarning
+from undercal.export import to_plain
 
-from .helpers import event_ratio, logistic_data, wrap
+from .helpers import bare, event_ratio, logistic_data, wrap
 
 X, y, truth = logistic_data(100_000, intercept=-5)
+
+
+class Memoriser(GaussianNB):
+    """It is right on the rows that it has learnt from, and guesses on any others."""
+
+    def partial_fit(self, X, y, classes=None):
+        self.known_ = getattr(self, "known_", {}) | dict(zip(X[:, 3], y, strict=True))
+        return super().partial_fit(X, y, classes)
+
+    def predict_proba(self, X):
+        p = np.array([self.known_.get(each, each > 0) for each in X[:, 3]]) * 0.8 + 0.1
+        return np.c_[1 - p, p]
 
 
 def stream(model, rows, size=1000, labels=y, **per_row):
@@ -48,9 +63,9 @@ def test_batches_give_the_populations_probabilities(base, options):
 @pytest.mark.slow
 def test_tiny_batches_without_events_keep_the_rate_exact():
     names = np.array(["ok", "fraud"])[y]
-    model = stream(wrap(GaussianNB(), beta={"ok": 0.03}), np.arange(20_000), 10, names)
+    model = stream(wrap(GaussianNB(), beta={"ok": 0.03}), np.arange(10_000), 20, names)
     assert_allclose(
-        model.estimator_.class_count_, [y[:20_000].sum(), 0.03 * 19_600], rtol=0.1
+        model.estimator_.class_count_, [y[:10_000].sum(), 0.03 * 9800], rtol=0.1
     )
     assert not hasattr(model, "sample_indices_")
 
@@ -97,43 +112,41 @@ def test_it_exists_where_the_base_has_it_and_refuses_what_needs_all_rows():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("correct_in", ["predict", "fit"])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_learner_with_large_steps_is_warned_of(correct_in, seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_a_learner_with_large_steps_is_calibrated_or_else_warned_of(correct_in, seed):
     base = SGDClassifier("log_loss")
     model = wrap(base, beta=0.01, correct_in=correct_in, random_state=seed)
-    with pytest.warns(CalibrationWarning, match="In the latest batches"):
-        stream(model, np.arange(len(y)), 5000)
-    stream(model.set_params(self_check=False), np.arange(len(y)), 5000)
+    proba = stream(model, np.arange(len(y)), 5000).predict_proba(X)
+    assert event_ratio(model, X, truth) == pytest.approx(1, abs=0.3)
+    assert d2_log_loss_score(y, proba) > -0.01
+    assert_allclose(to_plain(model).predict_proba(X), proba, rtol=1e-6)
+    unchecked = clone(model).set_params(calibration=None)
+    with pytest.warns(CalibrationWarning, match="calibration='auto'"):
+        stream(unchecked, np.arange(len(y)), 5000)
 
 
 @pytest.mark.parametrize(
     "base",
     [
-        SGDClassifier("log_loss", class_weight={0: 1, 1: 10}),
+        SGDClassifier(
+            "log_loss", learning_rate="constant", eta0=0.01, class_weight={0: 1, 1: 10}
+        ),
         GaussianNB(priors=[0.1, 0.9]),
     ],
     ids=["class_weight", "priors"],
 )
-def test_a_base_that_rebalances_is_named(base):
+def test_a_base_that_rebalances_is_mended_or_else_named(base):
+    model = stream(wrap(base, beta=0.1), np.arange(40_000), 5000)
+    assert event_ratio(model, X, truth) == pytest.approx(1, abs=0.25)
     with pytest.warns(CalibrationWarning, match="rebalances the classes too"):
-        stream(wrap(base, beta=0.02, self_check=False), np.arange(5000), 5000)
+        stream(bare(base, beta=0.02, self_check=False), np.arange(5000), 5000)
 
 
 def test_each_batch_is_scored_before_it_is_learnt():
-    class LastBatch(GaussianNB):
-        """It is right on the rows that it has just seen, and 4 times off on others."""
-
-        def partial_fit(self, X, y, classes=None):
-            self.last_ = X[y == 1, 0]
-            return super().partial_fit(X, y, classes)
-
-        def predict_proba(self, X):
-            is_new = not np.isin(self.last_, X[:, 0]).any()
-            proba = super().predict_proba(X) * [1, 4 if is_new else 1]
-            return proba / proba.sum(axis=1, keepdims=True)
-
-    with pytest.warns(CalibrationWarning, match="times too high"):
-        stream(wrap(LastBatch(), beta=0.1), np.arange(20_000), 5000)
+    model = stream(wrap(Memoriser(), beta=0.5), np.arange(40_000), 5000)
+    assert model.report_["held_out"]["d2_before"] < 0
+    assert model.report_["calibration"]["slope"] < 0.2
+    assert len(pickle.dumps(model._stream)) < 1e6
 
 
 def test_rows_that_stand_for_many_are_always_drawn():

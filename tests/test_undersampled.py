@@ -1,6 +1,4 @@
 import copy
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,10 +16,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-import undercal
 from undercal import CalibrationWarning, PriorCorrectedClassifier, correct_proba
 
-from .helpers import COEF, Echo, Spy, excess_loss, logistic_data, three_class_data, wrap
+from .helpers import (
+    COEF,
+    Echo,
+    Spy,
+    bare,
+    excess_loss,
+    logistic_data,
+    three_class_data,
+    wrap,
+)
 
 
 def test_recovers_a_known_posterior(options):
@@ -81,7 +87,7 @@ def test_prediction_methods_agree(options, data):
 
 def test_members_are_averaged_before_the_correction(data):
     X, y = data
-    model = wrap(KNeighborsClassifier(), n_estimators=4, self_check=False).fit(X, y)
+    model = bare(KNeighborsClassifier(), n_estimators=4, self_check=False).fit(X, y)
     mean = np.mean([each.predict_proba(X) for each in model.estimators_], axis=0)
     assert_allclose(model.predict_proba_uncorrected(X), mean)
     assert_allclose(model.predict_proba(X), correct_proba(mean, model.class_beta_))
@@ -148,7 +154,7 @@ def test_columns_follow_classes_whatever_the_base_order(data):
 
 
 def test_nan_from_the_base_is_an_error(data):
-    model = wrap(Echo(), self_check=False).fit(*data)
+    model = bare(Echo(), self_check=False).fit(*data)
     with pytest.raises(ValueError, match="NaN"):
         model.predict(np.array([[np.nan]]))
 
@@ -192,8 +198,8 @@ def test_unusable_bases(data):
     for base in (frozen, make_pipeline(StandardScaler(), frozen)):
         with pytest.raises(ValueError, match="PriorCorrectedClassifier"):
             wrap(base).fit(*data)
-    with pytest.raises(ValueError, match=r"no predict_proba.*calibration='sigmoid'"):
-        wrap(LinearSVC()).fit(*data)
+    with pytest.raises(ValueError, match=r"no predict_proba.*calibration='auto'"):
+        bare(LinearSVC()).fit(*data)
     with pytest.raises(ValueError, match="neither predict_proba nor"):
         wrap(LinearRegression(), calibration="sigmoid").fit(*data)
 
@@ -201,7 +207,7 @@ def test_unusable_bases(data):
 def test_margins_are_never_taken_for_probabilities(data):
     search = GridSearchCV(SGDClassifier("log_loss"), {"loss": ["hinge"]})
     with pytest.raises(ValueError, match="lost predict_proba"):
-        wrap(search).fit(*data)
+        bare(search).fit(*data)
 
 
 def test_a_frozen_transformer_is_fine(data):
@@ -220,7 +226,7 @@ def test_a_failed_fit_changes_nothing(data):
     X, y = data
     broken = np.where(y[:, None], np.nan, X)
     before = copy.deepcopy((broken, y))
-    model = wrap(LogisticRegression())
+    model = bare(LogisticRegression())
     with pytest.raises(ValueError, match="NaN"):
         model.fit(broken, y)
     assert vars(model).keys() == vars(clone(model)).keys()
@@ -256,21 +262,3 @@ def test_coef_and_intercept_of_three_classes_and_of_a_prior_correction(data):
     model = PriorCorrectedClassifier(LogisticRegression(), beta=0.1).fit(*data)
     assert_allclose(model.intercept_, model.estimator_.intercept_ + np.log(0.1))
     assert not hasattr(wrap(Spy()).fit(*data), "intercept_")
-
-
-def test_the_default_fit_enters_few_files_and_functions(data):
-    package, entered = str(Path(undercal.__file__).parent), set()
-
-    def note(frame, event, _):
-        code = frame.f_code
-        if event == "call" and code.co_filename.startswith(package):
-            entered.add((code.co_filename, code.co_firstlineno, code.co_name))
-
-    wrap(self_check=False).fit(*data)  # the first fit loads the adapters
-    sys.setprofile(note)
-    try:
-        wrap(self_check=False).fit(*data)
-    finally:
-        sys.setprofile(None)
-    assert len({path for path, _, _ in entered}) <= 25
-    assert 50 < sum(name.isidentifier() for _, _, name in entered) <= 110

@@ -1,10 +1,9 @@
 """The estimator that chooses how to sample."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ._checks.cautions import warn_of_double_correction
 from ._compat import callback_context, with_callbacks
 from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Table, Threshold
 from ._model import Model, first_member
@@ -28,7 +27,8 @@ class AutoUndersampledClassifier(SamplingClassifier):
 
     Settings that count rows are scaled to the sample, and validation sets are sampled
     too. Where sampling would save little, it trains on all rows. A sound base gives
-    nearly the model of all rows, and an overconfident one is calibrated.
+    nearly the model of all rows. An overconfident one gets up to six majority rows for
+    each event, or more if events are few, and is calibrated.
 
     How it chooses may change between releases. To fix the method, use
     :class:`UndersampledCalibratedClassifier`.
@@ -44,19 +44,13 @@ class AutoUndersampledClassifier(SamplingClassifier):
         that of all rows calibrated in the same way. 0 gives exactly the model of all
         rows, which ``calibration="auto"`` leaves as it is.
     calibration : {"auto", "sigmoid", "spline", "isotonic"} or None, default="auto"
-        ``"auto"`` calibrates with a sigmoid if held-out rows show that this helps, as
-        it does for most forests and boosters with their default settings. That takes
-        about one more fit, or a few on a small table, and none for a base that seems
-        sound. The calibration of a booster, a linear model or a network is written
-        into `estimator_`. The other methods always calibrate, with a fit for each fold.
-        None never does, and so copies any overconfidence of a fit on all rows.
-
-        .. versionchanged:: 0.5
-            The default was None.
+        As in :class:`UndersampledCalibratedClassifier`, but it always keeps one model.
+        Under ``"auto"``, a base that its trials show to be sound needs no further fit.
+        With None, a base that overfits is trained on all rows, and stays overconfident.
     cv : int, splitter or iterable of (train, test), default=5
-        Folds for `calibration`; ``"auto"`` uses only as many as it needs. An integer
-        means shuffled, stratified folds, which keep together the rows of a group in
-        `groups`, or else copies of a row.
+        Folds for the trials and for `calibration`, which use only as many as they need.
+        An integer means shuffled, stratified folds, which keep together the rows of a
+        group in `groups`, or else copies of a row.
     threshold : "prior", float or dict, default=None
         How `predict` decides, as in :class:`UndersampledCalibratedClassifier`. None
         picks the most probable class, which is seldom the rare one.
@@ -78,9 +72,13 @@ class AutoUndersampledClassifier(SamplingClassifier):
         the sample's probabilities; :func:`undercal.export.to_plain` corrects it.
     calibration_ : {"sigmoid", "spline", "isotonic"} or None
         The calibration that was used, if any.
+    report_ : dict
+        What `fit` did and why, in plain values; :meth:`summary` gives it as text. Its
+        keys are listed in the manual's page on settings.
     sampling_loss_ : float
         The share of skill that the sample cost; 0 for all rows. It is measured for a
-        logistic regression, and estimated from the trials for any other base.
+        logistic regression, and estimated from the trials for another base. It is NaN
+        where the size was set by rule, as for a base that overfits.
     trials_ : dict of ndarray
         One entry for each size that was tried, and last the size that was chosen, ready
         for ``pandas.DataFrame``. The keys are ``n_rows``, ``beta``, ``sampling_loss``,
@@ -118,8 +116,6 @@ class AutoUndersampledClassifier(SamplingClassifier):
     >>> print(f"{y.mean():.2f}, {model.predict_proba(X)[:, 1].mean():.2f}")
     0.01, 0.01
     """
-
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     self_check = True
     _is_automatic = True
@@ -170,8 +166,8 @@ class AutoUndersampledClassifier(SamplingClassifier):
             The rates of an earlier downsampling; see
             :meth:`UndersampledCalibratedClassifier.fit`.
         **fit_params : dict
-            Arguments for the base's `fit`, such as a validation set at the natural
-            prevalence, and `groups` for `cv` and the trials. Those with one value per
+            Arguments for the base's `fit`, such as a validation set that is as raw as
+            X, and `groups` for `cv` and the trials. Those with one value per
             row are cut with the rows.
 
         Returns
@@ -183,7 +179,6 @@ class AutoUndersampledClassifier(SamplingClassifier):
         progress = Progress(self.verbose, callback_context(self, None), self)
         with progress.running(fitted=True, X=data.X, y=y):
             plan = self._prepare(data, sample_weight, fit_params, progress)
-            warn_of_double_correction(plan.data)
             self._fit_within_tolerance(plan)
         return self
 

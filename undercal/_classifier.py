@@ -8,18 +8,26 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._checks.cautions import warn_of_warm_start
 from ._correction import normalise
 from ._data.data import Data, own_beta, read_rows
 from ._data.labels import check_classes
 from ._data.rows import as_indexable, describe_features, is_reordered, take_columns
-from ._data.types import Arguments, Classes, Estimator, Floats, Table, Threshold
+from ._data.types import (
+    Arguments,
+    Classes,
+    Estimator,
+    Floats,
+    Folds,
+    Ints,
+    Label,
+    Table,
+    Threshold,
+)
 from ._decisions import check_threshold, decide
 from ._model import (
     Member,
@@ -36,13 +44,24 @@ from ._predict import (
     has_linear_log_odds,
     linear_terms,
     mean_scores,
+    on_sample_scale,
     predict_logs,
     predict_proba,
 )
-from ._training.arguments import with_upstream
+from ._report import Summary, changed_settings, summarise
+from ._training.arguments import read_arguments, share_groups, with_upstream
 from ._warnings import warn
-from ._wrapped.traits import check_is_classifier, rebuild, tags_of, will_have
-from ._wrapped.walk import all_parts
+from ._wrapped.arguments import per_row_keys, route
+from ._wrapped.base import Base
+from ._wrapped.calls import Attempt
+from ._wrapped.traits import (
+    check_is_classifier,
+    fixed_threshold,
+    rebuild,
+    tags_of,
+    will_have,
+)
+from ._wrapped.walk import all_parts, final_step
 
 _OPTIONAL_ATTRIBUTES = (
     "n_features_in_",
@@ -55,8 +74,8 @@ _OPTIONAL_ATTRIBUTES = (
 
 def _base_has_proba(self: "CorrectedClassifier") -> bool:
     if hasattr(self, "_model"):
-        return not self._members()[0]["margins"]
-    return will_have(self._base(), "predict_proba")
+        return not (self._members()[0]["margins"] and self._model["calibrator"])
+    return self.calibration == "auto" or will_have(self._base(), "predict_proba")
 
 
 class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -93,8 +112,11 @@ class CorrectedClassifier(Wrapper):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {
         "sample_weight": False,
         "sample_beta": True,
+        "groups": True,
     }
 
+    calibration: str | None
+    cv: Folds
     threshold: Threshold
     self_check: bool
     class_prior_: Floats
@@ -116,7 +138,10 @@ class CorrectedClassifier(Wrapper):
 
     @available_if(_base_has_proba)
     def predict_proba_uncorrected(self, X: Table) -> Floats:
-        """Return the base's own probabilities, averaged over the members.
+        """Return p_s, the probabilities that the formula is applied to.
+
+        They are the base's own, averaged over the members, and after any calibration
+        that ``calibration="auto"`` has made.
 
         Parameters
         ----------
@@ -129,7 +154,10 @@ class CorrectedClassifier(Wrapper):
             Probabilities in the training sample, not in the population, unless the
             correction was made in training.
         """
-        scores = mean_scores(self._members(), self._as_in_fit(X))
+        model, X = self._fitted(), self._as_in_fit(X)
+        if model["line"]:
+            return on_sample_scale(model, X)[0]
+        scores = mean_scores(self._members(), X)
         # float32 rows do not sum to 1 exactly enough for scikit-learn's metrics.
         return scores / scores.sum(axis=1, keepdims=True)
 
@@ -182,6 +210,25 @@ class CorrectedClassifier(Wrapper):
         proba, prior = self.predict_proba(X), getattr(self, "class_prior_", None)
         return self.classes_[decide(proba, self.classes_, prior, self._threshold())]
 
+    def summary(self) -> Summary:
+        """Say on one screen what `fit` did, and why. `report_` holds the same facts.
+
+        Returns
+        -------
+        summary : str
+            The rows and beta of each class, any settings that were changed, and the
+            calibration with the held-out evidence for or against it.
+        """
+        self._fitted()
+        if not hasattr(self, "report_"):
+            raise ValueError("This model was saved without a report. Fit it again.")
+        return summarise(type(self).__name__, self.report_)
+
+    @property
+    def calibration_(self) -> str | None:
+        """The method of calibration that was used, or None."""
+        return self._fitted()["calibration"]
+
     @property
     def estimator_(self) -> Estimator:
         """The fitted base, where there is only one."""
@@ -189,22 +236,20 @@ class CorrectedClassifier(Wrapper):
 
     @property
     def log_odds_offset_(self) -> float:
-        """What the correction adds to the base's log-odds of ``classes_[1]``."""
+        """What the correction adds to the uncorrected log-odds of ``classes_[1]``."""
         model = self._fitted()
         predictor = first_predictor(model)
-        is_automatic = getattr(self, "calibration", None) == "auto"
-        is_asked_for = model["calibrator"] and not is_automatic
+        is_asked_for = model["calibrator"] and self.calibration != "auto"
         if len(self.classes_) > 2 or predictor["guide"] or is_asked_for:
             raise AttributeError(
-                "log_odds_offset_ needs two classes, no calibration, and uniform "
+                "log_odds_offset_ needs two classes, no named calibration, and uniform "
                 "sampling or correct_in='fit'; otherwise the correction is not one "
                 "constant."
             )
-        if model["calibrator"]:
+        if model["calibrator"]:  # it was saved in format 5
             warn(
-                "log_odds_offset_ is the formula's shift alone. A calibration follows "
-                "it in this model, so adding it to the estimator's log-odds does not "
-                "give predict_proba. Use predict_proba, or set calibration=None."
+                "This model's calibration comes after the formula, so log_odds_offset_ "
+                "does not give predict_proba. Fit it again."
             )
         return float(np.subtract(*np.log(predictor["correction"])))
 
@@ -224,15 +269,16 @@ class CorrectedClassifier(Wrapper):
         """The intercept that goes with `coef_`, on the population's scale."""
         intercept = linear_terms(self._fitted())[1]
         if not has_linear_log_odds(self._model):
-            warn(
-                "The estimator's linear scores are not its log-odds, so coef_ and "
-                "intercept_ do not give the corrected probabilities. Use predict_proba "
-                "or decision_function, or a logistic regression."
+            raise AttributeError(
+                "No intercept_ gives this model's probabilities, since they are no "
+                "logistic function of coef_: the estimator is not logistic, or the "
+                "calibration bends or bounds its scores. Use decision_function, or a "
+                "logistic regression in AutoUndersampledClassifier."
             )
         return intercept
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return the router that sends the metadata of `fit` to the parts.
+        """Return the router that sends metadata to the base and to `cv`.
 
         Returns
         -------
@@ -243,6 +289,8 @@ class CorrectedClassifier(Wrapper):
         if hasattr(self, "partial_fit"):
             methods.add(caller="partial_fit", callee="partial_fit")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        to_split = MethodMapping().add(caller="fit", callee="split")
+        router.add(splitter=self.cv, method_mapping=to_split)
         return router.add(estimator=self._base(), method_mapping=methods)
 
     def onnx_parser(self) -> None:
@@ -284,11 +332,29 @@ class CorrectedClassifier(Wrapper):
         if self.threshold is not None:
             check_threshold(self.threshold, classes)
         self._check_options(classes, sample_beta is not None)
-        if hasattr(self, "_model") and not isinstance(estimator, FrozenEstimator):
-            warn_of_warm_start(estimator)
+        self._threshold_in_base(classes)
         if sample_beta is None:
             return data
         return with_upstream(data, estimator, sample_beta)
+
+    def _read_arguments(
+        self, data: Data, sample_weight: ArrayLike | None, params: Arguments
+    ) -> tuple[Data, Base, dict[str, Arguments]]:
+        """Return the weighted table, the base, and the other parts' arguments."""
+        estimator, routed = self._base(), {"estimator": params}
+        if params or sample_weight is not None:
+            routed = route(self, estimator, sample_weight, params)
+            share_groups(routed, params.get("groups"), estimator, self.cv)
+            per_row_keys(routed.get("splitter", {}), data.n_rows)  # checks the lengths
+        return *read_arguments(estimator, data, routed["estimator"]), routed
+
+    def _threshold_in_base(self, classes: Classes) -> dict[Label, float] | None:
+        """Return a cut of the base's that `predict` takes over. Refuse any other."""
+        with Attempt() as attempt:
+            return fixed_threshold(self._base(), classes)
+        if self.threshold is None and attempt.error:
+            raise attempt.error
+        return None
 
     def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
         raise NotImplementedError
@@ -304,7 +370,7 @@ class CorrectedClassifier(Wrapper):
         """Set every fitted attribute. It comes last, so a failed fit sets none."""
         members = all_members(model)
         kinds = {member["margins"] for member in members}
-        if True in kinds and (model["calibrator"] is None or False in kinds):
+        if True in kinds and (model["calibration"] is None or False in kinds):
             raise ValueError(
                 "The estimator has lost predict_proba in fitting, as when a search "
                 "picks a setting without it. Search only over settings that have it."
@@ -317,6 +383,26 @@ class CorrectedClassifier(Wrapper):
         self.classes_ = classes
         self.class_beta_ = mean_beta(members)
         self.beta_ = float(self.class_beta_[majority])
+
+    def _write_report(
+        self,
+        counts: Ints | None,
+        kept: Ints | None,
+        evidence: Arguments,
+        notes: list[str],
+    ) -> None:
+        """Set `report_`, given each class's rows in X and in the first sample."""
+        given, fitted = self._base(), self._members()[0]["estimator"]
+        self.report_ = {
+            "estimator": type(final_step(fitted)).__name__,
+            "classes": self.classes_.tolist(),
+            "n_rows": None if counts is None else counts.tolist(),
+            "n_kept": None if kept is None else kept.tolist(),
+            "beta": self.class_beta_.tolist(),
+            "n_members": len(self._members()),
+            "changed_settings": changed_settings(given, fitted),
+            "notes": list(notes),
+        } | evidence
 
     def _fitted(self) -> Model:
         if not hasattr(self, "_model"):  # this is far quicker than check_is_fitted

@@ -12,17 +12,18 @@ from scipy import stats
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from ._calibration.folds import fit_at
-from ._checks.review import review
+from ._calibration.automatic import calibrate
+from ._calibration.named import fit_at
 from ._core.draws import make_rng, new_seed
 from ._data.data import Data
+from ._data.labels import event_class
 from ._data.numbers import check_fraction, check_shares
 from ._data.rows import as_indexable, take_kernel, take_rows
 from ._data.types import Arguments, Estimator, Floats, Folds, Ints, Seed, Table
 from ._sampling_classifier import SamplingClassifier
+from ._training.holdout import Holdout
 from ._training.options import Options
 from ._training.plan import at_beta
-from ._training.splits import make_splits
 from ._training.workers import Progress, Workers
 from ._warnings import CalibrationWarning
 from ._wrapped.adapter import adapter_for
@@ -158,7 +159,7 @@ def measure_curve(
     fold_scorer = FoldScorer(scorer, for_score, data, "raise")
 
     rng, progress = make_rng(random_state), Progress(estimator.verbose)
-    splits = make_splits(cv, data, for_split, rng, progress)
+    splits = Holdout(data, cv, for_split, new_seed(rng)).every_split()
     if len(splits) < 2:
         raise ValueError("An interval needs at least 2 folds, and cv gave 1.")
     own_beta = None
@@ -203,7 +204,7 @@ def _check_estimator(estimator: Estimator) -> None:
 
 def _spread(own: float, counts: Ints) -> Floats:
     """Return sizes around the estimator's own that keep every event."""
-    balanced = counts.min() / counts.max()
+    balanced = counts[event_class(counts)] / counts.max()
     betas = own * np.array(_SPREAD if own < 1 else (1 / 32, 1 / 8, 1 / 2))
     return np.r_[own, betas[(betas >= balanced) & (betas < 1)]]
 
@@ -287,10 +288,10 @@ def _fit_and_score(model: Estimator, beta: float, fold: _Fold) -> _Result:
         weights = params.pop("sample_weight", None)
         plan = model._prepare(data, weights, params, Progress())
         unchecked = replace(plan.options, self_check=False)
-        plan = replace(plan, options=unchecked, turn_off="")
+        plan = replace(plan, options=unchecked)
         counts = data.labels.counts
         size = at_beta(np.minimum(1, beta * counts.max() / counts))
-        fitted = plan.finish(review(plan, fit_at(plan, size)))
+        fitted = plan.finish(calibrate(plan, fit_at(plan, size)))
         seconds = time.perf_counter() - start
     model._record(with_offsets(fitted, fold.offsets), data.X, model._describe(plan))
     null_scores = None

@@ -1,8 +1,8 @@
 """The fitted model as it is saved: plain dicts of estimators, arrays and numbers.
 
-A change to any of them, `KeepRule` and `Calibrator` included, needs a new FORMAT and a
-step in `migrate`. The keys of the dicts are part of the format; the types' names are
-not.
+A change to any of them, `KeepRule`, `Line` and `Calibrator` included, needs a new
+FORMAT and a step in `migrate`. The keys of the dicts are part of the format; the types'
+names are not.
 """
 
 from typing import Any, TypedDict
@@ -11,11 +11,12 @@ import numpy as np
 
 from ._core.calibrators import Calibrator
 from ._core.keep_rule import KeepRule
+from ._core.line import Line
 from ._data.types import Classes, Estimator, Floats, Ints, Label
 from ._wrapped.traits import is_pairwise
 from ._wrapped.walk import is_undercal, links, output_model
 
-FORMAT = 5
+FORMAT = 6
 
 State = dict[str, Any]
 
@@ -60,8 +61,9 @@ class Model(TypedDict):
 
     format: int
     folds: list[Predictor]  # one, or one for each fold of a calibrated ensemble
-    calibrator: Calibrator | None
-    # The method of calibration. Without a calibrator, it is written into the member.
+    calibrator: Calibrator | None  # it takes the place of the formula
+    line: Line | None  # it comes before the formula
+    # The method of calibration. Without either of those, it is written into the member.
     calibration: str | None
     upstream: Upstream | None
     # The threshold of a FixedThresholdClassifier in the base. Our own overrides it.
@@ -74,7 +76,7 @@ class Stream(TypedDict):
     totals: Floats  # each class's weight in the population so far
     usual: int  # the majority class, which a bare beta downsamples
     n_batches: int
-    tally: Floats | None  # recent predicted and observed events; see `evidence.tally`
+    recent: dict[str, np.ndarray] | None  # scores of the latest batches; see `_stream`
 
 
 def make_member(
@@ -112,6 +114,7 @@ def make_model(
         format=FORMAT,
         folds=predictors,
         calibrator=calibrator,
+        line=None,
         calibration=calibrator["method"] if calibrator else None,
         upstream=None,
         threshold=None,
@@ -153,6 +156,7 @@ def migrate(saved: State) -> Model:
         format=FORMAT,
         folds=saved["folds"],
         calibrator=saved["calibrator"],
+        line=saved.get("line"),  # it is saved from format 6
         calibration=saved.get("calibration", method),  # it is saved from format 5
         upstream=saved["upstream"],
         threshold=saved.get("threshold"),  # it is saved from format 4
@@ -160,8 +164,8 @@ def migrate(saved: State) -> Model:
 
 
 def migrate_stream(saved: State) -> State:
-    """Return the state of `partial_fit`, which has had a tally since format 3."""
-    return {"tally": None} | saved
+    """Return the state of `partial_fit`, which keeps scores from format 6."""
+    return {key: saved.get(key) for key in Stream.__annotations__}
 
 
 def _from_format_1(saved: State) -> State:

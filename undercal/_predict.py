@@ -5,6 +5,7 @@ from scipy.special import softmax
 
 from ._core.calibrators import calibrate
 from ._core.keep_rule import guided_beta
+from ._core.line import apply_line
 from ._correction import correct, normalise, squeeze, to_logs, to_proba
 from ._data.rows import as_indexable, count_rows, spread, take_kernel, take_rows
 from ._data.types import Floats, Table
@@ -38,9 +39,16 @@ def predict_proba(model: Model, X: Table) -> Floats:
     if model["calibrator"] is not None:
         return to_proba(predict_logs(model, X))
     # The formula is applied to probabilities, since logarithms would lose digits.
-    predictor = first_predictor(model)
-    on_sample = mean_scores(predictor["members"], X, _is_alone(model))
-    return correct(on_sample, beta_to_undo(predictor, X))
+    return correct(*on_sample_scale(model, X))
+
+
+def on_sample_scale(model: Model, X: Table) -> tuple[Floats, Floats]:
+    """Return p_s after any line, and the keep rates that the formula undoes."""
+    predictor, alone = first_predictor(model), _is_alone(model)
+    if model["line"] is None:
+        return mean_scores(predictor["members"], X, alone), beta_to_undo(predictor, X)
+    logs, beta = predictor_logs(predictor, X, alone)
+    return to_proba(apply_line(model["line"], logs, beta)), beta
 
 
 def predict_logs(model: Model, X: Table) -> Floats:
@@ -49,7 +57,7 @@ def predict_logs(model: Model, X: Table) -> Floats:
     scored = (predictor_logs(each, X, _is_alone(model)) for each in predictors)
     if calibrator is None:
         logs, beta = next(scored)
-        return logs - np.log(beta)
+        return apply_line(model["line"], logs, beta) - np.log(beta)
     # The calibrator was fitted to single folds, so each is calibrated on its own.
     if len(predictors) == 1:
         return calibrate(calibrator, *next(scored))
@@ -121,7 +129,7 @@ def gives_log_odds(member: Member, X: Table, strict: bool = True) -> bool:
         return False
     X = take_rows(X, spread(count_rows(X) or 0, LOG_ODDS_ROWS))
     with Attempt() as attempt:
-        proba, implied = _scores(member, X), softmax(_raw_logs(member, X), axis=1)
+        implied, proba = softmax(_raw_logs(member, X), axis=1), _scores(member, X)
     if attempt.error:  # without raw scores, its probabilities are used
         return False
     if implied.shape != proba.shape or (strict and proba.max(axis=1).min() > 1 - 1e-4):
@@ -168,7 +176,16 @@ def _input(member: Member, X: Table, alone: bool) -> Table:
 
 def has_linear_log_odds(model: Model) -> bool:
     """Tell whether the terms give the log-odds, and not a score of another kind."""
-    member = first_member(model)
+    member, curves = first_member(model), []
+    if calibrator := model["calibrator"]:
+        is_straight = (
+            calibrator["method"] == "sigmoid" and len(calibrator["curves"]) == 1
+        )
+        if not is_straight:
+            return False
+        curves = calibrator["curves"]
+    if any(each and each["epsilon"] for each in (model["line"], *curves)):
+        return False
     if member["margins"]:  # a calibrator has turned them into log-odds
         is_by_pairs = hasattr(member["estimator"], "dual_coef_")  # as an SVC's are
         return len(member["rates"]) == 2 or not is_by_pairs
@@ -193,6 +210,9 @@ def linear_terms(model: Model) -> tuple[Floats, Floats]:
         return coef, intercept
     shift = np.mean([-np.log(fold["correction"]) for fold in model["folds"]], axis=0)
     is_binary, calibrator = len(shift) == 2, model["calibrator"]
+    if line := model["line"]:
+        coef, intercept = line["slope"] * coef, line["slope"] * intercept
+        shift = line["slope"] * shift + line["intercepts"]
     shift = np.diff(shift) if is_binary else shift
     if calibrator is None:
         return coef, intercept + shift

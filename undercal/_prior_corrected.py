@@ -8,17 +8,28 @@ from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ._calibration.held_out import HeldOutRows
-from ._checks.cautions import warn_of_double_correction
-from ._checks.prior import corrected_prior, undoes_class_weights
-from ._checks.self_check import TRAINING_ROWS, check_scores, find_fault
+from ._calibration.automatic import calibrate
+from ._calibration.check import FAR_OFF, check_scores, warn_if_far_off
+from ._calibration.held_out import score_unseen
 from ._classifier import CorrectedClassifier, upstream_of
 from ._core.draws import Randomness
+from ._core.line import predicted
+from ._core.logistic import fit_intercepts
+from ._core.scores import Scored
 from ._core.sizes import population_shares, read_class_beta
-from ._correction import correct
-from ._data.data import Data
+from ._correction import correct, to_logs
+from ._data.data import Data, refuse_rebalancing_weights
 from ._data.rows import as_indexable, some_rows
-from ._data.types import Arguments, Classes, Estimator, Floats, Shares, Table, Threshold
+from ._data.types import (
+    Arguments,
+    Classes,
+    Estimator,
+    Floats,
+    Folds,
+    Shares,
+    Table,
+    Threshold,
+)
 from ._decisions import check_threshold
 from ._model import (
     Model,
@@ -26,19 +37,32 @@ from ._model import (
     Upstream,
     first_member,
     first_predictor,
+    is_prior_correction,
     make_member,
     make_model,
 )
+from ._predict import LOG_ODDS_ROWS
+from ._report import describe_calibration
 from ._samplers.sample import Sample
 from ._training.arguments import read_arguments
+from ._training.fit import Fitted
 from ._training.options import Options
 from ._training.plan import Plan
 from ._training.workers import Workers
 from ._warnings import warn
-from ._wrapped.arguments import route
+from ._wrapped.calls import Attempt, BadScores
+from ._wrapped.rebalancing import class_weights
 from ._wrapped.traits import check_is_classifier, will_have
+from ._wrapped.walk import (
+    argument_path,
+    is_sampler,
+    is_undercal,
+    output_model,
+    scoring_parts,
+)
 
-_ADVICE = "set calibration='auto' in a sampling estimator of undercal"
+# `beta` undoes balanced class weights only if their logs are this close.
+_SAME_WEIGHTS = 0.005
 
 
 class PriorCorrectedClassifier(CorrectedClassifier):
@@ -62,12 +86,20 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         ``{label: share}`` of the rows where the model will be used, summing to 1. With
         two classes one label is enough. A float is the positive class's share, for the
         same labels as above.
+    calibration : "auto" or None, default="auto"
+        ``"auto"`` fits the base again on some folds, and puts a sigmoid before the
+        formula if that clearly helps. The folds are the same in every fit. None is the
+        formula alone, which a frozen base or one of undercal's estimators always gets.
+
+        .. versionadded:: 0.6
+    cv : int, splitter or iterable of (train, test), default=5
+        Folds for `calibration`, as in :class:`UndersampledCalibratedClassifier`.
     threshold : "prior", float or dict, default=None
         How `predict` decides, as in :class:`UndersampledCalibratedClassifier`. The
         rare class is the one that is rare in the population.
     self_check : bool, default=True
-        Score some rows of X after fitting. Refuse a base that gives no probabilities,
-        and warn if they do not match the labels in mean or slope.
+        Where the formula stands alone, score some rows of X after fitting, and warn if
+        their total or their log loss is far off.
 
     Attributes
     ----------
@@ -83,8 +115,13 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         population into the training mix, the largest of them 1.
     beta_ : float
         The same for the population's largest class.
+    calibration_ : "sigmoid" or None
+        The calibration that was used, if any.
+    report_ : dict
+        What `fit` did and why, in plain values; :meth:`summary` gives it as text. Its
+        keys are listed in the manual's page on settings.
     log_odds_offset_ : float
-        What is added to the base's log-odds of ``classes_[1]``; two classes only.
+        What the formula adds to the log-odds of ``classes_[1]``; two classes only.
     n_features_in_ : int
         The number of columns of X, where it has columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -118,12 +155,16 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         *,
         beta: Shares | None = None,
         prevalence: Shares | None = None,
+        calibration: str | None = "auto",
+        cv: Folds = 5,
         threshold: Threshold = None,
         self_check: bool = True,
     ) -> None:
         self.estimator = estimator
         self.beta = beta
         self.prevalence = prevalence
+        self.calibration = calibration
+        self.cv = cv
         self.threshold = threshold
         self.self_check = self_check
 
@@ -154,7 +195,7 @@ default=None
             :meth:`UndersampledCalibratedClassifier.fit`. Any `beta` or `prevalence`
             applies on top of it.
         **fit_params : dict
-            Passed to the base's `fit`.
+            Arguments for the base's `fit`, and `groups` for `cv`.
 
         Returns
         -------
@@ -166,11 +207,16 @@ default=None
             self._fit_without_labels(X)
         else:
             data = self._read(X, y, sample_beta)
-            self._fit_with_labels(data, self._route(sample_weight, fit_params))
+            self._fit_with_labels(data, sample_weight, fit_params)
         return self
 
     def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
-        Options(self_check=self.self_check).check_each()
+        if not (self.calibration is None or str(self.calibration) == "auto"):
+            raise ValueError(
+                f"calibration must be 'auto' or None; got {self.calibration!r}. For a "
+                "named method, wrap an UndersampledCalibratedClassifier that has it."
+            )
+        self._options().check_each()
         n_given = (self.beta is not None) + (self.prevalence is not None)
         if n_given > 1 or not (n_given or has_sample_beta):
             raise ValueError(
@@ -185,48 +231,113 @@ default=None
             )
         self._beta(classes, np.ones(len(classes)))
 
-    def _route(self, sample_weight: ArrayLike | None, params: Arguments) -> Arguments:
-        if isinstance(self.estimator, FrozenEstimator):  # nothing is fitted or routed
-            return params | {"sample_weight": sample_weight}
-        return route(self, self.estimator, sample_weight, params)["estimator"]
-
-    def _fit_with_labels(self, data: Data, params: Arguments) -> None:
-        workers, options = Workers(), Options(self_check=self.self_check)
-        data, base = read_arguments(self.estimator, data, params, workers.progress)
-        plan = Plan(options, base, data, Randomness(0, seeds_estimators=False), workers)
-        every_row = Sample(np.arange(data.n_rows), np.ones(len(data.prior)))
-        fitted = plan.fit([every_row])  # a frozen base stays as it is
-        fitted.member.update({"rows": None, "kernel_width": None})
-        known_shares = corrected_prior(fitted.estimator)
-        wraps_undercal = known_shares is not None
-        shares = data.prior if known_shares is None else known_shares
-        classes = data.labels.classes
-        beta = self._beta(classes, shares)
-
-        warn_of_double_correction(data, 1.0 if self.beta is None else beta)
-        is_downsampled = (
-            wraps_undercal
-            or self.beta is None
-            or not undoes_class_weights(plan, fitted, beta)
+    def _options(self) -> Options:
+        return Options(
+            calibration=self.calibration, cv=self.cv, self_check=self.self_check
         )
-        if not is_downsampled:
-            shares = shares * beta  # the class shares that the weighted base predicts
-        elif not wraps_undercal or self.prevalence is None:
-            # An undercal estimator has run its own self-check. Moving it to another
-            # prevalence is exact whatever it wraps, so that needs no check at all.
-            if wraps_undercal:
-                plan = replace(plan, options=replace(options, self_check=False))
-            held_out = HeldOutRows(plan, fitted)
-            if fault := find_fault(held_out, _ADVICE, may_memorise=False):
-                warn(fault)
+
+    def _fit_with_labels(
+        self, data: Data, sample_weight: ArrayLike | None, params: Arguments
+    ) -> None:
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        routed: dict[str, Arguments] = {}
+        if is_frozen:  # nothing is fitted or routed
+            params = params | {"sample_weight": sample_weight}
+            data, base = read_arguments(self.estimator, data, params)
+        else:
+            data, base, routed = self._read_arguments(data, sample_weight, params)
+        randomness, labels = Randomness(0), data.labels  # so that the fit is repeatable
+        for_split = routed.get("splitter", {})
+        plan = Plan(self._options(), base, data, randomness, Workers(), for_split)
+
+        # `beta` is what the formula undoes, and `kept` how the rows of X were sampled.
+        beta = self._beta(labels.classes, data.prior)
+        undoes_weights = self.beta is not None and _undoes_class_weights(plan, beta)
+        kept = None if undoes_weights else beta
+        if self.prevalence is None:
+            refuse_rebalancing_weights(replace(data, class_beta=kept))
+        if is_frozen or _is_corrected(base.estimator):
+            fitted, beta, kept, prior = self._fit_as_it_is(plan)
+        else:
+            _refuse_hidden_correction(base.estimator, "estimator")
+            plan = replace(plan, data=replace(data, class_beta=kept))
+            fitted = plan.fit([Sample(np.arange(data.n_rows), beta)])
+            if undoes_weights and self.calibration is None:
+                fitted = replace(
+                    fitted, evidence=describe_calibration("calibration is None")
+                )
+            else:
+                fitted = calibrate(plan, fitted)
+            prior = plan.data.prior
+
+        notes = plan.workers.progress.notes
+        if kept is None:
+            plan.workers.progress.note(
+                "X is taken to be like the population, and not downsampled."
+            )
+        fitted.member.update({"rows": None, "kernel_width": None})
         fitted.model["upstream"] = upstream_of(data)
-        self._finish(fitted.model, data.X, classes, beta, shares, is_downsampled)
+        self._finish(fitted.model, data.X, labels.classes, beta, kept, prior)
+        self._write_report(labels.counts, labels.counts, fitted.evidence, notes)
+
+    def _fit_as_it_is(self, plan: Plan) -> tuple[Fitted, Floats, Floats | None, Floats]:
+        """Take a base that is frozen, or that undercal has corrected, without folds.
+
+        Return it with the rates to undo, those at which X was sampled, and the prior.
+        """
+        data, classes = plan.data, plan.data.labels.classes
+        fitted = plan.fit([Sample(np.arange(data.n_rows), np.ones(len(classes)))])
+        known = _corrected_prior(fitted.estimator)
+        shares = data.prior if known is None else known
+        beta = kept = self._beta(classes, shares)
+        prior = correct(shares[None], beta)[0]
+        reason = "the estimator is frozen, or is one of undercal's that tests itself"
+        fitted = replace(fitted, evidence=describe_calibration(reason))
+        is_frozen = isinstance(fitted.estimator, FrozenEstimator)
+        if (
+            known is not None
+            or not is_frozen
+            or (rows := self._score_frozen(plan, fitted)) is None
+        ):
+            return fitted, beta, kept, prior
+
+        # The rows show whether the base was trained on other class shares than theirs.
+        logs = to_logs(rows.proba + 1e-12)
+        bias = np.exp(-fit_intercepts(logs, rows.codes, rows.weights))
+        least = max(np.log(FAR_OFF), 3 / np.sqrt(data.n_events))
+        if np.ptp(np.log(bias)) > least:
+            if self.prevalence is not None:
+                return fitted, self._beta(classes, shares * bias), kept, prior
+            if np.ptp(np.log(bias / beta)) < min(least, np.ptp(np.log(bias)) / 2):
+                return fitted, beta, None, data.prior
+        if self.self_check:
+            warn_if_far_off(
+                rows, "pass the estimator unfrozen, so that it is calibrated"
+            )
+        return fitted, beta, kept, prior
+
+    def _score_frozen(self, plan: Plan, fitted: Fitted) -> Scored | None:
+        with Attempt() as attempt:
+            rows = predicted(score_unseen(plan, fitted, None))
+        if not attempt.error:
+            if self.self_check:
+                check_scores(fitted.member, plan.some_rows_of(fitted))
+            return rows
+        if self.self_check:
+            if isinstance(attempt.error, BadScores):
+                raise attempt.error
+            warn(
+                "The frozen estimator cannot predict on rows of X: "
+                f"{attempt.error}\nSo it was not checked. Pass its training rows, or "
+                "set self_check=False."
+            )
+        return None
 
     def _fit_without_labels(self, X: Table) -> None:
         base = self.estimator
         check_is_classifier(base)
         check_is_fitted(base.estimator)
-        classes, known = np.asarray(base.classes_), corrected_prior(base)
+        classes, known = np.asarray(base.classes_), _corrected_prior(base)
         self._check_options(classes, has_sample_beta=False)
         if known is None and self.beta is None:
             raise ValueError(
@@ -238,10 +349,14 @@ default=None
         beta = self._beta(classes, np.ones(len(classes)) if known is None else known)
         member = make_member(base, classes, beta, None, 0)
         if X is not None and self.self_check:
-            check_scores(member, some_rows(as_indexable(X), TRAINING_ROWS))
+            check_scores(member, some_rows(as_indexable(X), LOG_ODDS_ROWS))
         member["log_odds"] = None
         model = make_model([Predictor(members=[member], correction=beta, guide=None)])
-        self._finish(model, X, classes, beta, known)
+        prior = None if known is None else correct(known[None], beta)[0]
+        self._finish(model, X, classes, beta, beta, prior)
+        self._write_report(
+            None, None, describe_calibration("the estimator is frozen"), []
+        )
 
     def _beta(self, classes: Classes, shares: Floats) -> Floats:
         """Return the rates to undo, for a base that predicts these class shares."""
@@ -256,8 +371,8 @@ default=None
         X: Table,
         classes: Classes,
         beta: Floats,
-        shares: Floats | None,
-        is_downsampled: bool = True,
+        kept: Floats | None,
+        prior: Floats | None,
     ) -> None:
         """Put the correction into the model, and store it."""
         none = Upstream(fixed=beta, row_mean=None, varies=False)
@@ -265,8 +380,55 @@ default=None
         total = beta if upstream["row_mean"] is None else beta * upstream["row_mean"]
         first_predictor(model)["correction"] = beta
         first_member(model)["rates"] = total
-        if is_downsampled:
-            model["upstream"] = upstream | {"fixed": beta}
-        prior = None if shares is None else correct(shares[None], beta)[0]
+        if kept is not None:
+            model["upstream"] = upstream | {"fixed": kept}
+        model["threshold"] = self._threshold_in_base(classes)
         majority = total.argmin() if prior is None else prior.argmax()
         self._store(model, X, classes, int(majority), class_prior_=prior)
+
+
+def _undoes_class_weights(plan: Plan, beta: Floats) -> bool:
+    """Tell whether `beta` is the inverse of the base's class weights."""
+    labels = plan.data.labels
+    weights, are_typed = class_weights(
+        plan.base.estimator, labels.classes, labels.counts
+    )
+    gap = np.ptp(np.log(np.maximum(weights, 1e-300) / beta))
+    if np.ptp(weights) == 0 or gap > min(np.log(FAR_OFF), np.ptp(np.log(beta)) / 2):
+        return False
+    if are_typed or gap < _SAME_WEIGHTS:
+        return True
+    raise ValueError(
+        "The estimator balances the classes by weights that are nearly the inverse of "
+        "beta, so it is unclear whether X was downsampled. Remove the class weights. "
+        "Then give beta if X was downsampled, and beta=1 if it was not."
+    )
+
+
+def _is_corrected(base: Estimator) -> bool:
+    """Tell whether the base's probabilities come from undercal's estimators."""
+    parts = [part for _, part in scoring_parts(base)]
+    is_ours = any(is_undercal(link.part) for link in argument_path(base))
+    is_resampled = any(map(is_sampler, parts[1:]))
+    return (is_ours and not is_resampled) or any(map(is_prior_correction, parts))
+
+
+def _corrected_prior(base: Estimator) -> Floats | None:
+    """Return the class shares that a fitted base is corrected to already, if any."""
+    model = output_model(base)
+    if not is_prior_correction(model):
+        _refuse_hidden_correction(base, "estimator")
+    return getattr(model, "class_prior_", None) if is_undercal(model) else None
+
+
+def _refuse_hidden_correction(base: Estimator, root: str) -> None:
+    for path, part in scoring_parts(base, root):
+        if is_prior_correction(part):
+            raise ValueError(
+                f"{path} is a PriorCorrectedClassifier inside an ensemble or a "
+                "sampling estimator, so the class shares that the base predicts are "
+                "unknown. Take it out, and make the whole correction in the outer one."
+            )
+        has_base = is_undercal(part) and part.estimator is not None
+        if has_base and part.calibration in (None, "auto"):
+            _refuse_hidden_correction(part.estimator, f"{path}__estimator")

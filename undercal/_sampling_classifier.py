@@ -3,45 +3,36 @@
 from dataclasses import replace
 from typing import ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from ._checks.cautions import warn_of_hidden_transformers, warn_of_lost_threshold
-from ._checks.review import review
+from ._calibration.automatic import calibrate
 from ._classifier import CorrectedClassifier, upstream_of
 from ._compat import CallbackSupportMixin
 from ._core.draws import Randomness
 from ._correction import correct
-from ._data.data import Data
-from ._data.types import Arguments, Classes, Estimator, Folds, Ints, Seed, Table
-from ._model import Member, Model, Stream, first_member, inner_beta
+from ._data.data import Data, refuse_rebalancing_weights
+from ._data.types import Arguments, Classes, Estimator, Ints, Seed, Table
+from ._model import Member, Model, Stream, inner_beta
 from ._tolerance.size import fit_within
-from ._training.arguments import complete_plan, read_arguments, share_groups
+from ._training.arguments import complete_plan
+from ._training.fit import Fitted
 from ._training.options import Options
 from ._training.plan import Plan
 from ._training.validation import sample_validation
 from ._training.workers import Progress, Workers
-from ._wrapped.arguments import per_row_keys, route
-from ._wrapped.base import Base, inspect_base
-from ._wrapped.traits import fixed_threshold
-from ._wrapped.transformers import shell_of
+from ._wrapped.base import Base
 
 
 class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
     """The parent of the sampling estimators, which differ in how they get `Options`."""
 
     tolerance: float | None
-    cv: Folds
     n_jobs: int | None
     random_state: Seed
     verbose: int
     _is_automatic: ClassVar[bool] = False  # it chooses its own method
-
-    @property
-    def calibration_(self) -> str | None:
-        """The method of calibration that was used, or None."""
-        return self._fitted()["calibration"]
 
     @property
     def estimators_(self) -> list[Estimator]:
@@ -57,18 +48,6 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
     def sample_indices_(self) -> Ints:
         """The row positions of the only member, ascending."""
         return _rows_of(self._only_member("sample_indices_", "estimators_samples_"))
-
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Return the router that sends metadata to the base and to `cv`.
-
-        Returns
-        -------
-        routing : MetadataRouter
-            See scikit-learn's guide to metadata routing.
-        """
-        to_split = MethodMapping().add(caller="fit", callee="split")
-        router = super().get_metadata_routing()
-        return router.add(splitter=self.cv, method_mapping=to_split)
 
     def _options(self, base: Base | None = None) -> Options:
         """Return how to sample. `base` is None while the options are only checked."""
@@ -88,14 +67,8 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
         progress: Progress,
     ) -> Plan:
         """Read the arguments of `fit`, and return a plan to fit at any size."""
-        estimator, routed = self._base(), {}
-        if params or sample_weight is not None:
-            routed = route(self, estimator, sample_weight, params)
-            share_groups(routed, params.get("groups"), estimator, self.cv)
-            per_row_keys(routed.get("splitter", {}), data.n_rows)  # checks the lengths
-            data, base = read_arguments(estimator, data, routed["estimator"], progress)
-        else:
-            base = inspect_base(estimator, {}, data)
+        data, base, routed = self._read_arguments(data, sample_weight, params)
+        refuse_rebalancing_weights(data)
         options, randomness = self._options(base), Randomness(self.random_state)
         workers, for_split = Workers(self.n_jobs, progress), routed.get("splitter", {})
         plan = Plan(options, base, data, randomness, workers, for_split)
@@ -103,38 +76,37 @@ class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
             sampler, correct_in = options.sampler, options.correct_in
             progress.log(f"using {sampler=} and {correct_in=}")
             base = sample_validation(base, data, randomness.rng, progress)
-            plan = replace(plan, base=base, turn_off="")  # its self-check always runs
-        is_plain = options.tolerance is None and not options.calibration
-        if is_plain and options.pilot is None:
-            return plan
+            plan = replace(plan, base=base)
         return complete_plan(plan, routed.get("pilot"))
 
     def _fit_within_tolerance(self, plan: Plan) -> None:
         """Find the size of the sample, fit at that size, and keep the model."""
-        fitted, trials, attributes = fit_within(plan, self.tolerance or 0.0)
-        model = plan.finish(review(plan, fitted, trials))
-        base, member = plan.base.estimator, first_member(model)
-        if (member["rates"] < 1).any():
-            on_sample = shell_of(base)[-1].part if plan.unwraps else base
-            warn_of_hidden_transformers(on_sample)
-        if self.threshold is None:
-            warn_of_lost_threshold(base, member["estimator"], plan.data.labels.classes)
-        self._record(model, plan.data.X, self._describe(plan) | attributes)
+        fitted, trial, attributes = fit_within(plan, self.tolerance or 0.0)
+        self._keep(plan, calibrate(plan, fitted, trial), attributes)
+
+    def _keep(self, plan: Plan, fitted: Fitted, attributes: Arguments) -> None:
+        """Set the fitted attributes, and the report."""
+        labels = plan.data.labels
+        self._record(
+            plan.finish(fitted), plan.data.X, self._describe(plan) | attributes
+        )
+        kept = labels.count(labels.codes[fitted.sample.rows])
+        if not plan.options.draws_at_random:  # the sampler may have made rows
+            kept = np.rint(self.class_beta_ * labels.counts).astype(int)
+        notes = plan.workers.progress.notes
+        self._write_report(labels.counts, kept, fitted.evidence, notes)
 
     def _describe(self, plan: Plan) -> Arguments:
         """Return what `_record` needs to know of a plan, without any of its rows."""
-        data, labels, threshold = plan.data, plan.data.labels, None
-        # At a given size, the user has chosen the base's threshold for the sample.
-        if plan.options.tolerance is not None:
-            threshold = fixed_threshold(plan.base.estimator, labels.classes)
+        data, labels = plan.data, plan.data.labels
         majority = int(labels.counts.argmax())
         return {
-            "threshold": threshold,
+            "threshold": self._threshold_in_base(labels.classes),
             "classes": labels.classes,
             "class_prior_": data.prior,
             "upstream": None if data.upstream is None else upstream_of(data),
             "_stream": Stream(
-                totals=data.population, usual=majority, n_batches=1, tally=None
+                totals=data.population, usual=majority, n_batches=1, recent=None
             ),
         }
 

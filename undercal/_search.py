@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -25,7 +25,7 @@ from ._compat import (
     with_callbacks,
 )
 from ._core.draws import make_rng, new_seed
-from ._data.data import Data, read_rows
+from ._data.data import Data, read_rows, refuse_rebalancing_weights
 from ._data.labels import check_classes
 from ._data.numbers import check_count, check_weights, is_count, is_number
 from ._data.rows import as_indexable, describe_features
@@ -36,10 +36,11 @@ from ._halving.results import check_refit, tabulate, warn_of_weak_evidence
 from ._halving.stages import Halving
 from ._model import Model
 from ._sampling_classifier import SamplingClassifier
+from ._tolerance.size import NEGLIGIBLE
 from ._training.arguments import with_upstream
+from ._training.holdout import Holdout
 from ._training.options import FLAG, MOST_MEMBERS, Options, check_tolerance
 from ._training.plan import Plan
-from ._training.splits import make_splits
 from ._training.workers import Progress, Workers
 from ._wrapped.arguments import (
     get_argument,
@@ -86,7 +87,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
     A candidate is dropped only on evidence. The first stage takes more folds if they
     hold few events or the metric is a noisy one, and a tie is broken by log loss or by
     more rows. A candidate whose settings would mean something else on a sample, such as
-    `class_weight`, is trained on all rows.
+    `ccp_alpha`, is trained on all rows.
 
     Parameters
     ----------
@@ -107,6 +108,12 @@ class UndersampledSearchCV(Wrapper, SearchBase):
     tolerance : float, default=0.01
         The share of the winner's skill that its final sample may cost. With 0, the
         winner is refitted on all rows.
+    calibration : {"auto", "sigmoid", "spline", "isotonic"} or None, default="auto"
+        For the refit, as in :class:`AutoUndersampledClassifier`; it holds rows out as
+        `cv` does. The candidates are compared without it. ``"auto"`` switches off class
+        weights in all of them.
+
+        .. versionadded:: 0.6
     refit : bool, str or callable, default=True
         Fit the winner on a sample of all the rows, so that the search can predict. With
         several metrics, the name of the one that picks the winner. A callable gets
@@ -185,6 +192,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         scoring: Scoring | None = "neg_log_loss",
         cv: Folds = 5,
         tolerance: float = 0.01,
+        calibration: str | None = "auto",
         refit: bool | str | Callable[[Arguments], int] = True,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -197,6 +205,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         self.scoring = scoring
         self.cv = cv
         self.tolerance = tolerance
+        self.calibration = calibration
         self.refit = refit
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -225,7 +234,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for training and for scoring.
         groups : array-like of shape (n_samples,), default=None
-            For `cv`, and for the trials of the refit.
+            For `cv`, and for the trials and the calibration of the refit.
         sample_beta : array-like, default=None
             The rates of an earlier downsampling; see
             :meth:`UndersampledCalibratedClassifier.fit`.
@@ -250,13 +259,17 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         weights = for_fit.get("sample_weight", for_last_step)
         if weights is not None:
             data = replace(data, weights=check_weights(weights, data.n_rows))
+            refuse_rebalancing_weights(data)
 
         progress = Progress(self.verbose, callback_context(self, None), self)
         rng, scorer = make_rng(self.random_state), self._scorer()
         with progress.running(fitted=True, X=X, y=y):
             seed, settings = new_seed(rng), self._draw_settings(rng)
             models = [self._model_for(each, seed) for each in settings]
-            splits = make_splits(self.cv, data, for_split, rng, progress)
+            # A generator of folds must serve the refit too.
+            is_once = isinstance(self.cv, Iterator)
+            folds = list(self.cv) if is_once else self.cv  # type: ignore[arg-type]
+            splits = Holdout(data, folds, for_split, new_seed(rng)).every_split()
             scoring = FoldScorer(unsampled(scorer), for_score, data, self.error_score)
             cv = CrossValidation(splits, scoring, rng, Workers(self.n_jobs, progress))
             halving = Halving(cv, self.refit if isinstance(self.refit, str) else None)
@@ -282,9 +295,8 @@ class UndersampledSearchCV(Wrapper, SearchBase):
                 best = fitted["best_index_"]
                 progress.announce(f"refitting {settings[best]}")
                 start, winner = time.perf_counter(), models[best]
-                is_whole = candidates[best].needs_all_rows
-                winner.set_params(tolerance=0 if is_whole else self.tolerance)
-                winner.fit(X, y, sample_beta=sample_beta, **for_fit)
+                params = for_fit | for_split | {"sample_beta": sample_beta}
+                self._refit(winner, candidates[best], folds, X, y, params)
                 fitted["refit_time_"] = time.perf_counter() - start
                 check_refit(halving, candidates[best], winner)
                 fitted |= describe_features(X, winner) | {"best_estimator_": winner}
@@ -352,7 +364,8 @@ class UndersampledSearchCV(Wrapper, SearchBase):
     def __setstate__(self, state: Arguments) -> None:
         if "cv_results_" in state and "multimetric_" not in state:  # saved in format 3
             state["multimetric_"] = False
-        super().__setstate__(state)
+        # Before format 6, the search had no such parameter.
+        super().__setstate__({"calibration": "auto"} | state)
 
     def _adjust_scorer(self, scorer: Scorer) -> Scorer:
         return requesting_weights(scorer)
@@ -371,6 +384,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         options = Options(
             cv=self.cv,
             tolerance=self.tolerance,
+            calibration=self.calibration,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
@@ -426,8 +440,25 @@ class UndersampledSearchCV(Wrapper, SearchBase):
     def _model_for(self, settings: Arguments, seed: int) -> AutoUndersampledClassifier:
         estimator = fresh_copy(self.estimator).set_params(**fresh_copy(settings))
         return AutoUndersampledClassifier(
-            estimator, calibration=None, random_state=seed
+            estimator, calibration=self.calibration, random_state=seed
         )
+
+    def _refit(
+        self,
+        winner: AutoUndersampledClassifier,
+        candidate: Candidate,
+        folds: Folds,
+        X: Table,
+        y: Table,
+        params: Arguments,
+    ) -> None:
+        """Fit the winner, with rows held out as the search's own splitter has them."""
+        tolerance, usual_folds = self.tolerance, winner.cv
+        if tolerance == 0 or candidate.needs_all_rows:
+            tolerance = NEGLIGIBLE if self.calibration else 0
+        cv = usual_folds if is_number(folds) else folds
+        winner.set_params(tolerance=tolerance, cv=cv).fit(X, y, **params)
+        winner.set_params(cv=usual_folds)  # a clone of it may be fitted on other rows
 
     def _summarise(self, halving: Halving, candidates: list[Candidate]) -> Arguments:
         """Return the fitted attributes that do not depend on the refit."""
@@ -451,9 +482,12 @@ class UndersampledSearchCV(Wrapper, SearchBase):
 
 def _prepare(model: AutoUndersampledClassifier, data: Data, params: Arguments) -> Plan:
     """Prepare a candidate to be trained as its own refit would train it."""
-    model._check_options(data.labels.classes, data.upstream is not None)
+    # It is scored without a calibration, so it needs probabilities of its own.
+    unchanged = copy(model).set_params(calibration=None)
+    unchanged._check_options(data.labels.classes, data.upstream is not None)
     params = dict(params)
-    return model._prepare(data, params.pop("sample_weight", None), params, Progress())
+    plan = model._prepare(data, params.pop("sample_weight", None), params, Progress())
+    return replace(plan, options=replace(plan.options, calibration=None))
 
 
 def _estimator_maker(model: AutoUndersampledClassifier, plan: Plan) -> ToEstimator:

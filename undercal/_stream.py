@@ -1,19 +1,21 @@
-"""Sample and train batch by batch, for `partial_fit`."""
+"""Sample, train and calibrate batch by batch, for `partial_fit`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks.self_check import DISCARDED_ROWS, TRAINING_ROWS, times_off
-from ._core import evidence
-from ._core.draws import Randomness, new_seed
-from ._core.evidence import Bias
+from ._calibration.check import warn_if_far_off
+from ._calibration.held_out import ENOUGH_EVENTS, FIRST_ROWS, MOST_EVENTS, score_rows
+from ._core.draws import Randomness, draw_in_proportion, new_seed
+from ._core.line import choose_line, possible_epsilons, predicted
+from ._core.scores import Scores
 from ._core.sizes import read_class_beta
-from ._data.data import Data, read_row_beta, read_rows
-from ._data.labels import among, check_classes, read_labels
+from ._data.data import Data, read_row_beta, read_rows, refuse_rebalancing_weights
+from ._data.labels import FEW_ROWS, among, check_classes, read_labels
 from ._data.numbers import check_weights
 from ._data.rows import as_indexable
 from ._data.types import Arguments, Classes, Estimator, Floats, Shares, Table
@@ -21,31 +23,35 @@ from ._model import (
     Model,
     Predictor,
     Stream,
-    all_members,
     first_member,
     first_predictor,
     make_member,
     make_model,
 )
-from ._predict import predict_proba
+from ._predict import gives_log_odds
+from ._report import describe_calibration
 from ._samplers.evaluation import EvaluationSet, class_limits
 from ._samplers.sample import Sample
 from ._training.learner import Learner
 from ._training.options import Options
 from ._training.workers import Progress, Workers
-from ._warnings import TURN_OFF, warn
+from ._warnings import quiet_libraries, warn
+from ._wrapped.adapter import adapter_for
 from ._wrapped.arguments import takes_weights
 from ._wrapped.base import inspect_batch
 from ._wrapped.calls import BadScores
 from ._wrapped.rebalancing import describe_rebalancing, rebalancing_settings
-from ._wrapped.traits import seeded_copy
+from ._wrapped.traits import fresh_copy, seeded_copy
 
 # `fit` rounds to whole rows, so its rate can differ from `beta` by this share. A stream
 # that continues it keeps that rate, and so needs no weights.
 _ROUNDING = 0.05
-# The check forgets its tally once that holds this many rows of every class. So many
-# show a bias of 1.5; more would let old batches hide a new fault.
-_ROWS_TALLIED = 300
+_MOST_RECENT_ROWS = 10_000  # of the majority class, whose scores are saved with a model
+_LATEST_ROWS = 400  # of them set the level of a calibration
+
+# For rows of the latest batches: the number of the `batch`, `codes`, `weights`, the
+# logs from `before` the base learnt from it, and from `after` if the row was dropped.
+Recent = dict[str, np.ndarray]
 
 
 def infer_stream(model: Model, prior: Floats) -> Stream:
@@ -54,7 +60,7 @@ def infer_stream(model: Model, prior: Floats) -> Stream:
     n_kept = 0 if member["rows"] is None else len(member["rows"])
     n_rows = n_kept / (prior @ member["rates"])
     totals, majority = prior * n_rows, int(prior.argmax())
-    return Stream(totals=totals, usual=majority, n_batches=1, tally=None)
+    return Stream(totals=totals, usual=majority, n_batches=1, recent=None)
 
 
 def read_batch(
@@ -84,9 +90,11 @@ def read_batch(
     labels = among(read_rows(X, y), known, "The batch")
     n_rows, weights = len(labels.codes), params.get("sample_weight")
     data = Data(X, labels, None if weights is None else check_weights(weights, n_rows))
-    if sample_beta is None:
-        return data
-    return replace(data, upstream=read_row_beta(sample_beta, n_rows, known))
+    if sample_beta is not None:
+        data = replace(data, upstream=read_row_beta(sample_beta, n_rows, known))
+    if data.population.all():
+        refuse_rebalancing_weights(data)
+    return data
 
 
 def learn_batch(
@@ -96,26 +104,29 @@ def learn_batch(
     data: Data,
     params: Arguments,
     randomness: Randomness,
-) -> tuple[Model, Stream]:
-    """Update the members in place, or make them from `estimator` if there are none."""
+) -> tuple[Model, Stream, Arguments]:
+    """Update the members in place, or make them from `estimator` if there are none.
+
+    The last result is any new evidence for the report.
+    """
     option, classes = _check_streaming(options), data.labels.classes
-    totals = data.population
-    stream = Stream(totals=totals, usual=data.majority, n_batches=1, tally=None)
+    stream = Stream(
+        totals=data.population, usual=data.majority, n_batches=1, recent=None
+    )
     if before:
-        model, last = before
-        stream = last.copy()
-        stream["totals"] = last["totals"] + totals
+        stream = before[1].copy()
+        stream["totals"] = stream["totals"] + data.population
         stream["n_batches"] += 1
     if not isinstance(option, Mapping):
         option = {classes.tolist()[stream["usual"]]: option}
     beta = read_class_beta(classes, option)
 
     if before:
-        predictor = first_predictor(model)
-        if predictor["guide"] or model["calibrator"]:
+        predictor = first_predictor(before[0])
+        if predictor["guide"] or before[0]["calibrator"]:
             raise ValueError(
-                "This model was fitted with a pilot or a calibrator, which partial_fit "
-                "cannot update. Clone it first, or use fit."
+                "This model was fitted with a pilot or a named calibration, which "
+                "partial_fit cannot update. Clone it first, or use fit."
             )
         correction = predictor["correction"]
         bases = [each["estimator"] for each in predictor["members"]]
@@ -123,6 +134,10 @@ def learn_batch(
             beta = correction
     else:
         correction = np.ones(len(classes)) if options.correct_in == "fit" else beta
+        if options.calibration:
+            estimator = (
+                inspect_batch(estimator, {}, data).without_class_weights().estimator
+            )
         seeds = randomness.seeds(options.n_estimators)
         bases = [seeded_copy(estimator, seed) for seed in seeds]
 
@@ -135,62 +150,167 @@ def learn_batch(
     learner = Learner(inspect_batch(bases[0], params, data), data)
     rng = np.random.default_rng([new_seed(randomness.rng), stream["n_batches"]])
     samples = [_draw(learner, beta, correction, rng) for _ in bases]
-    checked, bias = None, None
-    if options.self_check:
-        limits = class_limits(stream["totals"], DISCARDED_ROWS, TRAINING_ROWS)
-        checked = EvaluationSet.draw(data, learner.whole, limits, rng)
-    if checked and before and _is_trained(model):
-        stream["tally"], bias = _update_tally(stream["tally"], model, checked)
+    held_out = None
+    if options.calibration or options.self_check:
+        held_out = _score_before_learning(learner, bases, samples, beta, stream, rng)
 
-    workers = Workers(progress=Progress(options.verbose))
+    predictor = _learn(learner, bases, samples, beta, Progress(options.verbose))
+    model = make_model([predictor])
+    if held_out:
+        _remember(stream, predictor, samples, *held_out, rng)
+    if options.calibration:
+        model["line"] = before and before[0]["line"]
+        # Tiny batches change little, so several of them share the work.
+        is_due = (stream["n_batches"] - 1) % -(-_LATEST_ROWS // data.n_rows) == 0
+        evidence = _calibrate(model, stream) if is_due else {}
+        model["calibration"] = "sigmoid" if model["line"] else None
+        return model, stream, evidence
+
+    mix = stream["totals"] * correction  # the classes' weights in training so far
+    advice, recent = "set calibration='auto'", _recent_scores(stream, correction)
+    if not before and (settings := rebalancing_settings(bases[0], mix, mix)):
+        warn(describe_rebalancing(settings, advice))
+    elif held_out and recent and recent[1].is_event.sum() >= 2 * FEW_ROWS:
+        warn_if_far_off(predicted(recent[1]), advice)
+    return model, stream, describe_calibration("calibration is None")
+
+
+def _learn(
+    learner: Learner,
+    bases: list[Estimator],
+    samples: list[Sample],
+    beta: Floats,
+    progress: Progress,
+) -> Predictor:
+    """Train each base further on its sample. Tiny batches may give it no row."""
+    data = learner.data
     for base, sample in zip(bases, samples, strict=True):
         if len(sample.rows):
-            workers.fit("member", [learner.next_fit(base, sample)], 1)
+            Workers(1, progress).fit("member", [learner.next_fit(base, sample)], 1)
+    return _as_predictor(bases, beta, samples[0].beta, data)
+
+
+def _as_predictor(
+    bases: list[Estimator], beta: Floats, correction: Floats, data: Data
+) -> Predictor:
+    classes = data.labels.classes
     members = [make_member(base, classes, beta, None, data.n_rows) for base in bases]
-    predictor = Predictor(members=members, correction=correction, guide=None)
-    model = make_model([predictor])
-
-    # The classes' weights in training, over all batches so far.
-    mix = stream["totals"] * correction
-    rebalances = [] if before else rebalancing_settings(bases[0], mix, mix)
-    if rebalances:
-        warn(describe_rebalancing(rebalances, "use fit with calibration='auto'"))
-    if checked and not rebalances and _is_trained(model):
-        # This update may have harmed the model, and there may be no later batch.
-        bias = bias or _update_tally(None, model, checked)[1]
-        if bias:
-            _warn_of_bias(bias, classes)
-    return model, stream
+    if len(bases) == 1 and _is_trained(bases) and adapter_for(bases[0]).is_logistic():
+        members[0]["log_odds"] = gives_log_odds(members[0], data.X, strict=False)
+    return Predictor(members=members, correction=correction, guide=None)
 
 
-def _is_trained(model: Model) -> bool:
-    """Tell whether every member has had a row; tiny batches may give it none."""
-    return all(hasattr(each["estimator"], "classes_") for each in all_members(model))
+def _is_trained(bases: list[Estimator]) -> bool:
+    return all(hasattr(base, "classes_") for base in bases)
 
 
-def _update_tally(
-    tally: Floats | None, model: Model, rows: EvaluationSet
-) -> tuple[Floats | None, Bias | None]:
-    """Add a batch to the tally of recent ones; return the tally and any bias in it."""
-    try:
-        with np.errstate(all="ignore"):
-            scored = rows.score(partial(predict_proba, model))
-    except BadScores:  # some estimators give NaN until they have seen enough rows
-        return tally, None
-    tally = evidence.tally(scored) + (0 if tally is None else tally)
-    bias = evidence.bias_in_total(tally)
-    n_rows = tally[-1]
-    return None if bias or n_rows.min() >= _ROWS_TALLIED else tally, bias
+def _score_before_learning(
+    learner: Learner,
+    bases: list[Estimator],
+    samples: list[Sample],
+    beta: Floats,
+    stream: Stream,
+    rng: np.random.Generator,
+) -> tuple[EvaluationSet, Scores] | None:
+    """Score some rows of the batch by a model that has not seen them."""
+    data, subset = learner.data, learner.whole
+    if _is_trained(bases):
+        predictor = _as_predictor(bases, beta, samples[0].beta, data)
+    else:  # copies learn from one half of the first batch, and score the other
+        is_learnt, copies = rng.random(data.n_rows) < 0.5, fresh_copy(bases)
+        halves = [each.take(is_learnt[each.rows]) for each in samples]
+        with quiet_libraries():
+            predictor = _learn(learner, copies, halves, beta, Progress())
+        subset = subset.without(is_learnt)
+    limits = class_limits(stream["totals"], FIRST_ROWS, MOST_EVENTS)
+    rows = EvaluationSet.draw(data, subset, limits, rng)
+    scores = _try_to_score(predictor, rows)
+    return (rows, scores.weighted_to(data.population)) if scores else None
 
 
-def _warn_of_bias(bias: Bias, classes: Classes) -> None:
-    warn(
-        "In the latest batches, probabilities of class "
-        f"{classes.tolist()[bias.column]!r} are {times_off(bias.factor)}. The "
-        "estimator has not converged yet, its steps are too large, it rebalances the "
-        "classes, or the rows have changed. For SGDClassifier, scale the columns and "
-        f"set learning_rate='constant' with a small eta0, or average=True. {TURN_OFF}"
+def _try_to_score(predictor: Predictor, rows: EvaluationSet) -> Scores | None:
+    if len(rows.rows) and _is_trained(
+        [each["estimator"] for each in predictor["members"]]
+    ):
+        # Some estimators give NaN until they have seen enough rows.
+        with suppress(BadScores), np.errstate(all="ignore"):
+            return score_rows(predictor, rows, None)
+    return None
+
+
+def _remember(
+    stream: Stream,
+    predictor: Predictor,
+    samples: list[Sample],
+    rows: EvaluationSet,
+    before: Scores,
+    rng: np.random.Generator,
+) -> None:
+    """Add a batch's scores to the recent ones, and forget what is no longer needed."""
+    is_seen = np.isin(rows.rows, np.concatenate([each.rows for each in samples]))
+    after = _try_to_score(predictor, rows) or before
+    recent = {
+        "batch": np.full(len(is_seen), stream["n_batches"]),
+        "codes": before.codes,
+        "weights": before.weights,
+        "before": before.logs,
+        "after": np.where(is_seen[:, None], before.logs, after.logs),
+    }
+    if older := stream["recent"]:
+        recent = {key: np.concatenate([older[key], new]) for key, new in recent.items()}
+    is_event = recent["codes"] != stream["totals"].argmax()
+    oldest = recent["batch"][is_event][: -ENOUGH_EVENTS + 1][-1:]
+    is_kept = recent["batch"] >= oldest.max(initial=0)
+    if len(others := np.flatnonzero(is_kept & ~is_event)) > _MOST_RECENT_ROWS:
+        weights = recent["weights"]
+        (drawn,), chances = draw_in_proportion(weights[others], FIRST_ROWS, 1, rng)
+        weights[others[drawn]] /= chances[drawn]
+        is_kept[np.delete(others, drawn)] = False
+    stream["recent"] = {key: values[is_kept] for key, values in recent.items()}
+
+
+def _recent_scores(stream: Stream, correction: Floats) -> tuple[Scores, Scores] | None:
+    """Return the recent rows as scored before and after, once they hold every class."""
+    if not (recent := stream["recent"]):
+        return None
+    shape = recent["before"].shape
+    rest = np.broadcast_to(correction, shape), np.zeros(shape)
+    before, after = (
+        Scores(recent["codes"], recent["weights"], recent[key], *rest)
+        for key in ("before", "after")
     )
+    is_stray = stream["totals"] < FEW_ROWS
+    is_usable = (before.totals > 0) | is_stray
+    return (before, after) if is_usable.all() and before.is_event.any() else None
+
+
+def _calibrate(model: Model, stream: Stream) -> Arguments:
+    """Set the model's line from the recent batches; return the evidence."""
+    predictor, totals = first_predictor(model), stream["totals"]
+    recent = _recent_scores(stream, predictor["correction"])
+    # After `fit`, a few new events should not overrule what many have shown.
+    least = min(FEW_ROWS, (totals.sum() - totals.max()) / 8)
+    if recent is None or recent[0].is_event.sum() < least:
+        return describe_calibration("recent batches hold too few events", model["line"])
+    both = Scores.joined(*recent)
+    is_straight = first_member(model)["log_odds"] and not both.has_certainty()
+    judge = partial(
+        choose_line,
+        recent[0],
+        are_alike=True,
+        epsilons=[None] if is_straight else possible_epsilons(both),
+        most_slope=1,  # earlier models have learnt less, and so may seem more modest
+    )
+    line, reason = judge(recent[1])
+    if line and stream["recent"]:
+        # A base that needs a line may jump with each batch, so the latest rows decide.
+        batch, is_event = stream["recent"]["batch"], recent[1].is_event
+        first = batch[~is_event][-_LATEST_ROWS:].min()
+        latest = recent[1].only(is_event | (batch >= first))
+        line = judge(latest.weighted_to(recent[1].totals)).line or line
+    model["line"] = line
+    before, after = predicted(recent[1]), predicted(recent[1], model["line"])
+    return describe_calibration(reason, model["line"], "recent batches", before, after)
 
 
 def _check_streaming(options: Options) -> Shares:
@@ -200,10 +320,11 @@ def _check_streaming(options: Options) -> Shares:
             "partial_fit needs beta, the share of majority rows to keep: a ratio or a "
             "tolerance would give each batch another share. Set beta=0.01, say."
         )
-    if options.sampler != "uniform" or options.calibration is not None:
+    if options.sampler != "uniform" or options.calibration not in ("auto", None):
         raise ValueError(
-            "partial_fit works with sampler='uniform' and calibration=None only, since "
-            "a pilot or a calibrator needs all rows at once. Use fit."
+            "partial_fit works only with sampler='uniform', and with "
+            "calibration='auto' or None, since a pilot or a named calibration needs "
+            "all rows at once. Use fit."
         )
     return options.beta
 

@@ -4,7 +4,7 @@ Read `UndersampledCalibratedClassifier.fit` for the steps. The draw is `draw_row
 _core/draws.py, and the formula is `correct_proba` in _correction.py.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 from typing import Any, ClassVar
@@ -13,13 +13,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
-from ._calibration.folds import fit_at
-from ._checks.cautions import warn_of_double_correction
-from ._checks.review import review
+from ._calibration.automatic import calibrate
+from ._calibration.named import fit_at
 from ._classifier import upstream_of
 from ._compat import callback_context, with_callbacks
 from ._core.draws import Randomness
-from ._data.data import Subset
 from ._data.types import (
     Classes,
     Estimator,
@@ -31,15 +29,13 @@ from ._data.types import (
     Threshold,
 )
 from ._decisions import check_threshold
-from ._samplers.sample import Sample, UniformSampler
+from ._report import describe_calibration
 from ._sampling_classifier import SamplingClassifier
 from ._stream import infer_stream, learn_batch, read_batch
 from ._training.options import Options
 from ._training.workers import Progress
-from ._warnings import warn
 from ._wrapped.arguments import route
 from ._wrapped.base import Base
-from ._wrapped.rebalancing import describe_rebalancing
 from ._wrapped.traits import check_is_classifier
 
 
@@ -53,8 +49,11 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
     `fit` keeps every rare row and a share beta of the majority rows, drawn without
     replacement. Predictions undo the draw with
     ``p = beta * p_s / (beta * p_s + (1 - p_s))``, which is exact if the base is
-    calibrated on the sample. To have the sampler, the correction and the size chosen
-    for you, use :class:`AutoUndersampledClassifier`.
+    calibrated on the sample. Most bases are not, so `fit` tests that on held-out rows,
+    and calibrates p_s where it fails. A sound base is left as it is.
+
+    To have the sampler, the correction and the size chosen for you, use
+    :class:`AutoUndersampledClassifier`.
 
     Parameters
     ----------
@@ -63,7 +62,8 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         needs `predict_proba`, or with `calibration` at least `decision_function`.
     sampling_strategy : str, float, dict or callable, default="auto"
         The size of the sample, as in imbalanced-learn. A class with fewer rows than
-        this asks for is kept whole.
+        this asks for is kept whole. One of under 30 rows does not count as the
+        smallest, unless no other minority class is larger.
 
         - ``"auto"``, ``"not minority"`` or ``"all"``: every class as small as the
           smallest. ``"majority"`` cuts only the largest, ``"not majority"`` the rest.
@@ -92,29 +92,31 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         with offsets and any other base with weights, so that the fitted base itself
         gives the population's probabilities. Weights suit forests poorly.
     n_estimators : int, default=1
-        Draws to average; with `calibration`, draws per fold. At most 10,000.
-    calibration : {"auto", "sigmoid", "spline", "isotonic"}, default=None
-        Learn the correction from held-out rows. None means the formula alone, which
-        is not enough for an overconfident base such as a default forest. ``"auto"``
-        uses a sigmoid if that helps, at the cost of about one more fit. It gives one
-        model whatever `ensemble` says, and writes the calibration into a booster, a
-        linear model or a network.
+        Draws to average; with a named `calibration`, draws per fold. At most 10,000.
+    calibration : {"auto", "sigmoid", "spline", "isotonic"} or None, default="auto"
+        ``"auto"`` fits the base again on as many folds as hold out about 150 events,
+        and puts a sigmoid before the formula if that clearly helps. The sigmoid is
+        written into a booster, a linear model or a network. Class weights in the base
+        are switched off, since the sample does their job. The named methods always
+        calibrate, with a fit for every fold. None is the formula alone.
+
+        .. versionchanged:: 0.6
+            The default was None.
     cv : int, splitter or iterable of (train, test), default=5
-        Folds for `calibration`. An integer means shuffled, stratified folds, which
-        keep together the rows of a group in `groups`, or else copies of a row.
+        Folds for `calibration` and for trials. An integer means shuffled, stratified
+        folds, which keep together the rows of a group in `groups`, or else copies of a
+        row.
     ensemble : bool, default=True
-        With `calibration`, True averages the folds' models. False uses them only to
-        fit the calibrator, and keeps one model trained on a sample of all the rows.
+        With a named `calibration`, True averages the folds' models. False uses them
+        only to fit the calibrator, and keeps one model of a sample of all the rows.
     threshold : "prior", float or dict, default=None
         How `predict` decides. None picks the most probable class, which is seldom the
         rare one. ``"prior"`` picks the class whose probability is the largest multiple
         of its prior. ``{label: probability}`` picks that label from that probability
         upwards, and a bare float does so for the rarer of two classes.
     self_check : bool, default=True
-        Score a few thousand rows after fitting. Refuse a base that gives no
-        probabilities, and warn if their log loss, mean or slope is far off. A base
-        that has memorised its rows is fitted again without some of them, to find out.
-        The check is not needed, and does not run, on a calibrated model.
+        With ``calibration=None``, score a few thousand rows after fitting, and warn if
+        their total or their log loss is far off.
     n_jobs : int, default=None
         Members to fit at once, through joblib. It does not change the result.
     random_state : int, RandomState or Generator, default=None
@@ -136,9 +138,13 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         Class shares before any sampling; weighted, if weights were given.
     calibration_ : {"sigmoid", "spline", "isotonic"} or None
         The calibration that was used, if any.
+    report_ : dict
+        What `fit` did and why, in plain values; :meth:`summary` gives it as text. Its
+        keys are listed in the manual's page on settings.
     sampling_loss_ : float
         With `tolerance`: the share of skill lost at the size that was chosen. It is
-        measured for a logistic regression, and estimated for any other base.
+        measured for a logistic regression, and estimated from trials for another base.
+        It is NaN where the size was set by rule, as for a base that overfits.
     trials_ : dict of ndarray
         With `tolerance`. One entry for each size that was tried, and last the size
         that was chosen, ready for ``pandas.DataFrame``. The keys are ``n_rows``,
@@ -154,9 +160,9 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
     sample_indices_ : ndarray
         Its row positions.
     log_odds_offset_ : float
-        What is added to the base's log-odds of ``classes_[1]``. Only with two classes
-        and either uniform sampling or ``correct_in="fit"``. A `calibration` rules it
-        out, except ``"auto"``, which warns if it has added a step after this one.
+        What the formula adds to the log-odds of ``classes_[1]`` in
+        `predict_proba_uncorrected`. Only with two classes, no named `calibration`, and
+        either uniform sampling or ``correct_in="fit"``.
     n_features_in_ : int
         The number of columns of X, where it has columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -166,7 +172,8 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         The same for a linear base, unless a pilot is part of each prediction.
     intercept_ : ndarray of shape (1,) or (n_classes,)
-        The intercept that goes with `coef_`, on the population's scale.
+        The intercept that goes with `coef_`, on the population's scale. Only where the
+        two give the model's log-odds.
 
     See Also
     --------
@@ -207,7 +214,7 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         pilot: Estimator | None = None,
         correct_in: str = "predict",
         n_estimators: int = 1,
-        calibration: str | None = None,
+        calibration: str | None = "auto",
         cv: Folds = 5,
         ensemble: bool = True,
         threshold: Threshold = None,
@@ -243,7 +250,7 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         sample_beta: ArrayLike | None = None,
         **fit_params: Any,
     ) -> "UndersampledCalibratedClassifier":
-        """Draw the sample, fit the base on it, and record what corrects it.
+        """Draw the sample, fit the base on it, test it, and record what corrects it.
 
         Parameters
         ----------
@@ -263,8 +270,8 @@ default=None
             They are undone in training, so prediction needs none.
         **fit_params : dict
             Arguments for the base's `fit`, and `groups` for `cv` and trials. Those with
-            one value per row are cut with the rows. A booster's validation sets, given
-            like X and at the natural prevalence, are brought to the scale of training.
+            one value per row are cut with the rows. A booster's validation sets must be
+            as raw as X, and are weighted to the class shares of training.
 
         Returns
         -------
@@ -272,40 +279,27 @@ default=None
             The fitted estimator.
         """
         data = self._read(X, y, sample_beta)
-        n_stages = 2 if self.sampler == "guided" else 1
-        context = callback_context(self, n_stages if self.tolerance is None else None)
-        progress = Progress(self.verbose, context, self)
+        progress = Progress(self.verbose, callback_context(self, None), self)
         with progress.running(fitted=True, X=data.X, y=y):
             plan = self._prepare(data, sample_weight, fit_params, progress)
-            if data.upstream is not None:
-                warn_of_double_correction(plan.data)
             if self.tolerance is not None:
                 self._fit_within_tolerance(plan)
                 return self
 
-            # Count the classes, and work out how many rows to keep of each.
-            rows = Subset(data.labels.codes, data.labels.counts)
+            # Work out how many rows to keep of each class: by default, 1:1.
             size = partial(plan.options.sizes, data.labels.classes)
-            if plan.folds:  # a calibration repeats the next two steps on each fold
+            if plan.fits_every_fold:  # a named calibration repeats the next two steps
                 fitted = fit_at(plan, size)
             else:
                 # Draw that many rows without replacement.
-                samples: Iterable[Sample]
-                if self.sampler == "uniform":
-                    uniform = UniformSampler(rows, plan.data.population_weights)
-                    rng = plan.randomness.rng
-                    samples = uniform.draw(rows, size(rows), self.n_estimators, rng)
-                else:
-                    samples = plan.draw([rows], size)
+                samples = plan.draw([plan.learner.whole], size)
                 # Fit a clone of the base on the sample.
                 fitted = plan.fit(samples)
-
-            if self.self_check or self.calibration:
-                fitted = review(plan, fitted)
-            elif settings := plan.learner.rebalancing(fitted):
-                warn(describe_rebalancing(settings, "set calibration='auto'"))
+            # The formula needs a base that is calibrated on the sample. Test that on
+            # held-out rows, and mend it only if it fails.
+            fitted = calibrate(plan, fitted)
             # Record beta, the share kept of each class, which predict_proba will undo.
-            self._record(fitted.model, data.X, self._describe(plan))
+            self._keep(plan, fitted, {})
         return self
 
     @available_if(_base_streams)
@@ -321,10 +315,10 @@ default=None
     ) -> "UndersampledCalibratedClassifier":
         """Sample one more batch at the rate `beta`, and update the base with it.
 
-        It needs `beta`, uniform sampling and no calibration. A bare `beta` downsamples
-        the largest class of the first batch. If `beta` changes between calls, weights
-        make up for it. The self-check scores each batch before the base learns from it,
-        and warns if the predicted number of events is far off.
+        It needs `beta`, uniform sampling, and ``calibration="auto"`` or None. A bare
+        `beta` downsamples the largest class of the first batch. If `beta` changes
+        between calls, weights make up for it. Each batch is scored before the base
+        learns from it, and the calibration is fitted to the scores of recent batches.
 
         Parameters
         ----------
@@ -358,13 +352,21 @@ default=None
             last = getattr(self, "_stream", None)
             before = self._model, last or infer_stream(self._model, self.class_prior_)
         options, randomness = self._options(), Randomness(self.random_state)
-        model, stream = learn_batch(
+        model, stream, evidence = learn_batch(
             before, estimator, options, data, params, randomness
         )
         model["upstream"] = upstream_of(data)
         prior, known = stream["totals"] / stream["totals"].sum(), data.labels.classes
         self._store(model, data.X, known, stream["usual"], class_prior_=prior)
         self._stream = stream
+        notes = [
+            f"Learnt from {stream['n_batches']:,} batches. The rows are the last's."
+        ]
+        earlier = getattr(
+            self, "report_", describe_calibration("no batch was tested yet")
+        )
+        evidence = evidence or {key: earlier[key] for key in describe_calibration("")}
+        self._write_report(data.labels.counts, None, evidence, notes)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:

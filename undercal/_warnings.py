@@ -1,12 +1,9 @@
-"""The warning that probabilities may be off, and the findings that can lead to it."""
+"""The warning that probabilities may be off."""
 
 import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
-
-TURN_OFF = "self_check=False turns this check off."
 
 
 class CalibrationWarning(UserWarning):
@@ -21,17 +18,6 @@ class CalibrationWarning(UserWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", CalibrationWarning)
     """
-
-
-class Finding(NamedTuple):
-    """Something that `fit` inferred from its input, because no argument says it.
-
-    Every finding is reported under `verbose`. One that rests on unclear evidence
-    becomes a warning.
-    """
-
-    statement: str
-    is_unclear: bool = False
 
 
 @contextmanager

@@ -146,15 +146,13 @@ def test_the_first_stage_takes_more_folds_for_weaker_evidence(scoring, n_rows, n
         ("catboost", {"learning_rate": [0.003, 0.03]}, "neg_log_loss"),
     ],
 )
-@pytest.mark.filterwarnings(
-    "ignore:On its own training rows"
-)  # of CatBoost's slow start
+@pytest.mark.filterwarnings("ignore:On the rows of X")  # of CatBoost's slow start
 def test_a_setting_that_a_sample_would_change_is_tried_on_all_rows(
     name, space, scoring
 ):
     base = DecisionTreeClassifier(max_depth=3) if name == "tree" else learner(name)
     base.set_params(random_state=0)
-    ours = search(base, space, scoring=scoring).fit(X, y)
+    ours = search(base, space, scoring=scoring, calibration=None).fit(X, y)
     theirs = GridSearchCV(base, space, scoring=scoring, cv=KFold(3)).fit(X, y)
     assert_allclose(
         *(each.cv_results_["mean_test_score"] for each in (ours, theirs)), rtol=0.01
@@ -242,7 +240,7 @@ def test_transformers_learn_from_each_whole_fold_once_for_each_setting():
         "counting__with_std": [True, False],
         "gaussiannb__var_smoothing": [1e-9, 1e-3],
     }
-    search(make_pipeline(Counting(), GaussianNB()), space).fit(X, y)
+    search(make_pipeline(Counting(), GaussianNB()), space, calibration=None).fit(X, y)
     assert sorted(Counting.sizes) == [40_000] * 6 + [60_000]
 
 

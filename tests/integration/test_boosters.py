@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from undercal.export import to_onnx, to_plain
 
-from ..helpers import excess_loss, learner, logistic_data, wrap
+from ..helpers import bare, excess_loss, learner, logistic_data, wrap
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:The argument 'eval_set' is deprecated",
@@ -100,7 +101,7 @@ def test_it_is_right_and_each_export_equals_it(name, settings, correction, tmp_p
             own = run(str(tmp_path / "model.onnx"), rows)
             assert_allclose(own, expected, rtol=1e-2)
 
-    pytest.importorskip("onnxmltools")
+    pytest.importorskip("skl2onnx", exc_type=ImportError)
     try:
         exported = to_onnx(model, X)
     except ValueError as error:
@@ -108,3 +109,23 @@ def test_it_is_right_and_each_export_equals_it(name, settings, correction, tmp_p
         assert name == "catboost" or settings not in ({}, STOPS)
     else:
         assert_allclose(run(exported.SerializeToString(), rows), expected, rtol=1e-2)
+
+
+@pytest.mark.parametrize("correct_in", ["predict", "fit"])
+def test_catboost_sorts_text_labels_as_numbers(correct_in):
+    model = bare(learner("catboost"), correct_in=correct_in)
+    expected = clone(model).fit(X, np.where(y, "a", "b")).predict_proba(X)
+    model.fit(X, np.where(y, "10", "2"))
+    assert model.classes_.tolist() == ["10", "2"]
+    assert_allclose(
+        model.predict_proba(X).mean(axis=0), expected.mean(axis=0), rtol=0.05
+    )
+
+
+def test_a_linear_xgboost_that_was_trained_on_a_frame():
+    frame = pytest.importorskip("pandas").DataFrame(X).add_prefix("x")
+    base = learner("xgboost", booster="gblinear", max_depth=None)
+    model = bare(base).fit(frame, y)
+    assert_allclose(
+        to_plain(model).predict_proba(frame), model.predict_proba(frame), rtol=1e-3
+    )

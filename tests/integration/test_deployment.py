@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -83,3 +84,27 @@ def test_importing_loads_no_optional_package():
     code = "import sys, undercal; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not optional & set(loaded)
+
+
+@pytest.mark.slow
+def test_mlflow_does_not_log_the_uncorrected_base_by_itself(tmp_path):
+    pytest.importorskip("mlflow")
+    # Autologging patches scikit-learn for good, so it gets a process of its own.
+    code = f"""
+import mlflow, mlflow.sklearn
+from sklearn.datasets import make_classification
+from undercal import UndersampledCalibratedClassifier
+mlflow.set_tracking_uri({tmp_path.as_uri()!r})
+mlflow.set_experiment("test")
+mlflow.sklearn.autolog(log_models=False, log_datasets=False)
+X, y = make_classification(2000, weights=[0.9], random_state=0)
+model = UndersampledCalibratedClassifier().fit(X, y)
+print(len(mlflow.search_runs(output_format="list")))
+model.estimator_.fit(X, y)
+print(len(mlflow.search_runs(output_format="list")))
+"""
+    offline = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ALLOW_FILE_STORE": "true"}
+    runs = subprocess.check_output(
+        [sys.executable, "-c", code], text=True, env=os.environ | offline
+    )
+    assert runs.split() == ["0", "1"]

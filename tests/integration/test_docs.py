@@ -37,6 +37,8 @@ def skip_without_optional_packages():
         yield
     except ImportError as error:
         missing = error.name or getattr(error.__cause__, "name", None) or ""
+        if "ONNX converters are installed" in str(error):
+            pytest.skip("skl2onnx does not support this version of scikit-learn")
         if missing.partition(".")[0] not in OPTIONAL:
             raise
         pytest.skip(f"{missing} is not installed")
@@ -160,6 +162,7 @@ def test_parquet(run):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # raised within the converter
 def test_onnx_export(run):
+    pytest.importorskip("skl2onnx", exc_type=ImportError)
     assert numbers_after("Largest difference", run("onnx_export.py"))[0] < 1e-5
 
 

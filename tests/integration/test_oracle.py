@@ -146,7 +146,9 @@ def test_the_search_agrees_with_grid_search(seed):
             outcome(search.fit, case.X, case.y, **case.params)
             for search in (
                 GridSearchCV(base, grid, **options),
-                UndersampledSearchCV(base, grid, n_iter=99, **options),
+                UndersampledSearchCV(
+                    base, grid, n_iter=99, calibration=None, **options
+                ),
             )
         )
         if isinstance(theirs, Exception):

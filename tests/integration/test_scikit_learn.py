@@ -171,3 +171,21 @@ def test_sizes_beyond_the_stated_limits_are_refused(data):
         wrap(n_estimators=10**9).fit(*data)
     with pytest.raises(ValueError, match="5,000 classes"):
         wrap(sampler="guided").fit(np.zeros((20_000, 1)), np.arange(20_000) % 5000)
+
+
+@pytest.mark.parametrize("names", [["ok", "fraud"], [1, 2], [2, 1]])
+def test_cross_val_predict_with_options_that_name_a_label(names):
+    X, y, _ = logistic_data()
+    labels, (majority, event) = np.array(names)[y], names
+    column = sorted(names).index(event)
+
+    def predict(model, labels):
+        return cross_val_predict(model, X, labels, cv=3, method="predict_proba")
+
+    proba = predict(wrap(threshold={event: 0.1}), labels)
+    assert proba[:, column].mean() == pytest.approx(y.mean(), rel=0.15)
+    # It renames the classes to 0 and 1, so a rate by label can no longer be placed.
+    with pytest.raises(ValueError, match="cross_val_predict"):
+        predict(wrap(beta={majority: 0.2}), labels)
+    proba = predict(wrap(beta={majority: 0.2, event: 1}), labels)
+    assert_allclose(proba[:, column], predict(wrap(beta=0.2), y)[:, 1], rtol=0.02)

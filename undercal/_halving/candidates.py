@@ -75,7 +75,7 @@ class Candidate:
         """The settings that would mean something else on a sample, by their names."""
         estimator, data = self.plan.base.estimator, self.plan.data
         rebalancing = rebalancing_settings(estimator, data.labels.counts, data.mix)
-        return [*map(str, rebalancing), *self.plan.base.needs_all_rows()] + [
+        return [*rebalancing, *self.plan.base.needs_all_rows()] + [
             name
             for _, part in scoring_parts(estimator)
             for name in adapter_for(part).tied_to_class_mix(data.prior.min())
@@ -84,7 +84,12 @@ class Candidate:
     @cached_property
     def proxy_settings(self) -> Arguments:
         """The rounds and the learning rate of its proxy model, if it can have one."""
-        return {} if self.needs_all_rows else search_settings(self.plan.base.adapter)
+        base = self.plan.base
+        return (
+            {}
+            if self.needs_all_rows or base.has_schedule
+            else search_settings(base.adapter)
+        )
 
     @cached_property
     def transformers_key(self) -> object:

@@ -215,7 +215,9 @@ class CrossValidation:
             shared = {"plan": replace(first, data=table.data, shared=table)}
         tables[candidate.transformers_key, fold] = shared
         base = own.base.take(train.rows())
-        return replace(shared["plan"], options=own.options, base=base), shared
+        return replace(
+            shared["plan"], options=replace(own.options, cv=None), base=base
+        ), shared
 
 
 def _sizes_itself(candidate: Candidate, plan: Plan) -> bool:

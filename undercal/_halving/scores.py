@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._compat import metric_of, parts_of
-from .._core.evidence import Scored
+from .._core.scores import Scored
 from .._core.skill import measured_skill
 from .._data.data import Subset
 from .._data.rows import private_copy, take_rows

@@ -180,6 +180,8 @@ class Halving:
         for fold, split in enumerate(self.splits):
             counts = split.train.counts
             least = min(stage.least_rows, int(_LARGEST_FLOOR * counts.sum()))
-            size = max(stage.rows_per_event * counts.min(), least, STAGES[0].least_rows)
+            size = max(
+                stage.rows_per_event * split.train.n_events, least, STAGES[0].least_rows
+            )
             by_fold[fold] = Resources(int(size), stage.by_proxy)
         return by_fold
