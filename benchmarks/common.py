@@ -1,5 +1,6 @@
 """Data, timing and tables for the benchmarks."""
 
+import importlib.util
 import json
 import os
 import re
@@ -68,6 +69,14 @@ def cached(name, function, *args, fresh=False):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(result))
     return json.loads(path.read_text())
+
+
+def earlier_version(folder):
+    """Import another version of the package, so that both are timed in one run."""
+    spec = importlib.util.spec_from_file_location("earlier", f"{folder}/__init__.py")
+    sys.modules["earlier"] = package = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+    return package
 
 
 def fastest(*calls, repeats):

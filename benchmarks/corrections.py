@@ -20,6 +20,7 @@ IN_FIT = {"correct_in": "fit"}
 
 
 def fit(base, train, seed, **options):
+    options = {"calibration": None} | options
     model = UndersampledCalibratedClassifier(base, random_state=seed, **options)
     return model.fit(train.X, train.y)
 

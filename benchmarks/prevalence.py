@@ -6,7 +6,6 @@ A table whose `time` holds timestamps is also followed month by month.
 """
 
 import argparse
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -32,23 +31,23 @@ def plain_em(proba, prior):
 
 
 def compare(proba, y_reference, reference, prior, truth):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    rivals = {"true": truth, "mean score": proba.mean(), "EM": plain_em(proba, prior)}
+    try:
         found = estimate_prevalence(proba, y_reference, reference)
-    return {
-        "true": truth,
-        "mean score": proba.mean(),
-        "EM": plain_em(proba, prior),
+    except ValueError:
+        return rivals | {"undercal": np.nan, "covered": np.nan, "refused": True}
+    is_covered = float(found.low <= truth <= found.high)
+    return rivals | {
         "undercal": found.estimate,
-        "covered": found.low <= truth <= found.high,
-        "warned": bool(caught),
+        "covered": is_covered,
+        "refused": False,
     }
 
 
 def summarise(runs):
     runs = pd.DataFrame(runs)
     errors = runs[["mean score", "EM", "undercal"]].div(runs["true"], axis=0) - 1
-    rates = runs[["covered", "warned"]].mean()
+    rates = runs[["covered", "refused"]].mean()
     return pd.concat([errors.abs().median().add_suffix(": error"), rates])
 
 

@@ -7,13 +7,11 @@
 """
 
 import argparse
-import importlib.util
-import sys
 import warnings
 
 import numpy as np
 import pandas as pd
-from common import geometric_mean, show, timed, verdict
+from common import earlier_version, geometric_mean, show, timed, verdict
 from tasks import GRIDS, WeightedSample, make, measure, read_tasks, tuned
 from threadpoolctl import threadpool_limits
 
@@ -24,7 +22,7 @@ METHODS = {
     OURS: lambda base, seed: AutoUndersampledClassifier(base, random_state=seed),
     RIVAL: lambda base, seed: WeightedSample(base, 20, seed),
     "1:1 with the formula": lambda base, seed: UndersampledCalibratedClassifier(
-        base, random_state=seed
+        base, calibration=None, random_state=seed
     ),
 }
 RATIOS = "skill", "average precision", "riskiest"
@@ -39,16 +37,6 @@ def run(model, train, test):
         "stated loss": getattr(model, "sampling_loss_", np.nan),
         "final fit's share": final / seconds,
     }
-
-
-def earlier_version(folder):
-    """Return the method of another version of the package."""
-    spec = importlib.util.spec_from_file_location("earlier", f"{folder}/__init__.py")
-    sys.modules["earlier"] = package = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(package)
-    return lambda base, seed: package.AutoUndersampledClassifier(
-        base, random_state=seed
-    )
 
 
 def compare(task, learner, seed, methods, rounds):
@@ -137,7 +125,8 @@ def main():
     args = parser.parse_args()
     methods = {name: METHODS[name] for name in args.methods}
     if args.earlier:
-        methods[EARLIER] = earlier_version(args.earlier)
+        kind = earlier_version(args.earlier).AutoUndersampledClassifier
+        methods[EARLIER] = lambda base, seed: kind(base, random_state=seed)
     results = pd.DataFrame(
         row
         for task in read_tasks(args.tables)

@@ -34,7 +34,9 @@ def table(n_rows):
 
 
 def fitting(n_rows):
-    ours = UndersampledCalibratedClassifier(DummyClassifier(), random_state=0)
+    ours = UndersampledCalibratedClassifier(
+        DummyClassifier(), calibration=None, random_state=0
+    )
     theirs = make_pipeline(RandomUnderSampler(random_state=0), DummyClassifier())
     X, y = table(n_rows)
     names = np.where(y, "fraud", "ok")
