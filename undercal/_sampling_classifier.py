@@ -25,7 +25,8 @@ from ._training.workers import Progress, Workers
 from ._wrapped.base import Base
 
 
-class SamplingClassifier(CallbackSupportMixin, CorrectedClassifier):
+# The mixin comes last, or its routing of metadata would hide ours.
+class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
     """The parent of the sampling estimators, which differ in how they get `Options`."""
 
     tolerance: float | None

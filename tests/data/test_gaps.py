@@ -1,10 +1,9 @@
-"""What a sample lacks is made up for, or warned of."""
-
-import warnings
+"""What a sample lacks is made up for."""
 
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from undercal import (
@@ -56,15 +55,13 @@ def test_such_rows_at_an_ordinary_risk_are_no_cause_for_a_warning():
 
 def test_levels_that_no_sampled_row_has():
     frame, y = with_rare_levels()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        model = wrap(learner("xgboost", enable_categorical=True)).fit(frame, y)
+    base = learner("xgboost", enable_categorical=True)
     try:
-        model.predict_proba(frame)
-    except ValueError:  # with some versions of Polars, a sample keeps every level
-        assert "use an Enum" in str(caught[0].message)
-    else:
-        assert not caught
+        clone(base).fit(frame[:1000], y[:1000])
+    except ValueError:
+        pytest.skip("XGBoost 3.4 refuses a Polars Categorical.")
+    proba = wrap(base).fit(frame, y).predict_proba(frame)[:, 1]
+    assert proba.mean() == pytest.approx(y.mean(), rel=0.2)
 
 
 @pytest.mark.parametrize("options", [{}, {"sampler": "guided", "correct_in": "fit"}])

@@ -152,7 +152,9 @@ def test_the_search_agrees_with_grid_search(seed):
             )
         )
         if isinstance(theirs, Exception):
-            assert type(ours) is type(theirs)
+            # From scikit-learn 1.10, it refuses weights that every part has declined.
+            is_declined = "{'sample_weight'}, which are not routed" in str(theirs)
+            assert type(ours) is type(theirs) or is_declined
             return
         assert not isinstance(ours, Exception), ours
         assert ("FitFailedWarning" in our_warnings) == (

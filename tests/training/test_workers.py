@@ -79,7 +79,13 @@ def test_verbose_reports_each_fit_and_is_silent_otherwise(data, capsys):
         assert step in printed
 
 
-class Recorder:
+try:
+    from sklearn.callback import FitCallback
+except ImportError:  # scikit-learn < 1.9
+    FitCallback = object
+
+
+class Recorder(FitCallback):
     def __init__(self):
         self.events = []
 

@@ -133,7 +133,7 @@ def test_weights_that_are_not_requested_are_an_error(routing, data):
     X, y = data
     weights = np.ones(len(y))
     with pytest.raises(UnsetMetadataPassedError, match="sample_weight"):
-        wrap(LogisticRegression()).fit(X, y, weights)
+        wrap(Spy()).fit(X, y, weights)
     model = wrap(KNeighborsClassifier())
     with pytest.raises(TypeError, match="sample_weight"):
         model.fit(X, y, weights)

@@ -35,11 +35,14 @@ def test_it_is_what_solving_to_the_end_would_save(data, container):
     )
 
 
-@pytest.mark.filterwarnings("ignore:.*penalty")  # its name changes in scikit-learn 1.8
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
 def test_nothing_remains_at_liblinears_optimum(penalty):
     X, y, _ = logistic_data()
-    model = LogisticRegression(penalty=penalty, C=0.02, solver="liblinear", tol=1e-9)
+    model = LogisticRegression(C=0.02, solver="liblinear", tol=1e-9)
+    has_penalty = model.get_params().get("penalty") == "l2"  # until scikit-learn 1.8
+    model.set_params(
+        **{"penalty": penalty} if has_penalty else {"l1_ratio": int(penalty == "l1")}
+    )
     assert remaining_loss(model.fit(X + 1, y), X + 1, y, np.ones(len(y))) < 1e-9
 
 
