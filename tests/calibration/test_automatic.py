@@ -16,7 +16,12 @@ from sklearn.ensemble import (
 )
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, SGDClassifier
+from sklearn.linear_model import (
+    LogisticRegression,
+    LogisticRegressionCV,
+    Perceptron,
+    SGDClassifier,
+)
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
@@ -500,3 +505,10 @@ def test_a_penalty_that_shrinks_a_separable_fit_is_mended():
     assert event_ratio(wrap().fit(rows, labels), rows, labels) == pytest.approx(
         1, abs=0.2
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_erratic_base_on_all_rows_gets_its_own_level(seed):
+    rows, labels, _ = logistic_data(4000)
+    model = wrap(Perceptron(), beta=1, random_state=seed).fit(rows, labels)
+    assert event_ratio(model, rows, labels) == pytest.approx(1, abs=0.15)

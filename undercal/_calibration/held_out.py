@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._core.scores import Scores
+from .._correction import normalise
 from .._data.data import Data, Split, Subset
-from .._data.rows import chunks
+from .._data.rows import chunks, spread, take_rows
 from .._data.types import Floats, Ints
 from .._model import Predictor
 from .._predict import predictor_logs
@@ -21,7 +22,7 @@ from .._training.fit import Fitted
 from .._training.plan import Plan, at_beta
 from .._warnings import quiet_libraries, warn
 from .._wrapped.calls import Attempt
-from .._wrapped.policy import can_overfit, fold_settings
+from .._wrapped.policy import can_overfit, fold_settings, is_erratic
 from .._wrapped.traits import chosen_settings, fresh_copy, learns_from_labels
 
 # Folds are fitted until they hold out this many events, which fix a slope to a tenth.
@@ -40,6 +41,7 @@ class Fold:
     predictor: Predictor
     split: Split
     data: Data  # the table, in the form that the model reads
+    kept: Predictor | None = None  # the model onto whose scale its scores are moved
 
 
 @dataclass(frozen=True)
@@ -98,11 +100,26 @@ def score_sets(plan: Plan, folds: list[Fold], sets: list[EvaluationSet]) -> Held
     parts = []
     for fold, rows in pairs:
         scores = score_rows(fold.predictor, rows, plan.base.offsets)
-        # Holding rows out has changed the class shares, as a further sampling would.
-        shares = data.share_in(fold.split.train)
-        parts.append(replace(scores, beta=scores.beta * shares / shares.max()))
+        if fold.kept:
+            parts.append(replace(scores, logs=_rescaled(scores.logs, fold, fold.kept)))
+        else:  # holding rows out has changed the class shares, as a sampling would
+            shares = data.share_in(fold.split.train)
+            parts.append(replace(scores, beta=scores.beta * shares / shares.max()))
     scores = Scores.joined(*parts).weighted_to(data.population)
     return HeldOut(scores, positions, f"{len(folds)} fold{'s' * (len(folds) > 1)}")
+
+
+def _rescaled(logs: Floats, fold: Fold, kept: Predictor) -> Floats:
+    """Give logs the kept model's median and spread on the fold's training rows."""
+    rows = fold.split.train.rows()
+    X = take_rows(fold.data.X, rows[spread(len(rows), FIRST_ROWS)])
+    own, wanted = (predictor_logs(each, X)[0] for each in (fold.predictor, kept))
+    own, wanted, logs = (each - each[:, :1] for each in (own, wanted, logs))
+    own, wanted = (
+        np.quantile(each, [0.05, 0.5, 0.95], axis=0) for each in (own, wanted)
+    )
+    factor = np.ptp(wanted, axis=0).sum() / (np.ptp(own, axis=0).sum() or 1)
+    return normalise(wanted[1] + factor * (logs - own[1]))
 
 
 def score_unseen(
@@ -169,6 +186,10 @@ def _fit_folds(
     if smaller := fold_settings(learner.base.adapter):
         learner = replace(learner, base=learner.base.with_settings(smaller))
     size = at_beta(np.minimum(fitted.sample.beta, 1))
+    has_raw_scores = fitted.member["log_odds"] or fitted.member["margins"]
+    needs_scale = (
+        has_raw_scores and not fitted.sample.guide and is_erratic(learner.base.adapter)
+    )
     for split in plan.holdout.usable_splits():
         with Attempt() as attempt:
             if plan.unwraps and learns_from_labels(plan.base.estimator):
@@ -183,7 +204,10 @@ def _fit_folds(
             errors.append(attempt.error)
             continue
         model.member["log_odds"] = fitted.member["log_odds"]
-        yield Fold(model.predictor, split, data)
+        can_scale = needs_scale and data is learner.data
+        yield Fold(
+            model.predictor, split, data, fitted.predictor if can_scale else None
+        )
 
 
 def _samples_within(plan: Plan, fitted: Fitted, train: Subset) -> list[Sample]:

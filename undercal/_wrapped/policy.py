@@ -36,6 +36,11 @@ def can_overfit(adapter: Adapter) -> bool:
     return adapter.family not in (Family.LINEAR, Family.PARAMETRIC)
 
 
+def is_erratic(adapter: Adapter) -> bool:
+    """Tell whether two fits may differ much in level, as by stochastic gradients."""
+    return not adapter.has_trees and adapter.family is not Family.LINEAR
+
+
 def overshoots_on_rare_events(adapter: Adapter) -> bool:
     """Tell whether it is a booster whose leaves have no penalty.
 
@@ -75,8 +80,8 @@ def small_pilot(adapter: Adapter) -> Estimator | None:
 
 def fold_settings(adapter: Adapter) -> Arguments:
     """Return the settings of a forest that is about as confident, and is quicker."""
-    n_trees = adapter.params.get("n_estimators")
-    is_large = adapter.family is Family.FOREST and (n_trees or 0) > _FOLD_TREES
+    n_trees = adapter.params.get("n_estimators") or 0
+    is_large = adapter.family is Family.FOREST and n_trees > _FOLD_TREES
     return {"n_estimators": max(n_trees // 3, _FOLD_TREES)} if is_large else {}
 
 
