@@ -61,8 +61,9 @@ from ._wrapped.walk import (
     scoring_parts,
 )
 
-# `beta` undoes balanced class weights only if their logs are this close.
-_SAME_WEIGHTS = 0.005
+# `beta` undoes class weights only if their logs are this close. Typed ones are rounded.
+_SAME_WEIGHTS, _SAME_TYPED_WEIGHTS = 0.005, 0.05
+_OUTDONE = 3
 
 
 class PriorCorrectedClassifier(CorrectedClassifier):
@@ -396,10 +397,13 @@ def _undoes_class_weights(plan: Plan, beta: Floats) -> bool:
     gap = np.ptp(np.log(np.maximum(weights, 1e-300) / beta))
     if np.ptp(weights) == 0 or gap > min(np.log(FAR_OFF), np.ptp(np.log(beta)) / 2):
         return False
-    if are_typed or gap < _SAME_WEIGHTS:
+    # Weights that far outdo the imbalance of X were meant for a table before sampling.
+    mix = weights * labels.counts
+    fit_the_table = mix.max() < _OUTDONE * mix[labels.counts.argmax()]
+    if fit_the_table and gap < (_SAME_TYPED_WEIGHTS if are_typed else _SAME_WEIGHTS):
         return True
     raise ValueError(
-        "The estimator balances the classes by weights that are nearly the inverse of "
+        "The estimator has class weights that are about the inverse of "
         "beta, so it is unclear whether X was downsampled. Remove the class weights. "
         "Then give beta if X was downsampled, and beta=1 if it was not."
     )

@@ -148,7 +148,7 @@ def test_automatic_weights_on_top_of_weights_that_balance(name, data):
         if name == "tree"
         else learner(name, is_unbalance=True)
     )
-    with pytest.raises(ValueError, match="balances the classes"):
+    with pytest.raises(ValueError, match="unclear whether X was downsampled"):
         PriorCorrectedClassifier(base, beta=0.05, calibration=None).fit(X, y, weights)
 
 
@@ -209,3 +209,11 @@ def test_beta_that_nearly_undoes_automatic_weights_is_ambiguous(data):
         model.set_params(beta=1.1 * exact).fit(X, y)
     model.set_params(estimator__class_weight=None, beta=1).fit(X, y)
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.02)
+
+
+@pytest.mark.parametrize("weight", [50, 40])
+def test_the_whole_tables_class_weights_on_downsampled_rows_are_refused(weight):
+    X, y, _ = logistic_data(intercept=-1)
+    base = LogisticRegression(class_weight={1: weight})
+    with pytest.raises(ValueError, match="unclear whether X was downsampled"):
+        PriorCorrectedClassifier(base, beta=0.02).fit(X, y)
