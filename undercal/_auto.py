@@ -8,7 +8,6 @@ from ._compat import callback_context, with_callbacks
 from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Table, Threshold
 from ._model import Model, first_member
 from ._sampling_classifier import SamplingClassifier
-from ._training.methods import ByPilot, Steered
 from ._training.options import Options, check_tolerance
 from ._training.plan import Plan
 from ._training.workers import Progress
@@ -209,8 +208,7 @@ class AutoUndersampledClassifier(SamplingClassifier):
         super()._store(model, *arguments, **attributes)
 
     def _describe(self, plan: Plan) -> Arguments:
-        is_guided = isinstance(plan.method, ByPilot | Steered)
         return super()._describe(plan) | {
-            "sampler_": "guided" if is_guided else "uniform",
+            "sampler_": "uniform" if plan.method.kind == "uniform" else "guided",
             "correct_in_": plan.options.correct_in,
         }

@@ -23,7 +23,6 @@ from .._model import Model, first_member
 from .._samplers.sample import Sample
 from .._tolerance.size import fit_within
 from .._training.fit import Fit
-from .._training.methods import ByPilot, ByRisk
 from .._training.plan import Plan, put_together
 from .._training.workers import Workers
 from .._wrapped.adapter import adapter_for
@@ -119,7 +118,9 @@ class CrossValidation:
         """Return the rows on which a fold is scored."""
         if fold not in self._test_folds:
             shared = self._on_whole_table.values()
-            guided = next((each for each in shared if isinstance(each, ByPilot)), None)
+            guided = next(
+                (each for each in shared if getattr(each, "kind", "") == "pilot"), None
+            )
             pilot = guided.shared.scores.score if guided else None
             self._test_folds[fold] = draw_test_fold(
                 self.scoring, self.splits[fold].test, self._growth, pilot, self.rng
@@ -222,14 +223,14 @@ class CrossValidation:
 
 def _sizes_itself(candidate: Candidate, plan: Plan) -> bool:
     """Tell whether it is a logistic regression, which finds its own size of sample."""
-    return not candidate.needs_all_rows and isinstance(plan.method, ByRisk)
+    return not candidate.needs_all_rows and plan.method.kind == "risk"
 
 
 def _shared_sample(
     shared: Shared, plan: Plan, fold: int, train: Subset, sizes: Ints
 ) -> Sample:
     """Return the sample for this kind of base. The first candidate to ask draws it."""
-    kind = type(plan.method), type(final_step(plan.base.estimator))
+    kind = plan.method.kind, type(final_step(plan.base.estimator))
     key = kind, fold, int(sizes.max())
     if key not in shared:
         method = shared.get(kind) or plan.method

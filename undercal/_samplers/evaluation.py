@@ -1,20 +1,13 @@
 """The evaluation set: a few weighted rows on which a model is measured."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
-from typing import TypeVar
 
 import numpy as np
 
 from .._core.draws import draw_in_proportion
-from .._core.scores import Scored
 from .._data.data import Data, Subset
-from .._data.rows import chunks
-from .._data.types import Floats, Ints, Table
+from .._data.types import Floats, Ints
 from .sample import UniformSampler
-
-T = TypeVar("T")
 
 # In a draw by risk, every row has at least this share of the mean importance, so that
 # no weight is huge where the model that guides the draw is wrong.
@@ -45,18 +38,13 @@ class EvaluationSet:
     data: Data
     rows: Ints
     weights: Floats
-    # What the rows were drawn from, and the most rows of each class that were allowed.
-    # Only a set that has them can be enlarged.
-    subset: Subset | None = None
-    limits: int | Ints | None = None
 
     @classmethod
     def draw(
         cls, data: Data, subset: Subset, limits: int | Ints, rng: np.random.Generator
     ) -> "EvaluationSet":
         """Draw from a subset, with one limit on the rows of a class or one for each."""
-        rows, weights = _draw(subset, data.population_weights, limits, rng)
-        return cls(data, rows, weights, subset, limits)
+        return cls(data, *_draw(subset, data.population_weights, limits, rng))
 
     @property
     def codes(self) -> Ints:
@@ -69,22 +57,6 @@ class EvaluationSet:
         given = self.data.population_weights
         own = 1.0 if given is None else given[self.rows]
         return np.clip(own / np.maximum(self.weights, 1e-300), 0, 1)
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether there are no more rows to add."""
-        if self.subset is None or self.limits is None:
-            return True
-        return bool((self.limits >= self.subset.counts).all())
-
-    def enlarged(
-        self, factor: float | Ints, rng: np.random.Generator
-    ) -> "EvaluationSet":
-        """Draw again with the limits times a factor, or times one for each class."""
-        if self.subset is None or self.limits is None:
-            return self
-        limits = np.minimum(self.limits * factor, self.subset.counts).astype(np.intp)
-        return self.draw(self.data, self.subset, limits, rng)
 
     def reduced(self, limits: int | Ints, rng: np.random.Generator) -> "EvaluationSet":
         """Return a set for the same rows with at most `limits` rows of each class."""
@@ -113,34 +85,6 @@ class EvaluationSet:
         weights[candidates[drawn]] /= chances[drawn]
         kept = np.sort(np.r_[candidates[drawn], np.flatnonzero(~is_majority)])
         return EvaluationSet(self.data, self.rows[kept], weights[kept]), kept
-
-    def score(self, predict_proba: Callable[[Table], Floats]) -> Scored:
-        """Return the rows with the probabilities that a model gives them."""
-        proba = [predict_proba(chunk) for chunk in chunks(self.data.X, self.rows)]
-        empty = np.empty((0, len(self.data.labels.classes)))
-        return Scored(np.concatenate([empty, *proba]), self.codes, self.weights)
-
-
-def score_enough_rows(
-    sets: list[EvaluationSet],
-    score: Callable[..., T],
-    growth: Callable[[T, int], float | Ints | None],
-    seed: int | np.random.Generator,
-) -> tuple[T, list[EvaluationSet]]:
-    """Score the sets, and then larger ones for as long as the result calls for them.
-
-    `score` gets the sets as its arguments. `growth` gets its result and the number of
-    enlargements so far, and returns the factor of the next, or None if none is needed.
-    The last result is returned with its sets.
-    """
-    for n_steps in count():
-        result = score(*sets)
-        if all(each.is_complete for each in sets):
-            break
-        if (factor := growth(result, n_steps)) is None:
-            break
-        sets = [each.enlarged(factor, np.random.default_rng(seed)) for each in sets]
-    return result, sets
 
 
 def rows_needed(metric: object) -> int | None:

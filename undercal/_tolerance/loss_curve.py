@@ -6,7 +6,6 @@ import numpy as np
 
 from .._core import skill
 from .._core.skill import LossCurve
-from .._training.methods import ByPilot
 from .._wrapped.policy import can_overfit
 from .trials import Trials
 
@@ -41,7 +40,7 @@ def estimate_curve(trials: Trials) -> LossCurve:
 def _noise_power(trials: Trials) -> float:
     if trials.plan.method.levels:
         return _POWER_BY_LEVEL
-    is_guided = isinstance(trials.plan.method, ByPilot)
+    is_guided = trials.plan.method.kind == "pilot"
     return _POWER if is_guided or not can_overfit(trials.adapter) else _SLOW_POWER
 
 

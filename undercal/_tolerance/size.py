@@ -13,7 +13,6 @@ from .._calibration.held_out import HeldOut
 from .._calibration.named import fit_at
 from .._data.types import Arguments
 from .._training.fit import Fitted
-from .._training.methods import ByRisk
 from .._training.plan import Plan, at_beta
 from .._warnings import warn
 from .._wrapped import policy
@@ -84,8 +83,7 @@ def _find_size(plan: Plan, tolerance: float, record: Record) -> ChosenSize:
         return record.choose_all_rows(
             f"a wrapper keeps {names[0]} from seeing them all"
         )
-    is_linear = isinstance(plan.method, ByRisk)
-    find = check_on_dropped_rows if is_linear else _size_by_trials
+    find = check_on_dropped_rows if plan.method.kind == "risk" else _size_by_trials
     with Attempt() as attempt:
         return find(plan, tolerance, record)
     # Sampling may be the cause. If it is not, all rows raise the error in the same way.

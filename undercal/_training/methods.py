@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -46,16 +47,23 @@ _MANY_LEVELS, _EVENTS_PER_LEVEL = 100, 10
 _ROWS_PER_GAP = 30
 
 
+# What a draw favours: nothing, the rows that a pilot model finds hard, the levels that
+# are rich in events, or the rows that a first logistic regression gets wrong.
+Kind = Literal["uniform", "pilot", "level", "risk"]
+
+
 @dataclass
 class Method:
-    """Draws samples for a learner, uniformly. Subclasses draw in other ways."""
+    """Draws samples for a learner. It remembers any pilots that it has fitted."""
 
+    kind: Kind
     learner: Learner
     options: Options
     randomness: Randomness
     workers: Workers
     own_pilot: Learner | None = None  # the user's, which reads X as it was given
-    levels: list[Ints] = field(default_factory=list)  # of each column; see `ByLevel`
+    levels: list[Ints] = field(default_factory=list)  # of each column, for "level"
+    _samplers: dict[Subset, Sampler] = field(default_factory=dict)
 
     def draw(
         self, subsets: list[Subset], sizes: list[Ints], n_draws: int
@@ -80,11 +88,27 @@ class Method:
 
     def samplers(self, wanted: dict[Subset, Ints]) -> Mapping[Subset, Sampler]:
         """Return a sampler for each subset, given the rows wanted of each class."""
-        return {}
+        if self.kind == "uniform":
+            return {}
+        if self.kind == "pilot" and self.learner.corrects_in_fit:
+            return dict.fromkeys(wanted, self.shared)
+        known = self._samplers
+        new = {each: n for each, n in wanted.items() if each not in known}
+        if self.kind != "pilot":
+            known |= {each: self._steer(each) for each in new}
+            # Only the latest is kept, since it holds a number for every row.
+            self._samplers = {each: known[each] for each in list(wanted)[-1:]}
+        elif new:
+            pilot, uniform = self._pilot(), self.learner.uniform
+            known |= kept_pilots(pilot, uniform, new, self.randomness, self.workers)
+        return known
 
     def complete(self, sample: Sample, subset: Subset) -> Sample:
         """Add rows with the missing values and levels that a booster must have seen."""
-        base = self.learner.base
+        base, sample = (
+            self.learner.base,
+            replace(sample, has_hidden_beta=bool(self.own_pilot)),
+        )
         if (sample.beta == 1).all() or not isinstance(self.options.sampler, str):
             return sample
         if not (base.adapter.offset_argument and can_set_argument(base.estimator)):
@@ -113,24 +137,6 @@ class Method:
         events = np.flatnonzero(data.labels.codes == data.rare)
         return list(missing_values_beyond(data.X, events).values())
 
-
-class ByPilot(Method):
-    """Favours the rows that a pilot model finds hard."""
-
-    def samplers(self, wanted: dict[Subset, Ints]) -> Mapping[Subset, Sampler]:
-        if self.learner.corrects_in_fit:
-            return dict.fromkeys(wanted, self.shared)
-        if new := {each: n for each, n in wanted.items() if each not in self._kept}:
-            uniform = self.learner.uniform
-            self._kept |= kept_pilots(
-                self._pilot(), uniform, new, self.randomness, self.workers
-            )
-        return self._kept
-
-    def complete(self, sample: Sample, subset: Subset) -> Sample:
-        is_hidden = self.own_pilot is not None
-        return replace(super().complete(sample, subset), has_hidden_beta=is_hidden)
-
     @cached_property
     def shared(self) -> GuidedSampler:
         """The one sampler for all subsets, where prediction will need no pilot."""
@@ -138,10 +144,6 @@ class ByPilot(Method):
         return crossed_pilots(
             self._pilot(), uniform, has_trials, self.randomness, self.workers
         )
-
-    @cached_property
-    def _kept(self) -> dict[Subset, GuidedSampler]:
-        return {}
 
     def _pilot(self) -> Learner:
         """Return the user's pilot, or one like the base. Neither undoes sample_beta."""
@@ -155,42 +157,17 @@ class ByPilot(Method):
             base = base.with_settings(base.adapter.depth_settings(policy.PILOT_DEPTH))
         return Learner(base, data)
 
-
-class Steered(Method):
-    """Favours some rows after a quick look at every row of a subset."""
-
-    # Only the latest sampler is kept, since it holds a number for every row.
-    _latest: Mapping[Subset, Sampler] = {}
-
-    def samplers(self, wanted: dict[Subset, Ints]) -> Mapping[Subset, Sampler]:
-        latest = self._latest
-        samplers = {each: latest.get(each) or self._steer(each) for each in wanted}
-        self._latest = dict(list(samplers.items())[-1:]) or self._latest
-        return samplers
-
-    def _steer(self, subset: Subset) -> Sampler:
-        raise NotImplementedError
-
-
-class ByLevel(Steered):
-    """Favours the levels of category columns that are rich in events."""
-
-    def _steer(self, subset: Subset) -> Sampler:
-        return by_level(self.levels, subset, self.learner.data.population_weights)
-
-
-class ByRisk(Steered):
-    """Favours the rows that a first fit of a logistic regression gets wrong."""
-
     def _steer(self, subset: Subset) -> Sampler:
         data = self.learner.data
+        if self.kind == "level":
+            return by_level(self.levels, subset, data.population_weights)
         first = first_fit(self.learner, subset, self.randomness.rng, self.workers)
         return steered_by(first, row_losses(first, data), data)
 
 
 def choose_method(
     options: Options, base: Base, data: Data
-) -> tuple[type[Method], Learner, list[Ints]]:
+) -> tuple[Kind, Learner, list[Ints]]:
     """Return the method, its learner and any levels that steer its draws.
 
     At a given size the options alone decide. Under a tolerance, the method is the one
@@ -198,7 +175,7 @@ def choose_method(
     """
     in_fit = options.correct_in == "fit"
     learner = make_learner(base, data, in_fit)
-    asked_for = ByPilot if options.sampler == "guided" else Method
+    asked_for: Kind = "pilot" if options.sampler == "guided" else "uniform"
     if options.tolerance is None:
         return asked_for, learner, []
     learner, adapter = replace(learner, smallest_leaf=_SMALLEST_LEAF), base.adapter
@@ -209,19 +186,19 @@ def choose_method(
     )
     if can_steer and _is_plain_glm(base, data):
         weights = WEIGHTS if in_fit else WEIGHTS_THEN_FORMULA
-        return ByRisk, replace(learner, correction=weights), []
+        return "risk", replace(learner, correction=weights), []
     columns = _category_columns(base, data) if can_steer else []
     learner = replace(learner, scales_weights=bool(columns) and base.is_adjustable)
     if levels := _many_levels(columns, data):
         if adapter.encodes_by_counts:
             # Favouring the levels that have events would leak the labels into those
             # counts, and a new level would look safe.
-            return Method, learner, []
+            return "uniform", learner, []
         if in_fit and not policy.overshoots_on_rare_events(adapter):
             learner = replace(learner, correction=WEIGHTS)
         if adapter.lists_levels:  # listing them can take half the time of a small fit
             learner = replace(learner, data=data.with_object_levels, smallest_leaf=1)
-        return ByLevel, replace(learner, scales_weights=True), levels
+        return "level", replace(learner, scales_weights=True), levels
     # Weights bring a booster nearer to all rows, and so to their overconfidence too.
     will_calibrate = options.calibration and base.is_overconfident
     gains = policy.gains_from_weights(adapter) and not will_calibrate

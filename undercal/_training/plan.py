@@ -116,12 +116,14 @@ class Plan:
 
     @cached_property
     def method(self) -> Method:
-        """How the samples are drawn. It remembers any pilots that it has fitted."""
+        """How the samples are drawn."""
         steps, data = self.transformed
         base = self.base.behind(steps) if self.unwraps else self.base
         kind, learner, levels = choose_method(self.options, base, data)
         options, pilot = self.options, self.own_pilot
-        return kind(learner, options, self.randomness, self.workers, pilot, levels)
+        return Method(
+            kind, learner, options, self.randomness, self.workers, pilot, levels
+        )
 
     @cached_property
     def learner(self) -> Learner:

@@ -1,6 +1,6 @@
 """The base: the wrapped estimator, together with the arguments of its `fit`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -182,24 +182,15 @@ class Base:
         A leaf of 100 rows of the table has far fewer in a sample, so the same limit
         would forbid splits that a fit on all rows makes.
         """
-        estimator = fresh_copy(self.estimator)
-        for part in all_parts(estimator):
-            if settings := adapter_for(part).scaled_settings(share, smallest):
-                part.set_params(**settings)
-        return replace(self, estimator=estimator)
+        return self._edit(
+            lambda part: adapter_for(part).scaled_settings(share, smallest)
+        )
 
     def with_room_to_split(self, n_rows: int, share: float) -> "Base":
         """Scale down only the limits that would leave so many rows without a split."""
-        parts = all_parts(self.estimator)
-        if not any(
-            adapter_for(part).settings_to_split(n_rows, share) for part in parts
-        ):
-            return self
-        estimator = fresh_copy(self.estimator)
-        for part in all_parts(estimator):
-            if settings := adapter_for(part).settings_to_split(n_rows, share):
-                part.set_params(**settings)
-        return replace(self, estimator=estimator)
+        return self._edit(
+            lambda part: adapter_for(part).settings_to_split(n_rows, share)
+        )
 
     def without_class_weights(self) -> "Base":
         """Return a copy that weights no class, since a sample does that job."""
@@ -222,6 +213,17 @@ class Base:
             settings = adapter_for(part).pinned_settings(counts, given)
             # A search may change the rounds, which CatBoost's defaults follow.
             if settings and not (is_searched and "learning_rate" in settings):
+                part.set_params(**settings)
+        return replace(self, estimator=estimator)
+
+    def _edit(self, settings_for: Callable[[Estimator], Arguments]) -> "Base":
+        """Return a copy in which each part has its new settings, if any part has."""
+        changes = [settings_for(part) for part in all_parts(self.estimator)]
+        if not any(changes):
+            return self
+        estimator = fresh_copy(self.estimator)
+        for part, settings in zip(list(all_parts(estimator)), changes, strict=True):
+            if settings:
                 part.set_params(**settings)
         return replace(self, estimator=estimator)
 

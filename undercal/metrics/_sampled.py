@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +25,7 @@ from .._data.data import Data, Subset, read_rows
 from .._data.numbers import check_weights, is_count
 from .._data.rows import as_indexable, take_rows
 from .._data.types import Arguments, Estimator, Floats, Seed, Strategy, Table
-from .._samplers.evaluation import EvaluationSet, rows_needed, score_enough_rows
+from .._samplers.evaluation import EvaluationSet, rows_needed
 from .._wrapped.arguments import routing_enabled
 
 Scorer: TypeAlias = Callable[..., Any]
@@ -214,16 +213,18 @@ class _SampledScorer(WeightedScorer):
         data, whole = Data(X, labels, weights), Subset.whole(labels)
         sizes = sample_sizes(labels.classes, labels.counts, self.strategy, None)
         limits = factor * np.maximum(sizes, _LEAST_ROWS)
-        some = EvaluationSet.draw(data, whole, limits, np.random.default_rng(self.seed))
-        model = estimator
-        if sums_a_loss(scorer):
-            predict = partial(_predict_on, estimator)
-            (model, _), (some,) = score_enough_rows([some], predict, _growth, self.seed)
-        if some.is_complete:
-            return scorer(model, X, y, **params)
-        rows, y = take_rows(X, some.rows), labels.take(some.rows)
-        with config_context(enable_metadata_routing=False):
-            return scorer(model, rows, y, sample_weight=some.weights)
+        while (limits < labels.counts).any():
+            rng = np.random.default_rng(self.seed)
+            some = EvaluationSet.draw(data, whole, limits, rng)
+            model, rows, growth = estimator, take_rows(X, some.rows), 1.0
+            if sums_a_loss(scorer):
+                model, growth = _predict_on(estimator, rows, some)
+            if growth == 1:
+                with config_context(enable_metadata_routing=False):
+                    y = labels.take(some.rows)
+                    return scorer(model, rows, y, sample_weight=some.weights)
+            limits = np.minimum(limits * growth, labels.counts).astype(np.intp)
+        return scorer(estimator, X, y, **params)
 
     def __getattr__(self, name: str) -> Any:
         # TunedThresholdClassifierCV and LogisticRegressionCV take a scorer apart, and
@@ -242,17 +243,13 @@ class _SampledScorer(WeightedScorer):
         return get_routing_for_object(unsampled(self))
 
 
-def _predict_on(estimator: Estimator, some: EvaluationSet) -> tuple[Estimator, float]:
+def _predict_on(
+    estimator: Estimator, X: Table, some: EvaluationSet
+) -> tuple[Estimator, float]:
     """Return the model with its predictions, and the growth that the rows need."""
-    if some.is_complete:
-        return estimator, 1
-    proba = estimator.predict_proba(take_rows(some.data.X, some.rows))
+    proba = estimator.predict_proba(X)
     # The rows may lack some of the model's classes.
     known, present = np.asarray(estimator.classes_).tolist(), some.data.labels.classes
     columns = [known.index(each) if each in known else 0 for each in present.tolist()]
     scored = Scored(np.asarray(proba, float)[:, columns], some.codes, some.weights)
     return Predicted(estimator, proba), growth_needed(scored, some.chances)
-
-
-def _growth(predicted: tuple[Estimator, float], n_steps: int) -> float | None:
-    return predicted[1] if predicted[1] > 1 else None
