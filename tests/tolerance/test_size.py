@@ -24,8 +24,7 @@ from undercal import (
 )
 from undercal._core import skill
 from undercal._core.scores import Scored
-from undercal._core.skill import LossCurve
-from undercal._tolerance.loss_curve import _loss_from_noise
+from undercal._tolerance.loss_curve import LossCurve, _loss_from_noise
 from undercal._tolerance.trials import Trial
 from undercal._wrapped.adapter import adapter_for
 
@@ -273,11 +272,10 @@ def test_a_wrong_total_that_the_trials_share_counts_as_a_loss():
     assert bare(Inflated(), tolerance=0.02, self_check=False).fit(X, y).beta_ == 1
 
 
-def test_the_loss_from_a_wrong_total_is_the_divergence_of_the_counts():
+def test_the_skill_lost_by_a_wrong_total_is_the_divergence_of_the_counts():
     codes, prior = np.arange(1000) < 10, np.array([0.99, 0.01])
     rows = Scored(np.tile([0.98, 0.02], (1000, 1)), codes.astype(int), np.ones(1000))
     exact = prior @ np.log(prior / [0.98, 0.02])
-    assert skill.loss_from_total(rows, prior) == pytest.approx(exact)
     assert skill.measured_skill(rows, prior).value == pytest.approx(-exact)
 
 

@@ -1,11 +1,5 @@
-"""Estimate the skill that a sample costs, from trial fits at two sizes.
+"""Measure skill: the gain in log loss over predicting the class shares."""
 
-Skill is the gain in log loss over predicting the class shares. Two fits on different
-draws disagree by about the sum of what each loses against a fit on all rows, and that
-loss falls with the size in a known way. See docs/methods.md.
-"""
-
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -30,33 +24,6 @@ class Estimate(NamedTuple):
         return self.value + n_errors * self.error
 
 
-@dataclass(frozen=True)
-class LossCurve:
-    """The loss at each size: ``scale * (1 / size - 1 / n_rows) ** power``."""
-
-    n_rows: int
-    power: float
-    scale: float = 1.0
-
-    def at(self, size: int) -> float:
-        """Return the loss at a size."""
-        return self.scale * max(1 / size - 1 / self.n_rows, 0) ** self.power
-
-    def through(self, loss: float, *sizes: int) -> "LossCurve":
-        """Return the curve whose losses at these sizes add up to `loss`."""
-        scale = self.scale * loss / sum(self.at(size) for size in sizes)
-        return LossCurve(self.n_rows, self.power, max(scale, 1e-12))
-
-    def after_gaining(self, gained: float, smaller: int, larger: int) -> float:
-        """Return the loss that is left, if the step between two sizes gained this."""
-        return gained * self.at(larger) / (self.at(smaller) - self.at(larger))
-
-    def size_for(self, loss: float) -> int:
-        """Return the smallest size whose loss is at most `loss`."""
-        inverse = (loss / self.scale) ** (1 / self.power) + 1 / self.n_rows
-        return int(np.ceil(1 / inverse))
-
-
 def claimed_skill(rows: Scored, prior: Floats) -> float:
     """Return the skill that a model has if its probabilities are right."""
     divergence = rel_entr(rows.proba, prior).sum(axis=1)
@@ -65,13 +32,8 @@ def claimed_skill(rows: Scored, prior: Floats) -> float:
 
 def measured_skill(rows: Scored, prior: Floats) -> Estimate:
     """Return the skill that the labels show. It is too high on training rows."""
-    return _mean(rows, _log_likelihoods(rows, prior) - np.log(prior)[rows.codes])
-
-
-def improvement(before: Scored, after: Scored, prior: Floats) -> Estimate:
-    """Return the skill that one model gains over another, on the same rows."""
-    gains = _log_likelihoods(after, prior) - _log_likelihoods(before, prior)
-    return _mean(after, gains)
+    own = np.maximum(rows.of_true_class / prior[rows.codes], _FLOOR)
+    return _mean(rows, np.log(own))
 
 
 def disagreement(first: Scored, second: Scored) -> float:
@@ -81,17 +43,6 @@ def disagreement(first: Scored, second: Scored) -> float:
     """
     gaps = (first.proba - second.proba) ** 2 / (first.proba + second.proba + 1e-300)
     return float(np.average(gaps.sum(axis=1), weights=first.weights))
-
-
-def loss_from_total(rows: Scored, prior: Floats) -> float:
-    """Return a lower confidence bound on the log loss of mispredicting the event count.
-
-    Two fits can share this bias, so it does not show in their disagreement.
-    """
-    means = [_mean(rows, column) for column in rows.proba.T]
-    lowest, highest = ([mean.bound(n) for mean in means] for n in (-1, 1))
-    ratio = np.maximum(np.clip(prior, lowest, highest) / prior, 1e-6)
-    return float(prior @ (ratio - 1 - np.log(ratio)))
 
 
 def sampling_error(rows: Scored, chances: Floats) -> float:
@@ -113,10 +64,6 @@ def sampling_error(rows: Scored, chances: Floats) -> float:
         unseen = rows.weights[riskiest] * losses[~is_majority, majority]
         variance += (1 - chances[riskiest]) * np.mean(unseen**2)
     return float(np.sqrt(variance) / max(own.sum(), 1e-300))
-
-
-def _log_likelihoods(rows: Scored, prior: Floats) -> Floats:
-    return np.log(np.maximum(rows.of_true_class, _FLOOR * prior[rows.codes]))
 
 
 def _mean(rows: Scored, values: Floats) -> Estimate:

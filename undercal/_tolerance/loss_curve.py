@@ -1,19 +1,21 @@
-"""Estimate from the trials how much skill a sample of any size loses."""
+"""Estimate from the trials how much skill a sample of any size loses.
 
-from dataclasses import replace
+Two fits on different draws disagree by about the sum of what each loses against a fit
+on all rows, and that loss falls with the size in a known way. See docs/methods.md.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._core import skill
-from .._core.skill import LossCurve
 from .._wrapped.policy import can_overfit
 from .trials import Trials
 
-# How fast the loss from noise falls with the size. In theory the power is 1, but rare
-# regions of the features fill up late, above all under uniform sampling.
+# How fast the loss falls with the size. In theory the power is 1, but rare regions of
+# the features fill up late, above all under uniform sampling.
 _POWER, _SLOW_POWER = 0.85, 0.7
 _POWER_BY_LEVEL = 1.2  # most of the loss is from levels without a majority row
-_BIAS_POWER = 0.5  # a bias that the trials share falls more slowly still
 # At least this share of two trials' disagreement counts as a loss, however noisy the
 # base seems by itself.
 _LEAST_REAL_SHARE = 0.2
@@ -22,26 +24,45 @@ _LEAST_REAL_SHARE = 0.2
 _LEAST_SHOWN = 0.25
 
 
+@dataclass(frozen=True)
+class LossCurve:
+    """The loss at each size: ``scale * (1 / size - 1 / n_rows) ** power``."""
+
+    n_rows: int
+    power: float
+    scale: float = 1.0
+
+    def at(self, size: int) -> float:
+        """Return the loss at a size."""
+        return self.scale * max(1 / size - 1 / self.n_rows, 0) ** self.power
+
+    def through(self, loss: float, *sizes: int) -> "LossCurve":
+        """Return the curve whose losses at these sizes add up to `loss`."""
+        scale = self.scale * loss / sum(self.at(size) for size in sizes)
+        return LossCurve(self.n_rows, self.power, max(scale, 1e-12))
+
+    def after_gaining(self, gained: float, smaller: int, larger: int) -> float:
+        """Return the loss that is left, if the step between two sizes gained this."""
+        return gained * self.at(larger) / (self.at(smaller) - self.at(larger))
+
+    def size_for(self, loss: float) -> int:
+        """Return the smallest size whose loss is at most `loss`."""
+        inverse = (loss / self.scale) ** (1 / self.power) + 1 / self.n_rows
+        return int(np.ceil(1 / inverse))
+
+
 def estimate_curve(trials: Trials) -> LossCurve:
     """Return the loss at each size as a share of the skill, from the latest trials."""
     last = trials.done[-1]
-    noise_curve = LossCurve(int(trials.counts.max()), _noise_power(trials))
-    bias_curve = replace(noise_curve, power=_BIAS_POWER)
-    from_noise = _loss_from_noise(trials, noise_curve)
-    from_bias = _loss_from_bias(trials, bias_curve)
+    curve = LossCurve(int(trials.counts.max()), _power(trials))
+    loss = _loss_from_noise(trials, curve)
 
-    unit = _skill_on_all_rows(trials, max(from_noise, from_bias))
-    has_learnt = unit > 1e-9 * trials.prior.min()  # if not, it may with more rows
-    loss = min(max(from_noise, from_bias) / unit, 1) if has_learnt else 1
-    curve = noise_curve if from_noise >= from_bias else bias_curve
-    return curve.through(loss, last.size)
-
-
-def _noise_power(trials: Trials) -> float:
-    if trials.plan.method.levels:
-        return _POWER_BY_LEVEL
-    is_guided = trials.plan.method.kind == "pilot"
-    return _POWER if is_guided or not can_overfit(trials.adapter) else _SLOW_POWER
+    # Where the signal is weak, noise inflates what a trial's probabilities claim.
+    claimed = skill.claimed_skill(last.scored, trials.prior)
+    shown = skill.measured_skill(last.scored, trials.prior).value + loss
+    on_all_rows = np.clip(shown, _LEAST_SHOWN * claimed, claimed)
+    has_learnt = on_all_rows > 1e-9 * trials.prior.min()  # if not, more rows may help
+    return curve.through(min(loss / on_all_rows, 1) if has_learnt else 1, last.size)
 
 
 def _loss_from_noise(trials: Trials, curve: LossCurve) -> float:
@@ -58,24 +79,8 @@ def _loss_from_noise(trials: Trials, curve: LossCurve) -> float:
     return float(np.clip(without_it, _LEAST_REAL_SHARE * loss, loss))
 
 
-def _loss_from_bias(trials: Trials, curve: LossCurve) -> float:
-    """Return a lower bound on the last trial's log loss from a bias that trials share.
-
-    Such a bias does not show in their disagreement. It does show in the predicted
-    number of events, or in what the larger trial has gained.
-    """
-    *_, before, last = trials.done
-    from_total = skill.loss_from_total(last.scored, trials.prior)
-    gained = skill.improvement(before.scored, last.scored, trials.prior).bound(-2)
-    # Less noise alone would have gained about half of their disagreement.
-    gained -= skill.disagreement(before.scored, last.scored) / 2
-    return max(from_total, curve.after_gaining(gained, before.size, last.size))
-
-
-def _skill_on_all_rows(trials: Trials, loss: float) -> float:
-    """Return the skill that the last trial would have if it lost nothing."""
-    scored = trials.done[-1].scored
-    claimed = skill.claimed_skill(scored, trials.prior)
-    # Where the signal is weak, noise inflates what a trial's probabilities claim.
-    shown = skill.measured_skill(scored, trials.prior).value + loss
-    return float(np.clip(shown, _LEAST_SHOWN * claimed, claimed))
+def _power(trials: Trials) -> float:
+    kind = trials.plan.method.kind
+    if kind == "level":
+        return _POWER_BY_LEVEL
+    return _POWER if kind == "pilot" or not can_overfit(trials.adapter) else _SLOW_POWER
