@@ -50,10 +50,8 @@ def changed_settings(given: Estimator, fitted: Estimator) -> Arguments:
     changed = {}
     for name in sorted(before.keys() | after.keys()):
         pair = [_plain(each.get(name)) for each in (before, after)]
-        is_seed = name.endswith("random_state")
-        if not (is_seed or any(each is ... for each in pair)) and repr(pair[0]) != repr(
-            pair[1]
-        ):
+        is_shown = not (name.endswith("random_state") or ... in pair)
+        if is_shown and repr(pair[0]) != repr(pair[1]):
             changed[name] = pair
     return changed
 

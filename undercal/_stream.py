@@ -229,9 +229,8 @@ def _score_before_learning(
 
 
 def _try_to_score(predictor: Predictor, rows: EvaluationSet) -> Scores | None:
-    if len(rows.rows) and _is_trained(
-        [each["estimator"] for each in predictor["members"]]
-    ):
+    bases = [each["estimator"] for each in predictor["members"]]
+    if len(rows.rows) and _is_trained(bases):
         # Some estimators give NaN until they have seen enough rows.
         with suppress(BadScores), np.errstate(all="ignore"):
             return score_rows(predictor, rows, None)

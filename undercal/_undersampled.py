@@ -359,14 +359,11 @@ default=None
         prior, known = stream["totals"] / stream["totals"].sum(), data.labels.classes
         self._store(model, data.X, known, stream["usual"], class_prior_=prior)
         self._stream = stream
-        notes = [
-            f"Learnt from {stream['n_batches']:,} batches. The rows are the last's."
-        ]
-        earlier = getattr(
-            self, "report_", describe_calibration("no batch was tested yet")
-        )
-        evidence = evidence or {key: earlier[key] for key in describe_calibration("")}
-        self._write_report(data.labels.counts, None, evidence, notes)
+        note = f"Learnt from {stream['n_batches']:,} batches. The table is of the last."
+        untested = describe_calibration("no batch was tested yet")
+        earlier = getattr(self, "report_", untested)
+        evidence = evidence or {key: earlier[key] for key in untested}
+        self._write_report(data.labels.counts, None, evidence, [note])
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:

@@ -179,7 +179,7 @@ def test_pickles_and_the_boosters_own_files_load_without_undercal(tmp_path):
         (wrap(LinearSVC(), **ONE_MODEL), "without predict_proba"),
         (
             bare(RandomForestClassifier(5), self_check=False),
-            "cannot be folded.*correct_in='fit'",
+            "cannot be folded.*to_onnx",
         ),
         (wrap(RandomForestClassifier(5)), "bounds.*cannot be folded.*to_onnx"),
         (wrap(SGDClassifier("modified_huber"), self_check=False), "cannot be folded"),

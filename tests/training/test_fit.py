@@ -17,6 +17,7 @@ from undercal import CalibrationWarning, PriorCorrectedClassifier
 from ..helpers import (
     BOOSTERS,
     Spy,
+    auto,
     event_ratio,
     excess_loss,
     learner,
@@ -119,6 +120,8 @@ def test_nothing_dropped_is_the_base_on_all_rows(data):
 def test_bases_that_cannot_be_corrected_in_training(data):
     with pytest.raises(ValueError, match="KNeighborsClassifier takes neither"):
         in_fit(make_pipeline(StandardScaler(), KNeighborsClassifier())).fit(*data)
+    with pytest.raises(ValueError, match="one beta for all rows to PriorCorrected"):
+        auto(KNeighborsClassifier()).fit(*data, sample_beta=np.full(len(data[1]), 0.5))
     forest = in_fit(RandomForestClassifier(20), sampling_strategy="auto").fit(*data)
     assert forest.predict_proba(X_new)[:, 1].mean() == pytest.approx(
         data[1].mean(), 0.2

@@ -46,8 +46,7 @@ def check_scores(member: Member, X: Table) -> None:
 
 def check_can_score(plan: Plan, fitted: Fitted) -> None:
     """Refuse a model that fails on rows of the table, as it would fail in use."""
-    # Log-odds have been compared with its probabilities, and a calibrator has read
-    # those.
+    # With log-odds or a calibrator, its probabilities have been read already.
     if not (fitted.member["log_odds"] or fitted.model["calibrator"]):
         check_scores(fitted.member, plan.some_rows_of(fitted))
     if plan.base.offsets is not None and plan.options.self_check:

@@ -72,11 +72,10 @@ def choose_line(
     line = best_line(tested_on, epsilons, most_slope)
     # The kept model may go wrong where the folds' models do not. But it may also differ
     # from them in level, which would pass for a steep slope.
-    if (
-        are_alike
-        and (slope := fit_line(by_folds, line["epsilon"])["slope"]) < line["slope"]
-    ):
-        line = levelled(line | {"slope": slope}, by_model)
+    if are_alike:
+        slope = fit_line(by_folds, line["epsilon"])["slope"]
+        if slope < line["slope"]:
+            line = levelled(line | {"slope": slope}, by_model)
     before, after = predicted(tested_on), predicted(tested_on, line)
     noise = predicted(tested_rows, line).noise()
     line, total = levelled(line, by_model), on_table.total()

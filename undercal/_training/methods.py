@@ -213,11 +213,12 @@ def make_learner(base: Base, data: Data, in_fit: bool) -> Learner:
         return Learner(base, data)
     if not (base.takes_offsets or takes_weights(base.estimator)):
         cause = "correct_in='fit'" if in_fit else "sample_beta"
+        remedy = "give one beta for all rows to PriorCorrectedClassifier"
+        remedy = "set correct_in='predict'" if in_fit else remedy
         raise ValueError(
             f"{cause} corrects in training, with offsets or sample_weight, and "
             f"{type(base.adapter.estimator).__name__} takes neither. Use an "
-            "estimator that takes weights, or correct one rate for all rows when "
-            "predicting (correct_in='predict', and beta in place of sample_beta)."
+            f"estimator that takes weights, or {remedy}."
         )
     is_shifted = base.is_shifted_after_training(len(data.labels.classes))
     correction = SHIFT if is_shifted and base.adapter.steps_by_weight() else WEIGHTS

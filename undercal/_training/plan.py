@@ -135,11 +135,8 @@ class Plan:
 
     def within(self, subset: Subset) -> "Plan":
         """Return an uncalibrated plan for a table that holds only these rows."""
-        rows, pilot, groups = (
-            subset.rows(),
-            self.own_pilot,
-            self.split_params.get("groups"),
-        )
+        rows, pilot = subset.rows(), self.own_pilot
+        groups = self.split_params.get("groups")
         return replace(
             self,
             options=replace(self.options, calibration=None, cv=None),

@@ -42,10 +42,8 @@ def unwrap_earlier_model(
     while True:
         if is_undercal(earlier):
             own = earlier._model["folds"][0]["correction"]
-            earlier, beta = (
-                _only_booster(earlier, key),
-                own if beta is None else own * beta,
-            )
+            beta = own if beta is None else own * beta
+            earlier = _only_booster(earlier, key)
         elif link := output_link(earlier):
             earlier = link.part
             fitted += [step for _, step in link.transformers]

@@ -24,8 +24,7 @@ from .traits import fit_arguments
 from .walk import argument_path, final_step, transformed_inputs, transformers_of
 
 # A set is on another scale than X if the values of most columns are this many times as
-# large or as small, or those of any column by the second factor. Drift seldom does
-# that.
+# large or as small, or those of any column by the second factor. Drift is smaller.
 _MOST_COLUMNS_OFF, _ANY_COLUMN_OFF = 2.5, 30
 _ROWS_COMPARED, _COLUMNS_COMPARED = 500, 200
 

@@ -115,8 +115,7 @@ def fold(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
         raise NotPlain(
             f"The correction cannot be folded into this {name} exactly. That works for "
             "logistic models, networks, and gradient boosters with their "
-            "default objectives. For another base that takes weights, use "
-            "correct_in='fit' without calibration; or use to_onnx."
+            "default objectives. Use to_onnx, or keep the undercal model."
         )
     adapter.rescale(slope, adapter.to_scores(shift))
     verify_edit(estimator, plain, slope, shift)
@@ -200,7 +199,7 @@ def verify_edit(base: Estimator, plain: Estimator, slope: float, shift: Floats) 
         raise NotPlain(
             f"A {type(base).__name__} with the correction folded in does not give the "
             f"model's probabilities, with these settings: {base!r:.300}\nUse its "
-            "default objective, use correct_in='fit', or keep the undercal model."
+            "default objective, or keep the undercal model."
         )
 
 

@@ -186,13 +186,11 @@ def _route_missing_values(converted: ModelProto, trees: list[Any]) -> None:
         tree_ids = np.array(lists["nodes_treeids"].ints)
         cuts = np.array(lists["nodes_values"].floats)
         goes_left = np.array(lists["nodes_missing_value_tracks_true"].ints)
-        for nodes in np.split(
-            np.arange(len(cuts)), np.flatnonzero(np.diff(tree_ids)) + 1
-        ):
+        starts = np.flatnonzero(np.diff(tree_ids)) + 1
+        for nodes in np.split(np.arange(len(cuts)), starts):
             # The graph does not say which estimator a tree came from, but its cuts do.
-            if tree := next(
-                (each for each in trees if _has_cuts(each, cuts[nodes])), None
-            ):
+            matches = (each for each in trees if _has_cuts(each, cuts[nodes]))
+            if tree := next(matches, None):
                 goes_left[nodes] = tree.missing_go_to_left
                 trees.remove(tree)
         lists["nodes_missing_value_tracks_true"].ints[:] = goes_left.tolist()

@@ -104,9 +104,8 @@ def _weights_if_downsampled(estimator: Estimator, y: ArrayLike) -> Floats | None
     from_training = np.ptp(lift - np.log(beta))
     if np.ptp(np.log(beta)) < np.log(2) or np.ptp(lift) <= from_training:
         return None
-    if upstream["varies"] or from_training > np.log(1.5) + 3 / np.sqrt(
-        labels.counts.min() + 1
-    ):
+    allowed = np.log(1.5) + 3 / np.sqrt(labels.counts.min() + 1)
+    if upstream["varies"] or from_training > allowed:
         raise ValueError(
             "These rows seem downsampled, at rates that the model does not know. Pass "
             "sample_weight=undercal.metrics.sampling_weights(y, beta) with their own "
