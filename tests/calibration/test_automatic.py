@@ -512,3 +512,16 @@ def test_an_erratic_base_on_all_rows_gets_its_own_level(seed):
     rows, labels, _ = logistic_data(4000)
     model = wrap(Perceptron(), beta=1, random_state=seed).fit(rows, labels)
     assert event_ratio(model, rows, labels) == pytest.approx(1, abs=0.15)
+
+
+def test_folds_do_not_search_again():
+    tried = []
+
+    class Recording(LogisticRegression):
+        def fit(self, X, y):
+            tried.append(self.max_iter)
+            return super().fit(X, y)
+
+    base = GridSearchCV(Recording(), {"max_iter": [100, 200]}, cv=2)
+    winner = wrap(base).fit(X, y).estimator_.best_params_["max_iter"]
+    assert set(tried[5:]) == {winner}  # the kept model's own search takes five fits

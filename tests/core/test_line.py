@@ -4,10 +4,16 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from undercal._core.line import choose_line, fit_line, possible_epsilons, predicted
+from undercal._core.line import (
+    apply_line,
+    choose_line,
+    fit_line,
+    possible_epsilons,
+    predicted,
+)
 from undercal._core.logistic import of_two_classes
-from undercal._core.scores import Scores
-from undercal._correction import to_logs
+from undercal._core.scores import Scored, Scores
+from undercal._correction import correct, to_logs
 
 from ..helpers import logistic_data, three_class_data
 
@@ -82,3 +88,22 @@ def test_no_vote_counts_as_a_third_of_one():
     votes = np.arange(1000) % 21 / 20
     scores = scores_of(to_logs(np.c_[1 - votes, votes]), np.arange(1000) % 21 // 20)
     assert min(possible_epsilons(scores)) == pytest.approx(1 / 60)
+
+
+def test_the_line_acts_on_the_corrected_odds_and_leaves_the_formula_to_follow():
+    line = {"slope": 0.5, "intercepts": np.log([1, 2]), "epsilon": None}
+    beta = np.array([0.01, 1])
+    # Odds of 4 on the sample are 1/25 in the population, and 2/5 after the line.
+    p_s = np.exp(apply_line(line, np.log([[0.2, 0.8]]), beta))
+    assert_allclose(correct(p_s, beta), [[5 / 7, 2 / 7]])
+
+
+def test_a_total_that_rests_on_one_heavy_row_is_not_called_off():
+    codes = (np.arange(1010) < 10).astype(int)
+    one_row, every_row = np.full((2, len(codes)), 0.01) * [[1], [1.9]]
+    one_row[-1] = 0.91
+    for risks, is_off in (one_row, False), (every_row, True):
+        weights = np.where(np.arange(len(codes)) == len(codes) - 1, 10, 1)
+        rows = Scored(np.c_[1 - risks, risks], codes, weights)
+        assert rows.total() == pytest.approx(1.9, abs=0.05)
+        assert rows.is_off(1.3) == is_off
