@@ -271,15 +271,15 @@ default=None
                 fitted = calibrate(plan, fitted)
             prior = plan.data.prior
 
-        notes = plan.workers.progress.notes
+        progress = plan.workers.progress
         if kept is None:
-            plan.workers.progress.note(
-                "X is taken to be like the population, and not downsampled."
-            )
+            progress.note("X is taken to be like the population, and not downsampled.")
         fitted.member.update({"rows": None, "kernel_width": None})
         fitted.model["upstream"] = upstream_of(data)
         self._finish(fitted.model, data.X, labels.classes, beta, kept, prior)
-        self._write_report(labels.counts, labels.counts, fitted.evidence, notes)
+        self._write_report(
+            labels.counts, labels.counts, fitted.evidence, progress.notes
+        )
 
     def _fit_as_it_is(self, plan: Plan) -> tuple[Fitted, Floats, Floats | None, Floats]:
         """Take a base that is frozen, or that undercal has corrected, without folds.

@@ -8,7 +8,6 @@ import numpy as np
 
 from ._core.scores import Scored
 from ._data.types import Arguments, Estimator
-from ._wrapped.walk import is_estimator
 
 
 def describe_calibration(
@@ -66,8 +65,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         items = [_plain(each) for each in value]
         return ... if ... in items else items
-    is_plain = isinstance(value, str | int | float | None) and not is_estimator(value)
-    return value if is_plain else ...
+    return value if isinstance(value, str | int | float | None) else ...
 
 
 class Summary(str):

@@ -49,10 +49,6 @@ _ROUNDING = 0.05
 _MOST_RECENT_ROWS = 10_000  # of the majority class, whose scores are saved with a model
 _LATEST_ROWS = 400  # of them set the level of a calibration
 
-# For rows of the latest batches: the number of the `batch`, `codes`, `weights`, the
-# logs from `before` the base learnt from it, and from `after` if the row was dropped.
-Recent = dict[str, np.ndarray]
-
 
 def infer_stream(model: Model, prior: Floats) -> Stream:
     """Return the state of a model that was saved in format 1, without any."""
@@ -245,7 +241,11 @@ def _remember(
     before: Scores,
     rng: np.random.Generator,
 ) -> None:
-    """Add a batch's scores to the recent ones, and forget what is no longer needed."""
+    """Add a batch's scores to the recent ones, and forget what is no longer needed.
+
+    A row has its logs from before the base learnt from its batch, and also from after
+    that if it was dropped.
+    """
     is_seen = np.isin(rows.rows, np.concatenate([each.rows for each in samples]))
     after = _try_to_score(predictor, rows) or before
     recent = {

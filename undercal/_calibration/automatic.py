@@ -8,6 +8,7 @@ from .._core.line import (
     WRONG_TOTAL,
     Line,
     Verdict,
+    apply_line,
     choose_line,
     fit_line,
     levelled,
@@ -15,7 +16,6 @@ from .._core.line import (
     predicted,
 )
 from .._core.scores import Scores
-from .._correction import normalise
 from .._data.labels import FEW_ROWS
 from .._data.types import Table
 from .._model import Predictor, is_prior_correction
@@ -67,7 +67,7 @@ def calibrate(plan: Plan, fitted: Fitted, trial: HeldOut | None = None) -> Fitte
     source = (
         held_out.source if held_out else "the training rows, since no fold could run"
     )
-    before, after = predicted(by_model), predicted(by_model, line)
+    before, after = predicted(by_model), predicted(by_model, line) if line else None
     evidence = describe_calibration(reason, line, source, before, after)
     return replace(fitted, model=model, evidence=evidence)
 
@@ -132,7 +132,7 @@ def _write_into_base(predictor: Predictor, line: Line, X: Table) -> bool:
     slope = line["slope"]
     shift = line["intercepts"] + (1 - slope) * np.log(predictor["correction"])
     with quiet_libraries():
-        wanted = normalise(slope * predictor_logs(predictor, X)[0] + shift)
+        wanted = apply_line(line, *predictor_logs(predictor, X))
         adapter.rescale(slope, adapter.to_scores(shift))
         if np.allclose(predictor_logs(predictor, X)[0], wanted, rtol=1e-3, atol=1e-3):
             return True

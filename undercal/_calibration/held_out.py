@@ -19,7 +19,7 @@ from .._predict import predictor_logs
 from .._samplers.evaluation import EvaluationSet, class_limits
 from .._samplers.sample import Sample
 from .._training.fit import Fitted
-from .._training.plan import Plan, at_beta
+from .._training.plan import Plan, Size, at_beta
 from .._warnings import quiet_libraries, warn
 from .._wrapped.calls import Attempt
 from .._wrapped.policy import can_overfit, fold_settings, is_erratic
@@ -195,7 +195,7 @@ def _fit_folds(
             if plan.unwraps and learns_from_labels(plan.base.estimator):
                 quiet = replace(plan, base=plan.base.as_trial())
                 model, data = quiet.fit_apart(split.train, size, role), plan.data
-            elif samples := _samples_within(plan, fitted, split.train):
+            elif samples := _samples_within(plan, fitted, split.train, size):
                 (model,) = plan.fit_members(samples, 1, role, learner)
                 data = learner.data
             else:
@@ -210,11 +210,13 @@ def _fit_folds(
         )
 
 
-def _samples_within(plan: Plan, fitted: Fitted, train: Subset) -> list[Sample]:
+def _samples_within(
+    plan: Plan, fitted: Fitted, train: Subset, size: Size
+) -> list[Sample]:
     """Return the model's samples without the held-out rows, if no class is lost."""
     if fitted.sample.guide or not plan.options.draws_at_random:
         # The pilot or the sampler has seen the held-out rows, so it must run again.
-        return list(plan.draw([train], at_beta(np.minimum(fitted.sample.beta, 1))))
+        return list(plan.draw([train], size))
     n_classes = len(train.counts)
     samples = [each.take(train.codes[each.rows] < n_classes) for each in fitted.samples]
     if any(len(np.unique(train.codes[each.rows])) < n_classes for each in samples):

@@ -17,6 +17,7 @@ from sklearn.isotonic import IsotonicRegression
 from .._correction import against_rest, normalise
 from .._data.labels import rarest
 from .._data.types import Floats, Ints
+from .line import bounded
 from .logistic import fit_logistic, of_two_classes
 from .scores import condense
 
@@ -112,9 +113,7 @@ def calibrate(calibrator: Calibrator, logs: Floats, beta: Floats) -> Floats:
 def _features(
     logs: Floats, beta: Floats, epsilon: float | None
 ) -> tuple[Floats, Floats]:
-    if epsilon is not None:
-        logs = np.log(np.exp(logs) + epsilon)
-    return against_rest(logs, beta)
+    return against_rest(bounded(logs, epsilon), beta)
 
 
 def _fit_sigmoid(

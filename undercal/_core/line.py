@@ -43,7 +43,7 @@ def apply_line(line: Line | None, logs: Floats, beta: Floats) -> Floats:
     """Calibrate logs on the scale of the sample, so that the formula still follows."""
     if line is None:
         return logs
-    corrected = _bounded(logs, line["epsilon"]) - np.log(beta)
+    corrected = bounded(logs, line["epsilon"]) - np.log(beta)
     return normalise(line["slope"] * corrected + line["intercepts"] + np.log(beta))
 
 
@@ -101,14 +101,14 @@ def gains_clearly(
 
 def levelled(line: Line, scores: Scores) -> Line:
     """Move the intercepts, so that these rows' probabilities add up to their counts."""
-    corrected = _bounded(scores.logs, line["epsilon"]) - np.log(scores.beta)
+    corrected = bounded(scores.logs, line["epsilon"]) - np.log(scores.beta)
     logs = line["slope"] * corrected + scores.offsets
     return line | {"intercepts": fit_intercepts(logs, scores.codes, scores.weights)}
 
 
 def fit_line(scores: Scores, epsilon: float | None, most_slope: float = np.inf) -> Line:
     """Minimise the log loss of rows whose events have a weight of about 1."""
-    logs = _bounded(scores.logs, epsilon) - np.log(scores.beta)
+    logs = bounded(scores.logs, epsilon) - np.log(scores.beta)
     centred = logs - logs.mean(axis=0)
     spread = 2 * (centred - centred.mean(axis=1, keepdims=True)).std() + 1e-12
     least_slope = min(_LEAST_SPREAD / spread, most_slope / 2, 0.5)
@@ -154,5 +154,6 @@ def best_line(
     return lines[best]
 
 
-def _bounded(logs: Floats, epsilon: float | None) -> Floats:
+def bounded(logs: Floats, epsilon: float | None) -> Floats:
+    """Add epsilon, if there is one, to the probabilities whose logs these are."""
     return logs if epsilon is None else np.log(np.exp(logs) + epsilon)

@@ -105,10 +105,8 @@ class Method:
 
     def complete(self, sample: Sample, subset: Subset) -> Sample:
         """Add rows with the missing values and levels that a booster must have seen."""
-        base, sample = (
-            self.learner.base,
-            replace(sample, has_hidden_beta=bool(self.own_pilot)),
-        )
+        base = self.learner.base
+        sample = replace(sample, has_hidden_beta=self.own_pilot is not None)
         if (sample.beta == 1).all() or not isinstance(self.options.sampler, str):
             return sample
         if not (base.adapter.offset_argument and can_set_argument(base.estimator)):
