@@ -13,9 +13,8 @@ _DOCTESTS_NEED = {
     "undercal/_decision_curve.py": "matplotlib",
     "undercal/_display.py": "matplotlib",
     "undercal/_frames.py": "pandas",
-    "undercal/export/_graph.py": "onnx",
     "undercal/export/_onnx.py": "skl2onnx",
-    "undercal/export/_skl2onnx.py": "skl2onnx",
+    "undercal/export/_converter.py": "skl2onnx",
 }
 
 

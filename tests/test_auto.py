@@ -17,7 +17,8 @@ from undercal import (
     AutoUndersampledClassifier,
     CalibrationWarning,
 )
-from undercal._core import skill
+from undercal._evaluation import size
+from undercal._training import validation
 from undercal.export import to_onnx, to_plain
 
 from .data.test_gaps import with_rare_levels, with_rare_nan
@@ -90,8 +91,8 @@ def test_a_trial_that_fails_gives_all_rows_and_a_warning_that_quotes_it():
 
 
 def test_an_error_of_our_own_is_not_taken_for_a_failed_trial(monkeypatch):
-    monkeypatch.delattr(skill, "disagreement")
-    with pytest.raises(AttributeError, match="disagreement"):
+    monkeypatch.delattr(size, "_disagreement")
+    with pytest.raises(NameError, match="disagreement"):
         auto(GaussianNB()).fit(X, y)
 
 
@@ -177,11 +178,11 @@ def test_a_booster_that_overshoots_on_all_rows_does_better_on_a_sample():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BOOSTERS)
-def test_early_stopping_on_a_sample_of_the_validation_set(name, capsys):
+def test_early_stopping_on_a_sample_of_the_validation_set(name, drawn):
     base = regularised(name, n_estimators=1000, early_stopping_rounds=10)
     quiet = {"verbose": False} if name == "xgboost" else {}
-    model = auto(base, verbose=1).fit(X, y, eval_set=[(X_val, y_val)], **quiet)
-    assert f"validating on {5000 + y_val.sum():,} of 60,000" in capsys.readouterr().out
+    model = auto(base).fit(X, y, eval_set=[(X_val, y_val)], **quiet)
+    assert set(drawn) == {5000 + y_val.sum()}
     history = next(iter(list(model.estimator_.evals_result_.values())[-1].values()))
     assert 30 < len(history) < 500
     # The sample is weighted, so its loss estimates that of the whole set.
@@ -217,13 +218,11 @@ def test_validation_labels_that_come_apart_are_sampled_too(name):
 )
 @pytest.mark.filterwarnings("ignore:The calibration slope")  # of a stop in round 3
 def test_a_validation_set_is_sampled_only_for_a_metric_that_allows_it(
-    name, settings, params, is_sampled, capsys
+    name, settings, params, is_sampled, drawn
 ):
-    model = auto(
-        regularised(name, n_estimators=25, **settings), tolerance=0.2, verbose=1
-    )
+    model = auto(regularised(name, n_estimators=25, **settings), tolerance=0.2)
     model.fit(X, y, eval_set=[(X_val, y_val)], **params)
-    assert ("validating on" in capsys.readouterr().out) == is_sampled
+    assert bool(drawn) == is_sampled
     if name == "xgboost":
         exact = average_precision_score(y_val, model.predict_proba(X_val)[:, 1])
         found = model.estimator_.evals_result_["validation_0"]["aucpr"][-1]
@@ -300,3 +299,17 @@ def test_a_bad_tolerance(tolerance, data):
 
 def test_all_rows_are_not_called_a_guided_sample(data):
     assert AutoUndersampledClassifier(tolerance=0).fit(*data).sampler_ == "uniform"
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """List the rows of each sample that is drawn from a validation set."""
+    sizes, draw = [], validation.draw_to_score
+
+    def counting(*arguments):
+        rows, weights = draw(*arguments)
+        sizes.append(len(rows))
+        return rows, weights
+
+    monkeypatch.setattr(validation, "draw_to_score", counting)
+    return sizes

@@ -26,8 +26,7 @@ from undercal import (
     AutoUndersampledClassifier,
     UndersampledSearchCV,
 )
-from undercal._halving import candidates
-from undercal._halving import fits as fold_fits
+from undercal._estimators import candidates
 from undercal.export import to_onnx, to_plain
 
 from .helpers import (
@@ -84,9 +83,9 @@ def test_scores_estimate_those_on_all_rows(name):
 def test_candidates_that_differ_in_rounds_share_a_fit_and_score_the_same(
     name, monkeypatch
 ):
-    fits, train = [], fold_fits.fit_and_score
+    fits, train = [], candidates.fit_and_score
     monkeypatch.setattr(
-        fold_fits, "fit_and_score", lambda *fit: fits.append(1) or train(*fit)
+        candidates, "fit_and_score", lambda *fit: fits.append(1) or train(*fit)
     )
     base, space = learner(name), {"n_estimators": [30, 40, 60]}
     shared = search(base, space, cv=2, refit=False).fit(X, y).cv_results_
@@ -207,13 +206,13 @@ def test_on_a_dask_cluster(dask_client):
 
 
 def test_workers_get_only_sampled_rows(monkeypatch):
-    sizes, run = [], fold_fits.fit_and_score
+    sizes, run = [], candidates.fit_and_score
 
     def measuring(*arguments):
         sizes.append(len(pickle.dumps(arguments)))
         return run(*arguments)
 
-    monkeypatch.setattr(fold_fits, "fit_and_score", measuring)
+    monkeypatch.setattr(candidates, "fit_and_score", measuring)
     X, y = np.zeros((1_000_000, 5)), np.arange(1_000_000) % 5000 == 0
     search(Spy(), {}, refit=False).fit(X, y, np.ones(len(y)))
     assert max(sizes) < X.nbytes / 20

@@ -1,18 +1,19 @@
 """The estimator that chooses how to sample."""
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ._compat import callback_context, with_callbacks
-from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Table, Threshold
+from ._compat import with_callbacks
+from ._data import Arguments, Classes, Estimator, Folds, Seed, Table, Threshold
+from ._estimators.options import check_options
+from ._estimators.sampling import SamplingClassifier
 from ._model import Model, first_member
-from ._sampling_classifier import SamplingClassifier
-from ._training.options import Options, check_tolerance
-from ._training.plan import Plan
-from ._training.workers import Progress
-from ._wrapped.base import Base
-from ._wrapped.policy import suits_guided_sampling
+from ._training.methods import prepare
+from ._training.trainer import Trainer
+from ._training.validation import with_sampling
+from ._wrapped.arguments import can_set_argument
 
 
 class AutoUndersampledClassifier(SamplingClassifier):
@@ -71,9 +72,6 @@ class AutoUndersampledClassifier(SamplingClassifier):
         the sample's probabilities; :func:`undercal.export.to_plain` corrects it.
     calibration_ : {"sigmoid", "spline", "isotonic"} or None
         The calibration that was used, if any.
-    report_ : dict
-        What `fit` did and why, in plain values; :meth:`summary` gives it as text. Its
-        keys are listed in the manual's page on settings.
     sampling_loss_ : float
         The share of skill that the sample cost; 0 for all rows. It is measured for a
         logistic regression, and estimated from the trials for another base. It is NaN
@@ -88,14 +86,6 @@ class AutoUndersampledClassifier(SamplingClassifier):
         The positions of its training rows, ascending.
     beta_ : float
         The share of the largest class that was kept.
-    class_beta_ : ndarray of shape (n_classes,)
-        The same for each class.
-    class_prior_ : ndarray of shape (n_classes,)
-        Class shares before any sampling; weighted, if weights were given.
-    n_features_in_ : int
-        The number of columns of X, where it has columns.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, where all are strings.
 
     See Also
     --------
@@ -115,9 +105,6 @@ class AutoUndersampledClassifier(SamplingClassifier):
     >>> print(f"{y.mean():.2f}, {model.predict_proba(X)[:, 1].mean():.2f}")
     0.01, 0.01
     """
-
-    self_check = True
-    _is_automatic = True
 
     def __init__(
         self,
@@ -154,20 +141,8 @@ class AutoUndersampledClassifier(SamplingClassifier):
 
         Parameters
         ----------
-        X : any container that the base estimator takes
-            It is never changed, and its rows reach the base in the same container.
-        y : array-like of shape (n_samples,)
-            Labels: integers, booleans or strings.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights for the base or a Pipeline's last step, the priors and the
-            calibration.
-        sample_beta : array-like, default=None
-            The rates of an earlier downsampling; see
-            :meth:`UndersampledCalibratedClassifier.fit`.
-        **fit_params : dict
-            Arguments for the base's `fit`, such as a validation set that is as raw as
-            X, and `groups` for `cv` and the trials. Those with one value per
-            row are cut with the rows.
+        X, y, sample_weight, sample_beta, **fit_params
+            As in :meth:`UndersampledCalibratedClassifier.fit`.
 
         Returns
         -------
@@ -175,40 +150,43 @@ class AutoUndersampledClassifier(SamplingClassifier):
             The fitted estimator.
         """
         data = self._read(X, y, sample_beta)
-        progress = Progress(self.verbose, callback_context(self, None), self)
+        progress = self._progress()
         with progress.running(fitted=True, X=data.X, y=y):
-            plan = self._prepare(data, sample_weight, fit_params, progress)
-            self._fit_within_tolerance(plan)
+            opened, holdout = self._open(data, sample_weight, fit_params, progress)
+            self._fit_within_tolerance(prepare(opened), holdout)
         return self
 
-    def _options(self, base: Base | None = None) -> Options:
-        is_guided = (
-            base
-            and suits_guided_sampling(base.adapter)
-            and base.can_correct_in_training
-        )
-        return Options(
-            tolerance=self.tolerance,
-            sampler="guided" if is_guided else "uniform",
-            correct_in="fit" if is_guided else "predict",
-            calibration=self.calibration,
-            cv=self.cv,
-            ensemble=False,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
-
     def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
-        check_tolerance(self.tolerance)
+        check_options(self.get_params(deep=False))
         super()._check_options(classes, has_sample_beta)
 
-    def _store(self, model: Model, *arguments: Any, **attributes: Any) -> None:
+    def _choose_method(self, trainer: Trainer) -> None:
+        super()._choose_method(trainer)
+        base, adapter = trainer.base, trainer.base.adapter
+        # The formula alone is biased where a linear model is misspecified. But forests
+        # make little use of weights, scikit-learn's boosters are slowed by them, and
+        # large ones derail stochastic gradient descent.
+        is_boosted = adapter.offset_argument and adapter.family != "forest"
+        can_correct = base.takes_offsets or base.takes_weights
+        can_correct &= can_set_argument(base.estimator)
+        if (is_boosted or adapter.is_solved) and can_correct:
+            trainer.kind, trainer.in_fit = "pilot", True
+        sampler, correct_in = self._name_method(trainer).values()
+        trainer.progress.log(f"using {sampler=} and {correct_in=}")
+        # Offsets of the user's come with further ones for each set, which stay whole.
+        if base.validation and trainer.data.offsets is None:
+            sets = with_sampling(base.validation, adapter.params, base.final_arguments)
+            trainer.base = replace(base, validation=sets)
+
+    def _describe(self, trainer: Trainer) -> Arguments:
+        return super()._describe(trainer) | self._name_method(trainer)
+
+    def _store(self, model: Model, X: Table, **attributes: Any) -> None:
         if (first_member(model)["rates"] == 1).all():  # no row was favoured
             attributes["sampler_"] = "uniform"
-        super()._store(model, *arguments, **attributes)
+        super()._store(model, X, **attributes)
 
-    def _describe(self, plan: Plan) -> Arguments:
-        return super()._describe(plan) | {
-            "sampler_": "uniform" if plan.method.kind == "uniform" else "guided",
-            "correct_in_": plan.options.correct_in,
-        }
+    def _name_method(self, trainer: Trainer) -> Arguments:
+        sampler = "uniform" if trainer.kind == "uniform" else "guided"
+        correct_in = "fit" if trainer.in_fit else "predict"
+        return {"sampler_": sampler, "correct_in_": correct_in}

@@ -15,9 +15,7 @@ from sklearn.model_selection import RandomizedSearchCV
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 except ImportError:  # scikit-learn < 1.9
-
-    class CallbackSupportMixin:  # type: ignore[no-redef]
-        """Adds nothing where scikit-learn has no callbacks."""
+    CallbackSupportMixin = object
 
     def with_callbacks(method: Any) -> Any:
         return method
@@ -43,38 +41,15 @@ def _private(owner: object, name: str, feature: str) -> Any:
 
 
 class SearchBase(_BaseSearchCV):
-    """The parent of scikit-learn's searches, with our names for its private methods."""
+    """The parent of scikit-learn's searches, whose scorer can be adjusted."""
 
     def _get_scorers(self) -> tuple[Any, str]:  # the parent's public methods call it
         scorer, metric = _private(super(), "_get_scorers", _SEARCH)()
         return self._adjust_scorer(scorer), metric
 
-    def _scorer(self) -> Any:
-        """Return one scorer, which gives a dict if there are several metrics."""
-        return self._get_scorers()[0]
-
-    def _tabulate(self, *arguments: object) -> dict[str, Any]:
-        """Lay out `cv_results_`."""
-        return _private(self, "_format_results", _SEARCH)(*arguments)
-
-    def _check_refit(self, metrics: list[str]) -> None:
-        """Refuse a `refit` that picks none of several metrics."""
-        _private(self, "_check_refit_for_multimetric", _SEARCH)(metrics)
-
-    def _best_index(self, metric: object, results: dict[str, Any]) -> int:
-        """Return the position of the candidate that `refit` picks."""
-        select = _private(self, "_select_best_index", _SEARCH)
-        return select(self.refit, metric, results)
-
-
-class WeightedScorer:
-    """A scorer that can tell scikit-learn's searches whether it takes weights."""
-
-    def takes_weights(self) -> bool:
-        return True
-
-    def _accept_sample_weight(self) -> bool:
-        return self.takes_weights()
+    def _inherited(self, name: str, *arguments: object) -> Any:
+        """Call a private method of the parent, such as the one for `cv_results_`."""
+        return _private(self, name, _SEARCH)(*arguments)
 
 
 def call_scorer(*arguments: object) -> Any:
@@ -88,12 +63,12 @@ def handle_failed_fits(fits: list[dict[str, Any]], error_score: float | str) -> 
         _private(_VALIDATION, name, _SEARCH)(fits, error_score)
 
 
-def callback_context(estimator: Any, n_stages: int | None) -> Any:
+def callback_context(estimator: Any) -> Any:
     """Set up the estimator's callbacks; return their context, or None without any."""
     if not getattr(estimator, "_skl_callbacks", None):
         return None
     start = _private(estimator, "_init_callback_context", "set_callbacks")
-    return start(max_subtasks=n_stages)
+    return start(max_subtasks=None)
 
 
 def are_labels_recoded() -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
 
+from ._data import Floats, Ints
 from ._data.numbers import check_probabilities, check_rows_sum_to_one, check_shares
-from ._data.types import Floats, Ints
 
 # Below exp(-36) a probability vanishes when it is subtracted from 1 in float64.
 _RESOLVED_LOG = -36.0
@@ -183,33 +183,17 @@ def squeeze(log_proba: Floats) -> Floats:
 
 
 def against_rest(logs: Floats, beta: Floats) -> tuple[Floats, Floats]:
-    """Return each class's log-odds against the rest, and what the formula adds.
-
-    `logs` must be finite. The shift is computed directly, since as a difference of two
-    log-odds it would be lost to rounding where scores are huge.
-    """
-    beta = np.broadcast_to(beta, logs.shape)
-    if logs.shape[1] == 2:
-        raw, shift = logs[:, 1] - logs[:, 0], np.log(beta[:, 0] / beta[:, 1])
-        return np.column_stack([-raw, raw]), np.column_stack([-shift, shift])
-
-    top = logs.argmax(axis=1)[:, None] == np.arange(logs.shape[1])
-    raw, shift = np.zeros((2, *logs.shape))
-    # Each class's rest is scaled by its largest member: the top class, or for the top
-    # class itself the runner-up.
-    for wanted, rest in ((~top, logs), (top, np.where(top, -np.inf, logs))):
-        peak = rest.max(axis=1, keepdims=True)
-        scaled = np.exp(rest - peak)
-        plain = _sum_others(scaled)[wanted]
-        divided = _sum_others(scaled / beta)[wanted]
-        raw[wanted] = (logs - peak)[wanted] - np.log(plain)
-        shift[wanted] = np.log(plain / divided / beta[wanted])
-    return raw, shift
+    """Return each class's log-odds against the rest, and what the formula adds."""
+    if logs.shape[1] == 2:  # directly, since rounding would hide a shift of huge scores
+        shift = np.log(np.broadcast_to(beta, logs.shape))
+        return logs - logs[:, ::-1], shift[:, ::-1] - shift
+    raw, corrected = (each - _sum_others(each) for each in (logs, logs - np.log(beta)))
+    return raw, corrected - raw
 
 
-def _sum_others(values: Floats) -> Floats:
-    """Sum each row without each column in turn; a subtraction would lose digits."""
-    result = np.zeros(values.shape)
-    result[:, 1:] = np.cumsum(values[:, :-1], axis=1)
-    result[:, :-1] += np.cumsum(values[:, :0:-1], axis=1)[:, ::-1]
-    return result
+def _sum_others(logs: Floats) -> Floats:
+    """Sum each row without each column in turn; subtracting would lose digits."""
+    before, after = np.full((2, *logs.shape), -np.inf)
+    before[:, 1:] = np.logaddexp.accumulate(logs[:, :-1], axis=1)
+    after[:, :-1] = np.logaddexp.accumulate(logs[:, :0:-1], axis=1)[:, ::-1]
+    return np.logaddexp(before, after)

@@ -3,8 +3,8 @@
 import time
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,32 +12,27 @@ from scipy import stats
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from ._calibration.automatic import calibrate
-from ._calibration.named import fit_at
 from ._core.draws import make_rng, new_seed
-from ._data.data import Data
-from ._data.labels import event_class
+from ._data import Arguments, Estimator, Floats, Folds, Seed, Table
+from ._data.containers import as_indexable, take_kernel, take_rows
 from ._data.numbers import check_fraction, check_shares
-from ._data.rows import as_indexable, take_kernel, take_rows
-from ._data.types import Arguments, Estimator, Floats, Folds, Ints, Seed, Table
-from ._sampling_classifier import SamplingClassifier
-from ._training.holdout import Holdout
-from ._training.options import Options
-from ._training.plan import at_beta
-from ._training.workers import Progress, Workers
+from ._estimators.options import check_options
+from ._estimators.sampling import SamplingClassifier
+from ._estimators.scorers import FoldScorer, TestRows
+from ._evaluation.holdout import Holdout
+from ._training.base import with_row_arguments
+from ._training.methods import prepare
+from ._training.progress import Progress
+from ._training.trainer import at_beta
 from ._warnings import CalibrationWarning
-from ._wrapped.adapter import adapter_for
-from ._wrapped.arguments import get_argument, per_row_keys, route_to_folds
-from ._wrapped.calls import Attempt, as_logs, call
+from ._wrapped.arguments import per_row_keys, route_to_folds
+from ._wrapped.calls import Attempt, call
 from ._wrapped.traits import is_pairwise, seeded_copy, will_have
-from ._wrapped.walk import final_step
-from .metrics._folds import FoldScorer, TestRows, with_offsets
-from .metrics._sampled import Scorer, Scoring, as_one_scorer, read_scoring
+from .metrics._sampled import Scoring, as_one_scorer, read_scoring
 
 SamplingCurve = dict[str, np.ndarray]
 
-# The sizes that are measured by default, as multiples of the estimator's own.
-_SPREAD = (1 / 4, 1 / 2, 1, 2, 4, 8)
+_CALLEES = {"estimator": "fit", "splitter": "split", "scorer": "score"}
 _MOST_SIZES = 100  # each takes a fit for every fold
 
 
@@ -147,40 +142,65 @@ def measure_curve(
     random_state: Seed,
 ) -> tuple[SamplingCurve, float | None]:
     """Return the curve, and the estimator's own beta if `betas` is None."""
-    _check_estimator(estimator)
+    if not isinstance(estimator, SamplingClassifier):
+        raise ValueError(
+            "estimator must be an AutoUndersampledClassifier or an "
+            f"UndersampledCalibratedClassifier; got {type(estimator).__name__}. Put "
+            "any Pipeline inside it, and of a search pass best_estimator_."
+        )
+    if not isinstance(estimator.sampler, str):
+        raise ValueError(
+            "A sampler object sets the size of the sample itself, so there is no curve "
+            "to measure. Use sampler='uniform' or 'guided'."
+        )
     check_fraction(confidence, "confidence")
-    Options(cv=cv, n_jobs=n_jobs).check_each()
+    check_options({"cv": cv, "n_jobs": n_jobs})
     scorer = as_one_scorer(read_scoring(scoring))
     params = dict(params or {}) | ({} if groups is None else {"groups": groups})
     data = estimator._read(X, y, params.get("sample_beta"))
-    router = _router(estimator, cv, scorer)
+    router, parts = MetadataRouter(owner="sampling_curve"), (estimator, cv, scorer)
+    for (name, callee), part in zip(_CALLEES.items(), parts, strict=True):
+        mapping = MethodMapping().add(caller="fit", callee=callee)
+        router.add(**{name: part}, method_mapping=mapping)
     for_fit, for_split, for_score = route_to_folds(router, estimator, cv, params)
-    per_row_keys(params, data.n_rows)  # checks their lengths
+    per_row = [key for key in per_row_keys(params, data.n_rows) if key in for_fit]
+    data = with_row_arguments(data, estimator._base(), for_fit)
     fold_scorer = FoldScorer(scorer, for_score, data, "raise")
 
-    rng, progress = make_rng(random_state), Progress(estimator.verbose)
+    rng, progress = make_rng(random_state), Progress(estimator.verbose, n_jobs)
     splits = Holdout(data, cv, for_split, new_seed(rng)).every_split()
     if len(splits) < 2:
         raise ValueError("An interval needs at least 2 folds, and cv gave 1.")
-    own_beta = None
+    own_beta, counts = None, data.counts
     if betas is None:
-        fitted = estimator
+        fitted: Any = estimator
         if not hasattr(fitted, "beta_"):
             fitted = seeded_copy(estimator, new_seed(rng))
             fitted.fit(X, y, **for_fit)
         own_beta = float(fitted.beta_)
-        betas = _spread(own_beta, data.labels.counts)
-    sizes = _read_betas(betas)
-
-    results = []
+        powers = range(-2, 4) if own_beta < 1 else (-5, -3, -1)
+        around = own_beta * 2.0 ** np.array(powers)
+        keeps_events = around >= data.n_events / counts.max()
+        betas = np.r_[own_beta, around[keeps_events & (around < 1)]]
+    shares = check_shares(betas, "betas")
+    if shares.ndim != 1 or not 0 < len(shares) <= _MOST_SIZES:
+        raise ValueError(
+            f"betas must be a list of 1 to {_MOST_SIZES} shares; got shape "
+            f"{shares.shape}."
+        )
+    sizes, results = np.union1d(shares, [1.0]).tolist(), []
     for number, split in enumerate(splits):
-        train, test, seed = split.train.rows(), split.test.rows(), new_seed(rng)
-        fold = _make_fold(estimator, data, train, test, for_fit, fold_scorer)
-        jobs = [(_at_size(estimator, beta, seed), beta, fold) for beta in sizes]
-        results.append(Workers(n_jobs).map(_fit_and_score, jobs, len(jobs)))
-        for beta, result in zip(sizes, results[-1], strict=True):
+        train, test = split.train.rows(), fold_scorer.on_rows(split.test.rows())
+        X, y = take_rows(data.X, train), data.labels.take(train)
+        if is_pairwise(estimator):
+            rows = replace(test.data, X=take_kernel(test.data.X, train))
+            X, test = take_kernel(X, train), replace(test, data=rows)
+        cut = {key: take_rows(as_indexable(for_fit[key]), train) for key in per_row}
+        fold = estimator, new_seed(rng), X, y, for_fit | cut, test
+        results.append(progress.map(_fit_and_score, [(beta, *fold) for beta in sizes]))
+        for beta, (_, seconds, *_) in zip(sizes, results[-1], strict=True):
             title = f"beta {beta:.3g}, fold {number + 1} of {len(splits)}"
-            progress.log(f"fitted {title} in {result.seconds:.2f} s")
+            progress.log(f"fitted {title} in {seconds:.2f} s")
 
     times_tested = sum(split.test.codes < len(data.prior) for split in splits)
     overlap = np.sum(times_tested) / np.count_nonzero(times_tested)
@@ -188,131 +208,48 @@ def measure_curve(
     return _tabulate(sizes, results, name, confidence, overlap), own_beta
 
 
-def _check_estimator(estimator: Estimator) -> None:
-    if not isinstance(estimator, SamplingClassifier):
-        raise ValueError(
-            "estimator must be an AutoUndersampledClassifier or an "
-            f"UndersampledCalibratedClassifier; got {type(estimator).__name__}. Put "
-            "any Pipeline inside it, and of a search pass best_estimator_."
-        )
-    if not isinstance(estimator._options().sampler, str):
-        raise ValueError(
-            "A sampler object sets the size of the sample itself, so there is no curve "
-            "to measure. Use sampler='uniform' or 'guided'."
-        )
-
-
-def _spread(own: float, counts: Ints) -> Floats:
-    """Return sizes around the estimator's own that keep every event."""
-    balanced = counts[event_class(counts)] / counts.max()
-    betas = own * np.array(_SPREAD if own < 1 else (1 / 32, 1 / 8, 1 / 2))
-    return np.r_[own, betas[(betas >= balanced) & (betas < 1)]]
-
-
-def _read_betas(betas: ArrayLike) -> list[float]:
-    shares = check_shares(betas, "betas")
-    if shares.ndim != 1 or not 0 < len(shares) <= _MOST_SIZES:
-        raise ValueError(
-            f"betas must be a list of 1 to {_MOST_SIZES} shares; got shape "
-            f"{shares.shape}."
-        )
-    return np.union1d(shares, [1.0]).tolist()
-
-
-def _at_size(estimator: Estimator, beta: float, seed: int) -> Estimator:
-    """Return a silent clone for the fit that keeps this share of the rows."""
-    model = seeded_copy(estimator, seed).set_params(verbose=0)
-    if beta == 1:  # the reference is the base alone, with the same threshold
-        plain: dict[str, object] = {"n_estimators": 1}
-        if will_have(model._base(), "predict_proba") and model.calibration != "auto":
-            plain["calibration"] = None
-        model.set_params(**{k: v for k, v in plain.items() if hasattr(model, k)})
-    return model
-
-
-def _router(estimator: Estimator, cv: Folds, scorer: Scorer) -> MetadataRouter:
-    router = MetadataRouter(owner="sampling_curve")
-    to_fit, to_split, to_score = (
-        MethodMapping().add(caller="fit", callee=name)
-        for name in ("fit", "split", "score")
-    )
-    router.add(estimator=estimator, method_mapping=to_fit)
-    router.add(splitter=cv, method_mapping=to_split)
-    return router.add(scorer=scorer, method_mapping=to_score)
-
-
-@dataclass(frozen=True)
-class _Fold:
-    """One fold's training rows with the arguments of `fit`, and its held-out rows."""
-
-    X: Table
-    y: Table
-    params: Arguments
-    test: TestRows
-    offsets: Floats | None  # the user's, for the held-out rows
-
-
-class _Result(NamedTuple):
-    n_rows: int
-    seconds: float
-    scores: Any  # a number, or a dict of them
-    null_scores: Any  # of predicting the class shares; None unless it had all rows
-
-
-def _make_fold(
+def _fit_and_score(
+    beta: float,
     estimator: Estimator,
-    data: Data,
-    train: Ints,
-    test: Ints,
+    seed: int,
+    X: Table,
+    y: Table,
     params: Arguments,
-    scorer: FoldScorer,
-) -> _Fold:
-    X, rows = take_rows(data.X, train), scorer.on_every_row(test)
-    if is_pairwise(estimator):
-        X, rows = take_kernel(X, train), replace(rows, X=take_kernel(rows.X, train))
-    base = estimator._base()
-    argument = adapter_for(final_step(base)).offset_argument
-    offsets = get_argument(base, params, argument) if argument else None
-    per_row = per_row_keys(params, data.n_rows)
-    cut = {key: take_rows(as_indexable(params[key]), train) for key in per_row}
-    held_out = None if offsets is None else as_logs(offsets)[test]
-    return _Fold(X, data.labels.take(train), params | cut, rows, held_out)
-
-
-def _fit_and_score(model: Estimator, beta: float, fold: _Fold) -> _Result:
-    params = dict(fold.params)
+    test: TestRows,
+) -> tuple[int, float, Any, Any]:
+    """Return the rows, the seconds, the scores, and those of the class shares."""
+    model, params = seeded_copy(estimator, seed).set_params(verbose=0), dict(params)
+    vars(model)["self_check"] = False
+    if beta == 1:  # the reference is the base alone, with the same threshold
+        vars(model)["n_estimators"] = 1
+        if will_have(model._base(), "predict_proba") and model.calibration != "auto":
+            model.set_params(calibration=None)
     with warnings.catch_warnings():  # any such fault will show in the scores
         warnings.simplefilter("ignore", CalibrationWarning)
         start = time.perf_counter()
-        data = model._read(fold.X, fold.y, params.pop("sample_beta", None))
-        weights = params.pop("sample_weight", None)
-        plan = model._prepare(data, weights, params, Progress())
-        unchecked = replace(plan.options, self_check=False)
-        plan = replace(plan, options=unchecked)
-        counts = data.labels.counts
-        size = at_beta(np.minimum(1, beta * counts.max() / counts))
-        fitted = plan.finish(calibrate(plan, fit_at(plan, size)))
-        seconds = time.perf_counter() - start
-    model._record(with_offsets(fitted, fold.offsets), data.X, model._describe(plan))
-    null_scores = None
+        data = model._read(X, y, params.pop("sample_beta", None))
+        weights, counts = params.pop("sample_weight", None), data.counts
+        opened, holdout = model._open(data, weights, params, Progress())
+        trainer = prepare(opened)
+        fitted = model._fit_at(trainer, holdout, at_beta(beta * counts.max() / counts))
+        seconds, null_scores = time.perf_counter() - start, None
+    model._store(test.with_offsets(fitted.model), data.X, **model._describe(trainer))
     if beta == 1:
-        weights = plan.data.population_weights
-        null = DummyClassifier().fit(data.labels.codes, fold.y, weights)
+        null = DummyClassifier().fit(data.codes, y, trainer.data.population_weights)
         with Attempt():  # a scorer of the user's own may need the real estimator
-            null_scores = call(fold.test.score, null)
-    n_rows = len(model.estimators_samples_[0])
-    return _Result(n_rows, seconds, fold.test.score(model), null_scores)
+            null_scores = call(test.score, null)
+    return len(model.estimators_samples_[0]), seconds, test.score(model), null_scores
 
 
 def _tabulate(
     betas: list[float],
-    results: list[list[_Result]],
+    results: list[list[tuple[int, float, Any, Any]]],
     name: str,
     confidence: float,
     overlap: float,
 ) -> SamplingCurve:
     """Average over the folds. `overlap` is how often a row is held out, on average."""
-    first = results[0][0].scores
+    first = results[0][0][2]
     metrics = list(first) if isinstance(first, dict) else [name]
 
     def as_row(scores: Any) -> list[float]:
@@ -326,17 +263,17 @@ def _tabulate(
         return stats.t.ppf((1 + confidence) / 2, len(values) - 1) * error
 
     # The axes are the folds, the sizes and the metrics.
-    scores = np.array([[as_row(each.scores) for each in fold] for fold in results])
+    scores = np.array([[as_row(each[2]) for each in fold] for fold in results])
     differences = scores - scores[:, -1:]
-    null_scores = np.array([[as_row(fold[-1].null_scores)] for fold in results])
+    null_scores = np.array([[as_row(fold[-1][3])] for fold in results])
     gains = scores[:, -1:] - null_scores
     difference, gain = differences.mean(axis=0), gains.mean(axis=0)
     gain[~(gain > 0)] = np.nan
     change = difference / gain
     # To first order, the error of a ratio of means is that of these residuals.
     kept_margin = margin(differences - change * gains) / gain
-    n_rows = np.mean([[each.n_rows for each in fold] for fold in results], axis=0)
-    seconds = np.mean([[each.seconds for each in fold] for fold in results], axis=0)
+    costs = [[each[:2] for each in fold] for fold in results]
+    n_rows, seconds = np.mean(costs, axis=0).T
     by_size = {"beta": betas, "n_rows": n_rows.round().astype(int), "fit_time": seconds}
     by_metric = {
         "metric": np.tile(metrics, len(betas)),

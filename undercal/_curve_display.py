@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._curve import measure_curve, sampling_curve
-from ._data.types import Estimator, Floats, Table
+from ._data import Estimator, Floats, Table
 from ._display import new_axes
 
 if TYPE_CHECKING:

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._data.types import Estimator, Label, Table
-from ._display import new_axes
-from .metrics._inputs import read_estimator, read_outcomes
-from .metrics._net_benefit import benefit_curve, check_thresholds
+from ._data import Label
+from ._display import ProbabilityDisplay, new_axes
+from .metrics._measures import benefit_curve, check_thresholds, read_outcomes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 _ALL, _NONE = "Act on all", "Act on none"
 
 
-class DecisionCurveDisplay:
+class DecisionCurveDisplay(ProbabilityDisplay):
     """Net benefit against the threshold, beside acting on all rows and on none.
 
     A model is useful at the thresholds where its curve is above both. Build one with
@@ -66,38 +65,6 @@ class DecisionCurveDisplay:
         self.net_benefit = net_benefit
         self.prevalence = prevalence
         self.name = name
-
-    @classmethod
-    def from_estimator(
-        cls,
-        estimator: Estimator,
-        X: Table,
-        y: ArrayLike,
-        *,
-        pos_label: Label | None = None,
-        name: str | None = None,
-        **kwargs: Any,
-    ) -> "DecisionCurveDisplay":
-        """Plot a fitted binary classifier's decision curve on held-out rows.
-
-        Parameters
-        ----------
-        estimator, X, y, pos_label, name
-            As in :meth:`ReliabilityDisplay.from_estimator`.
-        **kwargs : dict
-            Any other option of :meth:`from_predictions`, such as `sample_weight`.
-
-        Returns
-        -------
-        display : DecisionCurveDisplay
-            The plotted display.
-        """
-        given = kwargs.get("sample_weight")
-        proba, pos_label, kwargs["sample_weight"] = read_estimator(
-            estimator, X, y, given, pos_label
-        )
-        name = type(estimator).__name__ if name is None else name
-        return cls.from_predictions(y, proba, pos_label=pos_label, name=name, **kwargs)
 
     @classmethod
     def from_predictions(

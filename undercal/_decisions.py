@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._compat import are_labels_recoded
+from ._data import Classes, Floats, Ints, Threshold
 from ._data.labels import by_class, rarest
 from ._data.numbers import check_non_negative, is_number
-from ._data.types import Classes, Floats, Ints, Threshold
 
 
 def bayes_threshold(cost_fp: ArrayLike, cost_fn: ArrayLike) -> Any:

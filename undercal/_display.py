@@ -1,22 +1,82 @@
-"""A reliability diagram on log axes."""
+"""A reliability diagram on log axes, and what the displays share."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import betaincinv
+from sklearn.utils.validation import check_is_fitted
 
-from ._core.reliability import reliability_curve
+from ._data import Estimator, Floats, Ints, Label, Table
 from ._data.numbers import check_count, check_fraction
-from ._data.types import Estimator, Floats, Label, Table
-from .metrics._inputs import read_estimator, read_outcomes
+from .metrics._downsampled import weights_if_downsampled
+from .metrics._measures import positive_label, read_outcomes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DIAGONAL = "Perfectly calibrated"
+_EVENTS_PER_BIN = 5  # a point with fewer is mostly noise
 
 
-class ReliabilityDisplay:
+class ProbabilityDisplay:
+    """A plot of predicted probabilities against outcomes."""
+
+    from_predictions: ClassVar[Callable[..., Any]]
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Estimator,
+        X: Table,
+        y: ArrayLike,
+        *,
+        pos_label: Label | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Plot a fitted binary classifier's results on held-out rows.
+
+        Parameters
+        ----------
+        estimator : classifier
+            A fitted classifier with `predict_proba`.
+        X : any container that the estimator takes
+            Rows that it was not trained on.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        pos_label : label, default=None
+            The event. None means ``estimator.classes_[1]``.
+        name : str, default=None
+            The label in the legend. None means the estimator's class name.
+        **kwargs : dict
+            Any other option of :meth:`from_predictions`, such as `sample_weight`.
+            Rows that are downsampled at the model's own `beta` are weighted without it.
+            For other rates, see :func:`undercal.metrics.sampling_weights`.
+
+        Returns
+        -------
+        display : object
+            The plotted display.
+        """
+        check_is_fitted(estimator)
+        classes = np.asarray(getattr(estimator, "classes_", ())).tolist()
+        if len(classes) != 2 or not hasattr(estimator, "predict_proba"):
+            raise ValueError(
+                "from_estimator needs a binary classifier with predict_proba; got "
+                f"{type(estimator).__name__} with classes {classes}. For one class of "
+                "several, use from_predictions(y == label, proba[:, column])."
+            )
+        label = classes[1] if pos_label is None else positive_label(classes, pos_label)
+        if kwargs.get("sample_weight") is None:
+            kwargs["sample_weight"] = weights_if_downsampled(estimator, y)
+        proba = np.asarray(estimator.predict_proba(X))[:, classes.index(label)]
+        name = type(estimator).__name__ if name is None else name
+        return cls.from_predictions(y, proba, pos_label=label, name=name, **kwargs)
+
+
+class ReliabilityDisplay(ProbabilityDisplay):
     """Observed event rate against predicted probability, on log axes.
 
     Build one with :meth:`from_estimator` or :meth:`from_predictions`, and pass the same
@@ -73,48 +133,6 @@ class ReliabilityDisplay:
         self.lower = lower
         self.upper = upper
         self.name = name
-
-    @classmethod
-    def from_estimator(
-        cls,
-        estimator: Estimator,
-        X: Table,
-        y: ArrayLike,
-        *,
-        pos_label: Label | None = None,
-        name: str | None = None,
-        **kwargs: Any,
-    ) -> "ReliabilityDisplay":
-        """Plot a fitted binary classifier's reliability on held-out rows.
-
-        Parameters
-        ----------
-        estimator : classifier
-            A fitted classifier with `predict_proba`.
-        X : any container that the estimator takes
-            Rows that it was not trained on.
-        y : array-like of shape (n_samples,)
-            Their labels.
-        pos_label : label, default=None
-            The event. None means ``estimator.classes_[1]``.
-        name : str, default=None
-            The label in the legend. None means the estimator's class name.
-        **kwargs : dict
-            Any other option of :meth:`from_predictions`, such as `sample_weight`.
-            Rows that are downsampled at the model's own `beta` are weighted without it.
-            For other rates, see :func:`undercal.metrics.sampling_weights`.
-
-        Returns
-        -------
-        display : ReliabilityDisplay
-            The plotted display.
-        """
-        given = kwargs.get("sample_weight")
-        proba, pos_label, kwargs["sample_weight"] = read_estimator(
-            estimator, X, y, given, pos_label
-        )
-        name = type(estimator).__name__ if name is None else name
-        return cls.from_predictions(y, proba, pos_label=pos_label, name=name, **kwargs)
 
     @classmethod
     def from_predictions(
@@ -254,3 +272,59 @@ def new_axes() -> "Axes":
             'pip install ".[plot]" in a clone, or pip install matplotlib.'
         ) from error
     return pyplot.subplots()[1]
+
+
+def reliability_curve(
+    events: Floats, proba: Floats, weights: Floats, n_bins: int, confidence_level: float
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return each bin's mean forecast, its event rate, and the rate's interval."""
+    bins = _assign_bins(proba, weights, int(events.sum()), n_bins)
+    totals = np.bincount(bins, weights)
+    forecast = np.bincount(bins, weights * proba) / totals
+    rate = np.bincount(bins, weights * events) / totals
+
+    # Clopper-Pearson on effective counts, taken per class because sampling weights
+    # differ between classes; the odds are then scaled back by the weight of a count.
+    hits, hit_weight = _effective_counts(bins, weights * events)
+    misses, miss_weight = _effective_counts(bins, weights * (1 - events))
+    tail = (1 - confidence_level) / 2
+    lower = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, tail), 0)
+    upper = betaincinv(hits + 1, np.maximum(misses, 1), 1 - tail)
+    upper[misses == 0] = 1
+    lower, upper = (
+        bound * hit_weight / (bound * hit_weight + (1 - bound) * miss_weight)
+        for bound in (lower, upper)
+    )
+    return forecast, rate, lower, upper
+
+
+def _assign_bins(proba: Floats, weights: Floats, n_events: int, n_bins: int) -> Ints:
+    """Cut evenly on a log scale, and merge bins in which few events are expected.
+
+    Edges depend on the forecasts and on the total of events, but not on which rows
+    had them, which would bias the rates. Exact zeros get a bin of their own.
+    """
+    if not proba.any():
+        return np.zeros(len(proba), dtype=np.intp)
+    order = np.argsort(proba)
+    ranked = proba[order]
+    expected = np.cumsum(ranked * weights[order])
+    expected /= expected[-1]
+    enough = min(_EVENTS_PER_BIN / max(n_events, 1), 1 / n_bins)
+
+    lowest = ranked[np.searchsorted(expected, enough)]
+    edges, closed = [0.0], 0.0
+    for edge in np.geomspace(lowest, ranked[-1], n_bins)[:-1]:
+        below = expected[max(np.searchsorted(ranked, edge, "right") - 1, 0)]
+        if below - closed >= enough and 1 - below >= enough:
+            edges.append(edge)
+            closed = below
+    return np.unique(np.searchsorted(edges, proba), return_inverse=True)[1]
+
+
+def _effective_counts(bins: Ints, weights: Floats) -> tuple[Floats, Floats]:
+    """Return Kish's effective count in each bin, and the weight that one stands for."""
+    sums, squares = np.bincount(bins, weights), np.bincount(bins, weights**2)
+    typical = squares.sum() / sums.sum() if sums.any() else 1.0
+    unit = np.divide(squares, sums, out=np.full(len(sums), typical), where=sums > 0)
+    return sums / unit, unit

@@ -1,24 +1,33 @@
-"""The fitted model as it is saved: plain dicts of estimators, arrays and numbers.
+"""The fitted model, and how it predicts.
 
-A change to any of them, `KeepRule`, `Line` and `Calibrator` included, needs a new
-FORMAT and a step in `migrate`. The keys of the dicts are part of the format; the types'
-names are not.
+It is saved as plain dicts of estimators, arrays and numbers. A change to any of them,
+`KeepRule`, `Line` and `Calibrator` included, needs a new FORMAT and a step in
+`migrate`. The keys of the dicts are part of the format; the types' names are not.
 """
 
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
+from scipy.special import softmax
 
-from ._core.calibrators import Calibrator
-from ._core.keep_rule import KeepRule
-from ._core.line import Line
-from ._data.types import Classes, Estimator, Floats, Ints, Label
+from ._core.calibrators import Calibrator, Line, apply_calibrator, apply_line
+from ._core.draws import KeepRule, guided_beta
+from ._correction import correct, normalise, squeeze, to_logs, to_proba
+from ._data import Arguments, Classes, Estimator, Floats, Ints, Label, Table
+from ._data.containers import GLANCE, as_indexable, some_rows, take_kernel
+from ._wrapped.adapter import adapter_for
+from ._wrapped.calls import (
+    Attempt,
+    BadScores,
+    protect,
+    read_margins,
+    read_proba,
+    read_raw,
+)
 from ._wrapped.traits import is_pairwise
-from ._wrapped.walk import is_undercal, links, output_model
+from ._wrapped.wrappers import is_undercal, links, output_model
 
 FORMAT = 6
-
-State = dict[str, Any]
 
 
 class Member(TypedDict):
@@ -76,15 +85,13 @@ class Stream(TypedDict):
     totals: Floats  # each class's weight in the population so far
     usual: int  # the majority class, which a bare beta downsamples
     n_batches: int
-    recent: dict[str, np.ndarray] | None  # scores of the latest batches; see `_stream`
+    recent: (
+        dict[str, np.ndarray] | None
+    )  # scores of the latest batches; see `stream.py`
 
 
 def make_member(
-    estimator: Estimator,
-    classes: Classes,
-    beta: Floats,
-    rows: Ints | None,
-    n_rows: int,
+    estimator: Estimator, classes: Classes, beta: Floats, rows: Ints | None, n_rows: int
 ) -> Member:
     """Record a fitted base, once it is certain which of its columns is which class."""
     expected = classes.tolist()
@@ -107,23 +114,18 @@ def make_member(
 
 
 def make_model(
-    predictors: list[Predictor], calibrator: Calibrator | None = None
+    members: list[Member], beta: Floats, guide: Guide | None = None
 ) -> Model:
-    """Return the model that these parts make up."""
+    """Return the model that averages these members, and then undoes `beta`."""
     return Model(
         format=FORMAT,
-        folds=predictors,
-        calibrator=calibrator,
+        folds=[Predictor(members=members, correction=beta, guide=guide)],
+        calibrator=None,
         line=None,
-        calibration=calibrator["method"] if calibrator else None,
+        calibration=None,
         upstream=None,
         threshold=None,
     )
-
-
-def first_predictor(model: Model) -> Predictor:
-    """Return the model's only predictor, or that of its first fold."""
-    return model["folds"][0]
 
 
 def first_member(model: Model) -> Member:
@@ -142,7 +144,7 @@ def mean_beta(members: list[Member]) -> Floats:
     return beta[0] + (beta - beta[0]).mean(axis=0)
 
 
-def migrate(saved: State) -> Model:
+def migrate(saved: Arguments) -> Model:
     """Return a model that predicts what the saved one did."""
     if saved["format"] > FORMAT:
         raise ValueError(
@@ -152,23 +154,12 @@ def migrate(saved: State) -> Model:
     if saved["format"] == 1:
         saved = _from_format_1(saved)
     method = saved["calibrator"] and saved["calibrator"]["method"]
-    return Model(
-        format=FORMAT,
-        folds=saved["folds"],
-        calibrator=saved["calibrator"],
-        line=saved.get("line"),  # it is saved from format 6
-        calibration=saved.get("calibration", method),  # it is saved from format 5
-        upstream=saved["upstream"],
-        threshold=saved.get("threshold"),  # it is saved from format 4
-    )
+    # The threshold is saved from format 4, the method from 5, and the line from 6.
+    later = {"threshold": None, "calibration": method, "line": None}
+    return later | saved | {"format": FORMAT}  # type: ignore[return-value]
 
 
-def migrate_stream(saved: State) -> State:
-    """Return the state of `partial_fit`, which keeps scores from format 6."""
-    return {key: saved.get(key) for key in Stream.__annotations__}
-
-
-def _from_format_1(saved: State) -> State:
+def _from_format_1(saved: Arguments) -> Arguments:
     folds = [_fold_from_format_1(fold) for fold in saved["folds"]]
     first, *others = folds[0]["members"]
     # Format 1 read log-odds only from a single binary member, and tested for them in
@@ -189,7 +180,7 @@ def _from_format_1(saved: State) -> State:
     }
 
 
-def _fold_from_format_1(fold: State) -> State:
+def _fold_from_format_1(fold: Arguments) -> Arguments:
     guide = fold["guide"]
     if guide is not None:
         guide = {
@@ -212,3 +203,197 @@ def inner_beta(model: Model) -> Floats | None:
         return None
     inner = output_model(base)
     return inner.class_beta_ if is_prior_correction(inner) else None
+
+
+def predict_proba(model: Model, X: Table) -> Floats:
+    """Return corrected, and if need be calibrated, probabilities."""
+    if model["calibrator"] is not None:
+        return to_proba(predict_logs(model, X))
+    # The formula is applied to probabilities, since logarithms would lose digits.
+    return correct(*on_sample_scale(model, X))
+
+
+def on_sample_scale(model: Model, X: Table) -> tuple[Floats, Floats]:
+    """Return p_s after any line, and the keep rates that the formula undoes."""
+    predictor, alone = model["folds"][0], _is_alone(model)
+    if model["line"] is None:
+        return mean_scores(predictor["members"], X, alone), beta_to_undo(predictor, X)
+    logs, beta = predictor_logs(predictor, X, alone)
+    return to_proba(apply_line(model["line"], logs, beta)), beta
+
+
+def predict_logs(model: Model, X: Table) -> Floats:
+    """Return the logarithms of `predict_proba`, up to a constant in each row."""
+    calibrator, predictors = model["calibrator"], model["folds"]
+    scored = (predictor_logs(each, X, _is_alone(model)) for each in predictors)
+    if calibrator is None:
+        logs, beta = next(scored)
+        return apply_line(model["line"], logs, beta) - np.log(beta)
+    # The calibrator was fitted to single folds, so each is calibrated on its own.
+    if len(predictors) == 1:
+        return apply_calibrator(calibrator, *next(scored))
+    total = sum(np.exp(apply_calibrator(calibrator, *each)) for each in scored)
+    return to_logs(np.asarray(total))
+
+
+def finite_logs(model: Model, X: Table) -> Floats:
+    """Return finite log-probabilities: exact, if the base gives log-odds."""
+    first, *others = model["folds"][0]["members"]
+    if first["log_odds"] is None:  # fit had no rows to measure this on
+        log_odds = gives_log_odds(first, as_indexable(X), strict=False)
+        first = {**first, "log_odds": log_odds}
+        model = {**model, "folds": [{**model["folds"][0], "members": [first]}]}
+    logs = normalise(predict_logs(model, X))
+    return logs if first["log_odds"] and not others else squeeze(logs)
+
+
+def predictor_logs(
+    predictor: Predictor, X: Table, alone: bool = False
+) -> tuple[Floats, Floats]:
+    """Return the members' log-probabilities or margins, and the rates to undo.
+
+    Members are averaged before the correction. In the other order, one member's p_s = 1
+    would stay 1 and dominate the mean.
+    """
+    first, *others = predictor["members"]
+    if first["log_odds"] and not others:
+        logs = normalise(_raw_logs(first, X, alone))
+    else:
+        logs = mean_scores(predictor["members"], X, alone)
+        logs = logs if first["margins"] else to_logs(logs)
+    return logs, beta_to_undo(predictor, X)
+
+
+def mean_scores(members: list[Member], X: Table, alone: bool = False) -> Floats:
+    """Average the members' (n, k) probabilities or margins."""
+    total = _scores(members[0], X, alone)
+    for member in members[1:]:
+        total = total + _scores(member, X)
+    return total if len(members) == 1 else total / len(members)
+
+
+def beta_to_undo(predictor: Predictor, X: Table) -> Floats:
+    """Return the k rates to undo, or k for each row where sampling was guided."""
+    if predictor["guide"] is None:
+        return predictor["correction"]
+    return pilot_beta(predictor["guide"], predictor["correction"], X)
+
+
+def pilot_beta(guide: Guide, beta: Floats, X: Table) -> Floats:
+    """Return the (n, k) keep rates that guided sampling would give these rows."""
+    return guided_beta(guide["rules"], pilot_proba(guide["pilot"], X), beta)
+
+
+def pilot_proba(pilot: Member, X: Table) -> Floats:
+    """Return the pilot's probabilities, or the softmax of its margins."""
+    scores = _scores(pilot, X)
+    return to_proba(scores) if pilot["margins"] else scores
+
+
+def gives_log_odds(member: Member, X: Table, strict: bool = True) -> bool:
+    """Measure whether a member's raw scores are the log-odds of its probabilities.
+
+    Any large score agrees with a probability of 0 or 1. With `strict`, at least one row
+    must have another probability.
+    """
+    if member["margins"]:
+        return False
+    X = some_rows(X, GLANCE)
+    with Attempt() as attempt:
+        implied, proba = softmax(_raw_logs(member, X), axis=1), _scores(member, X)
+    if attempt.error:  # without raw scores, its probabilities are used
+        return False
+    if implied.shape != proba.shape or (strict and proba.max(axis=1).min() > 1 - 1e-4):
+        return False
+    return bool(np.allclose(implied, proba, rtol=1e-5, atol=3e-7))
+
+
+def _is_alone(model: Model) -> bool:
+    """Tell whether only one estimator reads X, which then needs no protective copy."""
+    return len(all_members(model)) == 1 and model["folds"][0]["guide"] is None
+
+
+def _scores(member: Member, X: Table, alone: bool = False) -> Floats:
+    read = read_margins if member["margins"] else read_proba
+    scores = read(member["estimator"], _input(member, X, alone), len(member["rates"]))
+    return scores if member["order"] is None else scores[:, member["order"]]
+
+
+def _raw_logs(member: Member, X: Table, alone: bool = False) -> Floats:
+    logs = read_raw(member["estimator"], _input(member, X, alone))
+    if logs is None or np.isnan(logs).any():
+        raise BadScores(
+            f"{type(member['estimator']).__name__} returned NaN or no scores. Check X "
+            "and the estimator's settings."
+        )
+    logs = logs.clip(-1e300, 1e300)
+    return logs if member["order"] is None else logs[:, member["order"]]
+
+
+def _input(member: Member, X: Table, alone: bool) -> Table:
+    estimator, width = member["estimator"], member["kernel_width"]
+    if width is None or member["rows"] is None:
+        return X if alone else protect(estimator, X)
+    X = as_indexable(X)
+    if np.shape(X)[1:] != (width,):
+        raise ValueError(
+            f"X has {np.shape(X)[-1]} features, but {type(estimator).__name__} is "
+            f"expecting {width} features as input: a precomputed kernel needs one "
+            "column for every row given to fit. Reshape your data to (n_rows, "
+            f"{width})."
+        )
+    return take_kernel(X, columns=member["rows"])
+
+
+def as_line(model: Model) -> tuple[float, Floats, bool]:
+    """Return the slope and shifts from the members' mean logs to the model's logs.
+
+    The last result says that they are all there is, without a bend or a bound.
+    """
+    shift = np.mean([-np.log(fold["correction"]) for fold in model["folds"]], axis=0)
+    if line := model["line"]:
+        shift = line["slope"] * shift + line["intercepts"]
+        return line["slope"], shift, line["epsilon"] is None
+    if not (calibrator := model["calibrator"]):
+        return 1.0, shift, True
+    curve, *others = calibrator["curves"]
+    intercept, slope, shift_slope = curve["coef"]
+    shift *= shift_slope
+    shift[calibrator["columns"][0]] += intercept
+    is_straight = calibrator["method"] == "sigmoid" and curve["epsilon"] is None
+    return float(slope), shift, is_straight and not others
+
+
+def coefficients(model: Model) -> Floats:
+    """Return the members' mean coefficients, times the slope of any calibration."""
+    if model["folds"][0]["guide"]:
+        raise AttributeError(
+            "coef_ and intercept_ would describe only what the base adds to the pilot. "
+            "Set correct_in='fit' to get the coefficients of the whole model."
+        )
+    coef = np.mean([each["estimator"].coef_ for each in all_members(model)], axis=0)
+    if len(coef) != 1 and hasattr(first_member(model)["estimator"], "dual_coef_"):
+        return coef  # an SVC's, by pairs of classes
+    if calibrator := model["calibrator"]:
+        return coef * [curve["coef"][1:2] for curve in calibrator["curves"]]
+    return as_line(model)[0] * coef
+
+
+def intercepts(model: Model) -> Floats:
+    """Return the intercepts that give the log-odds together with `coefficients`."""
+    coefficients(model)  # it refuses a model without any
+    (slope, shift, is_straight), member = as_line(model), first_member(model)
+    if member["margins"]:  # a calibration has turned them into log-odds
+        is_linear = len(shift) == 2 or not hasattr(member["estimator"], "dual_coef_")
+    else:
+        adapter = adapter_for(output_model(member["estimator"]))
+        is_linear = bool(member["log_odds"]) or adapter.is_logistic()
+    if not (is_straight and is_linear):
+        raise AttributeError(
+            "No intercept_ gives this model's probabilities, since they are no "
+            "logistic function of coef_: the estimator is not logistic, or the "
+            "calibration bends or bounds its scores. Use decision_function, or a "
+            "logistic regression in AutoUndersampledClassifier."
+        )
+    own = np.mean([each["estimator"].intercept_ for each in all_members(model)], axis=0)
+    return slope * own + (np.diff(shift) if len(shift) == 2 else shift)

@@ -11,20 +11,18 @@ from numpy.typing import ArrayLike
 from scipy.stats import chi2
 from sklearn.utils import Bunch
 
-from ._data.labels import read_labels
+from ._data import Floats, Label, Rng
+from ._data.labels import FEWEST_ROWS, read_labels
 from ._data.numbers import check_fraction, check_probabilities, check_rows_sum_to_one
-from ._data.types import Floats, Label
-from .metrics._inputs import positive_label, read_outcomes
+from .metrics._measures import positive_label, read_outcomes
 
 _DRAWS = 2000  # of the bootstrap; they leave about ten beyond the alarm's quantile
 _ALARM = 0.005  # the share of true mixtures that are refused
-_FEWEST = 10  # reference rows of each class
 
 # Reference rows that a bin needs. Finer bins tell the classes apart better, but their
 # counts are noisier.
 _EVENTS_PER_BIN = 15
 _OTHERS_PER_BIN = 8
-_GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 def estimate_prevalence(
@@ -86,9 +84,9 @@ def estimate_prevalence(
     outcomes = read_outcomes(y_reference, proba_reference, None, pos_label)
     is_event, reference, _ = outcomes
     events, others = reference[is_event == 1], reference[is_event == 0]
-    if min(len(events), len(others)) < _FEWEST:
+    if min(len(events), len(others)) < FEWEST_ROWS:
         raise ValueError(
-            f"y_reference needs at least {_FEWEST} rows of each class; got "
+            f"y_reference needs at least {FEWEST_ROWS} rows of each class; got "
             f"{len(events)} events and {len(others)} others. Use more held-out rows."
         )
     new = _read_scores(y_proba, y_reference, pos_label)
@@ -219,19 +217,11 @@ def _fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, F
     clipped.
     """
     chi_square = _chi_square_of(new, others, events)
-    left, right = np.full(new.shape[:-1], -0.5), np.full(new.shape[:-1], 1.5)
-    # A golden-section search, of all the bootstrap draws at once. Each step compares
-    # the best share so far with its mirror image in the bracket.
-    best = left + _GOLDEN * (right - left)
-    least = chi_square(best)
-    for _ in range(45):
-        step = _GOLDEN * (right - left)
-        other = np.where(best > (left + right) / 2, right - step, left + step)
-        misfit = chi_square(other)
-        worse = np.where(misfit < least, best, other)
-        best, least = np.where(misfit < least, other, best), np.minimum(misfit, least)
-        left = np.where(worse < best, worse, left)
-        right = np.where(worse > best, worse, right)
+    # A pattern search with halving steps, of all the bootstrap draws at once.
+    least = chi_square(best := np.full(new.shape[:-1], 0.5))
+    for step in np.outer(0.5 ** np.arange(1, 25), [1, -1]).ravel():
+        misfit = chi_square(best + step)
+        best, least = best + step * (misfit < least), np.minimum(misfit, least)
     return best, least
 
 
@@ -261,9 +251,7 @@ def _plausible_shares(
     return shares[misfit <= misfit.min() + critical]
 
 
-def _resample(
-    counts: Floats, rng: np.random.Generator, shares: Floats | None = None
-) -> Floats:
+def _resample(counts: Floats, rng: Rng, shares: Floats | None = None) -> Floats:
     """Draw histograms of the same size, from these shares or the histogram's own."""
     shares = counts if shares is None else shares
     draws = rng.multinomial(int(counts.sum()), shares / shares.sum(), _DRAWS)

@@ -8,19 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ._calibration.automatic import calibrate
-from ._calibration.check import FAR_OFF, check_scores, warn_if_far_off
-from ._calibration.held_out import score_unseen
-from ._classifier import CorrectedClassifier, upstream_of
-from ._core.draws import Randomness
-from ._core.line import predicted
 from ._core.logistic import fit_intercepts
-from ._core.scores import Scored
-from ._core.sizes import population_shares, read_class_beta
+from ._core.scores import SOME_ROWS
 from ._correction import correct, to_logs
-from ._data.data import Data, refuse_rebalancing_weights
-from ._data.rows import as_indexable, some_rows
-from ._data.types import (
+from ._data import (
     Arguments,
     Classes,
     Estimator,
@@ -30,30 +21,37 @@ from ._data.types import (
     Table,
     Threshold,
 )
-from ._decisions import check_threshold
+from ._data.containers import GLANCE, as_indexable, some_rows
+from ._data.labels import Labels
+from ._data.numbers import population_shares, read_class_beta
+from ._data.table import FAR_OFF, Data, refuse_rebalancing_weights
+from ._estimators.classifier import CorrectedClassifier, upstream_of
+from ._estimators.options import check_options
+from ._evaluation.calibration import (
+    calibrate,
+    check_scores,
+    describe_calibration,
+    warn_if_far_off,
+)
+from ._evaluation.holdout import Holdout
+from ._evaluation.scoring import MOST_EVENTS, score_rows
 from ._model import (
     Model,
-    Predictor,
     Upstream,
     first_member,
-    first_predictor,
     is_prior_correction,
     make_member,
     make_model,
 )
-from ._predict import LOG_ODDS_ROWS
-from ._report import describe_calibration
-from ._samplers.sample import Sample
-from ._training.arguments import read_arguments
-from ._training.fit import Fitted
-from ._training.options import Options
-from ._training.plan import Plan
-from ._training.workers import Workers
+from ._training.base import Base, open_base
+from ._training.job import Fitted
+from ._training.methods import prepare
+from ._training.sample import Sample, class_limits, draw_to_score
+from ._training.trainer import Trainer
 from ._warnings import warn
 from ._wrapped.calls import Attempt, BadScores
-from ._wrapped.rebalancing import class_weights
-from ._wrapped.traits import check_is_classifier, will_have
-from ._wrapped.walk import (
+from ._wrapped.traits import check_is_classifier, class_weights, will_have
+from ._wrapped.wrappers import (
     argument_path,
     is_sampler,
     is_undercal,
@@ -63,7 +61,6 @@ from ._wrapped.walk import (
 
 # `beta` undoes class weights only if their logs are this close. Typed ones are rounded.
 _SAME_WEIGHTS, _SAME_TYPED_WEIGHTS = 0.005, 0.05
-_OUTDONE = 3
 
 
 class PriorCorrectedClassifier(CorrectedClassifier):
@@ -119,23 +116,14 @@ class PriorCorrectedClassifier(CorrectedClassifier):
     calibration_ : "sigmoid" or None
         The calibration that was used, if any.
     report_ : dict
-        What `fit` did and why, in plain values; :meth:`summary` gives it as text. Its
-        keys are listed in the manual's page on settings.
+        What `fit` did and why, in plain values; :meth:`summary` gives it as text.
     log_odds_offset_ : float
         What the formula adds to the log-odds of ``classes_[1]``; two classes only.
-    n_features_in_ : int
-        The number of columns of X, where it has columns.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, where all are strings.
-    feature_importances_ : ndarray of shape (n_features,)
-        The base's, where it has them.
-    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        The same for a linear base.
-    intercept_ : ndarray of shape (1,) or (n_classes,)
-        The intercept that goes with `coef_`, on the population's scale.
 
     See Also
     --------
+    UndersampledCalibratedClassifier : Describes `coef_`, `intercept_`,
+        `feature_importances_`, `n_features_in_` and `feature_names_in_`.
     undersample : Downsamples a large table, and returns the `beta` to pass here.
 
     Examples
@@ -217,7 +205,7 @@ default=None
                 f"calibration must be 'auto' or None; got {self.calibration!r}. For a "
                 "named method, wrap an UndersampledCalibratedClassifier that has it."
             )
-        self._options().check_each()
+        check_options(self.get_params(deep=False))
         n_given = (self.beta is not None) + (self.prevalence is not None)
         if n_given > 1 or not (n_given or has_sample_beta):
             raise ValueError(
@@ -232,11 +220,6 @@ default=None
             )
         self._beta(classes, np.ones(len(classes)))
 
-    def _options(self) -> Options:
-        return Options(
-            calibration=self.calibration, cv=self.cv, self_check=self.self_check
-        )
-
     def _fit_with_labels(
         self, data: Data, sample_weight: ArrayLike | None, params: Arguments
     ) -> None:
@@ -244,117 +227,112 @@ default=None
         routed: dict[str, Arguments] = {}
         if is_frozen:  # nothing is fitted or routed
             params = params | {"sample_weight": sample_weight}
-            data, base = read_arguments(self.estimator, data, params)
+            base, data = open_base(self.estimator, params, data)
         else:
-            data, base, routed = self._read_arguments(data, sample_weight, params)
-        randomness, labels = Randomness(0), data.labels  # so that the fit is repeatable
-        for_split = routed.get("splitter", {})
-        plan = Plan(self._options(), base, data, randomness, Workers(), for_split)
+            base, data, routed = self._open_base(data, sample_weight, params)
+        labels, every_row = data.labels, np.arange(data.n_rows)
+        # The generator is always the same, so that the fit is repeatable.
+        trainer = prepare(Trainer(base, data, np.random.default_rng(0)))
 
         # `beta` is what the formula undoes, and `kept` how the rows of X were sampled.
         beta = self._beta(labels.classes, data.prior)
-        undoes_weights = self.beta is not None and _undoes_class_weights(plan, beta)
+        undoes_weights = self.beta is not None and _undoes_weights(base, labels, beta)
         kept = None if undoes_weights else beta
         if self.prevalence is None:
             refuse_rebalancing_weights(replace(data, class_beta=kept))
         if is_frozen or _is_corrected(base.estimator):
-            fitted, beta, kept, prior = self._fit_as_it_is(plan)
+            (fitted,) = trainer.fit([Sample(every_row, np.ones(len(beta)))])
+            beta, kept, prior = self._rates_as_it_is(fitted, data)
+            reason = "the estimator is frozen, or is undercal's and tests itself"
+            evidence = describe_calibration(reason)
         else:
             _refuse_hidden_correction(base.estimator, "estimator")
-            plan = replace(plan, data=replace(data, class_beta=kept))
-            fitted = plan.fit([Sample(np.arange(data.n_rows), beta)])
-            if undoes_weights and self.calibration is None:
-                fitted = replace(
-                    fitted, evidence=describe_calibration("calibration is None")
+            trainer = replace(trainer, data=replace(data, class_beta=kept))
+            (fitted,) = trainer.fit([Sample(every_row, beta)])
+            evidence = describe_calibration("calibration is None")
+            prior = trainer.data.prior
+            if self.calibration or not undoes_weights:
+                holdout = Holdout(trainer.data, self.cv, routed.get("splitter", {}), 0)
+                fitted = calibrate(
+                    trainer, holdout, fitted, self.calibration, self.self_check
                 )
-            else:
-                fitted = calibrate(plan, fitted)
-            prior = plan.data.prior
+                evidence = fitted.evidence
 
-        progress = plan.workers.progress
         if kept is None:
-            progress.note("X is taken to be like the population, and not downsampled.")
+            trainer.progress.note(
+                "X is taken to be like the population, and not downsampled."
+            )
         fitted.member.update({"rows": None, "kernel_width": None})
         fitted.model["upstream"] = upstream_of(data)
         self._finish(fitted.model, data.X, labels.classes, beta, kept, prior)
         self._write_report(
-            labels.counts, labels.counts, fitted.evidence, progress.notes
+            labels.counts, labels.counts, evidence, trainer.progress.notes
         )
 
-    def _fit_as_it_is(self, plan: Plan) -> tuple[Fitted, Floats, Floats | None, Floats]:
+    def _rates_as_it_is(
+        self, fitted: Fitted, data: Data
+    ) -> tuple[Floats, Floats | None, Floats]:
         """Take a base that is frozen, or that undercal has corrected, without folds.
 
-        Return it with the rates to undo, those at which X was sampled, and the prior.
+        Return the rates to undo, those at which X was sampled, and the prior.
         """
-        data, classes = plan.data, plan.data.labels.classes
-        fitted = plan.fit([Sample(np.arange(data.n_rows), np.ones(len(classes)))])
-        known = _corrected_prior(fitted.estimator)
+        estimator, classes = fitted.member["estimator"], data.classes
+        known = _corrected_prior(estimator)
         shares = data.prior if known is None else known
-        beta = kept = self._beta(classes, shares)
+        beta = self._beta(classes, shares)
         prior = correct(shares[None], beta)[0]
-        reason = "the estimator is frozen, or is one of undercal's that tests itself"
-        fitted = replace(fitted, evidence=describe_calibration(reason))
-        is_frozen = isinstance(fitted.estimator, FrozenEstimator)
-        if (
-            known is not None
-            or not is_frozen
-            or (rows := self._score_frozen(plan, fitted)) is None
-        ):
-            return fitted, beta, kept, prior
+        if known is not None or not isinstance(estimator, FrozenEstimator):
+            return beta, beta, prior
+        with Attempt() as attempt:
+            limits = class_limits(data.counts, SOME_ROWS, MOST_EVENTS)
+            drawn = draw_to_score(data, data.whole, limits, np.random.default_rng(0))
+            rows = score_rows(fitted.predictor, data, *drawn)
+        if attempt.error:
+            if self.self_check and isinstance(attempt.error, BadScores):
+                raise attempt.error
+            if self.self_check:
+                warn(
+                    "The frozen estimator cannot predict on rows of X: "
+                    f"{attempt.error}\nSo it was not checked. Pass its training rows, "
+                    "or set self_check=False."
+                )
+            return beta, beta, prior
 
+        if self.self_check:
+            check_scores(fitted.member, some_rows(data.X, GLANCE))
         # The rows show whether the base was trained on other class shares than theirs.
-        logs = to_logs(rows.proba + 1e-12)
-        bias = np.exp(-fit_intercepts(logs, rows.codes, rows.weights))
+        bias = -fit_intercepts(to_logs(rows.proba + 1e-12), rows.codes, rows.weights)
         least = max(np.log(FAR_OFF), 3 / np.sqrt(data.n_events))
-        if np.ptp(np.log(bias)) > least:
-            if self.prevalence is not None:
-                return fitted, self._beta(classes, shares * bias), kept, prior
-            if np.ptp(np.log(bias / beta)) < min(least, np.ptp(np.log(bias)) / 2):
-                return fitted, beta, None, data.prior
+        if np.ptp(bias) > least and self.prevalence is not None:
+            return self._beta(classes, shares * np.exp(bias)), beta, prior
+        gap = np.ptp(bias - np.log(beta))
+        if np.ptp(bias) > least and gap < min(least, np.ptp(bias) / 2):
+            return beta, None, data.prior
         if self.self_check:
             warn_if_far_off(
                 rows, "pass the estimator unfrozen, so that it is calibrated"
             )
-        return fitted, beta, kept, prior
-
-    def _score_frozen(self, plan: Plan, fitted: Fitted) -> Scored | None:
-        with Attempt() as attempt:
-            rows = predicted(score_unseen(plan, fitted, None))
-        if not attempt.error:
-            if self.self_check:
-                check_scores(fitted.member, plan.some_rows_of(fitted))
-            return rows
-        if self.self_check:
-            if isinstance(attempt.error, BadScores):
-                raise attempt.error
-            warn(
-                "The frozen estimator cannot predict on rows of X: "
-                f"{attempt.error}\nSo it was not checked. Pass its training rows, or "
-                "set self_check=False."
-            )
-        return None
+        return beta, beta, prior
 
     def _fit_without_labels(self, X: Table) -> None:
         base = self.estimator
         check_is_classifier(base)
         check_is_fitted(base.estimator)
         classes, known = np.asarray(base.classes_), _corrected_prior(base)
-        self._check_options(classes, has_sample_beta=False)
+        self._check_all_options(classes, has_sample_beta=False)
         if known is None and self.beta is None:
             raise ValueError(
                 "prevalence is compared with the class shares that the base was "
                 "trained on, so this requires y to be passed, but the target y is "
                 "None. Pass the training labels, or give beta instead."
             )
-        check_threshold(self.threshold, classes)
         beta = self._beta(classes, np.ones(len(classes)) if known is None else known)
         member = make_member(base, classes, beta, None, 0)
         if X is not None and self.self_check:
-            check_scores(member, some_rows(as_indexable(X), LOG_ODDS_ROWS))
+            check_scores(member, some_rows(as_indexable(X), GLANCE))
         member["log_odds"] = None
-        model = make_model([Predictor(members=[member], correction=beta, guide=None)])
         prior = None if known is None else correct(known[None], beta)[0]
-        self._finish(model, X, classes, beta, beta, prior)
+        self._finish(make_model([member], beta), X, classes, beta, beta, prior)
         self._write_report(
             None, None, describe_calibration("the estimator is frozen"), []
         )
@@ -379,27 +357,22 @@ default=None
         none = Upstream(fixed=beta, row_mean=None, varies=False)
         upstream = model["upstream"] or none
         total = beta if upstream["row_mean"] is None else beta * upstream["row_mean"]
-        first_predictor(model)["correction"] = beta
-        first_member(model)["rates"] = total
-        if kept is not None:
-            model["upstream"] = upstream | {"fixed": kept}
-        model["threshold"] = self._threshold_in_base(classes)
+        model["folds"][0]["correction"], first_member(model)["rates"] = beta, total
+        found = model["upstream"] if kept is None else upstream | {"fixed": kept}
         majority = total.argmin() if prior is None else prior.argmax()
-        self._store(model, X, classes, int(majority), class_prior_=prior)
+        known = {"classes": classes, "majority": majority, "upstream": found}
+        self._store(model, X, class_prior_=prior, **known)
 
 
-def _undoes_class_weights(plan: Plan, beta: Floats) -> bool:
+def _undoes_weights(base: Base, labels: Labels, beta: Floats) -> bool:
     """Tell whether `beta` is the inverse of the base's class weights."""
-    labels = plan.data.labels
-    weights, are_typed = class_weights(
-        plan.base.estimator, labels.classes, labels.counts
-    )
+    weights, are_typed = class_weights(base.estimator, labels)
     gap = np.ptp(np.log(np.maximum(weights, 1e-300) / beta))
     if np.ptp(weights) == 0 or gap > min(np.log(FAR_OFF), np.ptp(np.log(beta)) / 2):
         return False
     # Weights that far outdo the imbalance of X were meant for a table before sampling.
     mix = weights * labels.counts
-    fit_the_table = mix.max() < _OUTDONE * mix[labels.counts.argmax()]
+    fit_the_table = mix.max() < 3 * mix[labels.counts.argmax()]
     if fit_the_table and gap < (_SAME_TYPED_WEIGHTS if are_typed else _SAME_WEIGHTS):
         return True
     raise ValueError(

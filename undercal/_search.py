@@ -3,7 +3,6 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -16,7 +15,6 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from ._auto import AutoUndersampledClassifier
-from ._classifier import Wrapper
 from ._compat import (
     SearchBase,
     callback_context,
@@ -25,33 +23,25 @@ from ._compat import (
     with_callbacks,
 )
 from ._core.draws import make_rng, new_seed
-from ._data.data import Data, read_rows, refuse_rebalancing_weights
+from ._data import Arguments, Classes, Estimator, Folds, Rng, Seed, Table
+from ._data.containers import describe_features
 from ._data.labels import check_classes
-from ._data.numbers import check_count, check_weights, is_count, is_number
-from ._data.rows import as_indexable, describe_features
-from ._data.types import Arguments, Classes, Estimator, Folds, Seed, Table
-from ._halving.candidates import Candidate
-from ._halving.fits import CrossValidation
-from ._halving.results import check_refit, tabulate, warn_of_weak_evidence
-from ._halving.stages import Halving
-from ._model import Model
-from ._sampling_classifier import SamplingClassifier
-from ._tolerance.size import NEGLIGIBLE
-from ._training.arguments import with_upstream
-from ._training.holdout import Holdout
-from ._training.options import FLAG, MOST_MEMBERS, Options, check_tolerance
-from ._training.plan import Plan
-from ._training.workers import Progress, Workers
-from ._wrapped.arguments import (
-    get_argument,
-    per_row_keys,
-    route_to_folds,
-    routing_enabled,
-)
+from ._data.numbers import check_weights, is_count, is_number
+from ._data.table import read_table, refuse_rebalancing_weights
+from ._estimators.candidates import Candidate, CrossValidation
+from ._estimators.classifier import Wrapper, with_upstream
+from ._estimators.halving import Halving
+from ._estimators.options import check_base, check_class_count, check_options
+from ._estimators.sampling import SamplingClassifier
+from ._estimators.scorers import FoldScorer
+from ._evaluation.holdout import Holdout
+from ._evaluation.size import NEGLIGIBLE
+from ._training.base import with_row_arguments
+from ._training.progress import Progress
+from ._wrapped.arguments import per_row_keys, route_to_folds, routing_enabled
 from ._wrapped.calls import Attempt
 from ._wrapped.traits import check_is_classifier, fresh_copy
-from ._wrapped.walk import argument_path
-from .metrics._folds import FoldScorer, ToEstimator
+from ._wrapped.wrappers import argument_path
 from .metrics._sampled import (
     Scorer,
     Scoring,
@@ -59,6 +49,8 @@ from .metrics._sampled import (
     requesting_weights,
     unsampled,
 )
+
+_TOLERANCE = 0.01  # the share of its skill that a linear candidate may lose on a fold
 
 Space = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -227,17 +219,12 @@ class UndersampledSearchCV(Wrapper, SearchBase):
 
         Parameters
         ----------
-        X : any container that the estimator takes
-            It is never changed, and its rows reach the base in the same container.
-        y : array-like of shape (n_samples,)
-            Labels: integers, booleans or strings.
+        X, y, sample_beta
+            As in :meth:`UndersampledCalibratedClassifier.fit`.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for training and for scoring.
         groups : array-like of shape (n_samples,), default=None
             For `cv`, and for the trials and the calibration of the refit.
-        sample_beta : array-like, default=None
-            The rates of an earlier downsampling; see
-            :meth:`UndersampledCalibratedClassifier.fit`.
         **fit_params : dict
             Arguments for the estimator's `fit`, such as a validation set. Callbacks
             other than for early stopping are called in the refit only. With metadata
@@ -248,39 +235,32 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         self : UndersampledSearchCV
             The fitted search.
         """
-        X = as_indexable(X)
-        data = Data(X, read_rows(X, y))
-        self._check_options(data.labels.classes)
+        data = read_table(X, y)
+        self._check_options(data.classes)
         data = with_upstream(data, self.estimator, sample_beta)
         given = {"sample_weight": sample_weight, "groups": groups}
         params = fit_params | {k: v for k, v in given.items() if v is not None}
         for_fit, for_split, for_score = self._route(params, data.n_rows)
-        for_last_step = get_argument(self.estimator, for_fit, "sample_weight")
-        weights = for_fit.get("sample_weight", for_last_step)
-        if weights is not None:
-            data = replace(data, weights=check_weights(weights, data.n_rows))
-            refuse_rebalancing_weights(data)
+        data = with_row_arguments(data, self.estimator, for_fit)
+        if "sample_weight" in for_fit:
+            weights = check_weights(for_fit["sample_weight"], data.n_rows)
+            data = replace(data, weights=weights)
+        refuse_rebalancing_weights(data)
 
-        progress = Progress(self.verbose, callback_context(self, None), self)
-        rng, scorer = make_rng(self.random_state), self._scorer()
-        with progress.running(fitted=True, X=X, y=y):
-            seed, settings = new_seed(rng), self._draw_settings(rng)
-            models = [self._model_for(each, seed) for each in settings]
+        progress = Progress(self.verbose, self.n_jobs, callback_context(self), self)
+        rng, scorer = make_rng(self.random_state), self._get_scorers()[0]
+        with progress.running(fitted=True, X=data.X, y=y):
+            seed = new_seed(rng)
+            candidates = [
+                Candidate(each, self._model_for(each, seed), data, for_fit)
+                for each in self._draw_settings(rng)
+            ]
             # A generator of folds must serve the refit too.
-            is_once = isinstance(self.cv, Iterator)
-            folds = list(self.cv) if is_once else self.cv  # type: ignore[arg-type]
+            folds = list(self.cv) if isinstance(self.cv, Iterator) else self.cv
             splits = Holdout(data, folds, for_split, new_seed(rng)).every_split()
             scoring = FoldScorer(unsampled(scorer), for_score, data, self.error_score)
-            cv = CrossValidation(splits, scoring, rng, Workers(self.n_jobs, progress))
+            cv = CrossValidation(splits, scoring, rng, progress)
             halving = Halving(cv, self.refit if isinstance(self.refit, str) else None)
-            candidates = [
-                Candidate(
-                    each,
-                    partial(_prepare, model, data, for_fit),
-                    partial(_estimator_maker, model),
-                )
-                for model, each in zip(models, settings, strict=True)
-            ]
             halving.run(candidates)
 
             fitted = self._summarise(halving, candidates)
@@ -289,21 +269,20 @@ class UndersampledSearchCV(Wrapper, SearchBase):
                 candidates[fitted["best_index_"]]
             ):
                 fitted = self._summarise(halving, candidates)
-            fitted |= describe_features(X, None)
-            warn_of_weak_evidence(halving, candidates)
+            fitted |= describe_features(data.X, None)
+            halving.warn_of_weak_evidence(candidates)
             if self.refit:
-                best = fitted["best_index_"]
-                progress.announce(f"refitting {settings[best]}")
-                start, winner = time.perf_counter(), models[best]
+                start, best = time.perf_counter(), candidates[fitted["best_index_"]]
+                progress.announce(f"refitting {best.settings}")
                 params = for_fit | for_split | {"sample_beta": sample_beta}
-                self._refit(winner, candidates[best], folds, X, y, params)
+                winner = self._refit(best, folds, X, y, params)
+                fitted |= describe_features(data.X, winner)
+                fitted["best_estimator_"] = winner
                 fitted["refit_time_"] = time.perf_counter() - start
-                check_refit(halving, candidates[best], winner)
-                fitted |= describe_features(X, winner) | {"best_estimator_": winner}
 
             for name in [name for name in vars(self) if name.endswith("_")]:
                 del self.__dict__[name]
-            self.__dict__.update(fitted, classes_=data.labels.classes)
+            self.__dict__.update(fitted, classes_=data.classes)
         return self
 
     def score(
@@ -332,7 +311,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
             return SearchBase.score(self, X, y, **weighted, **params)
         # The parent class takes weights only under routing.
         check_is_fitted(self)
-        scorer = self._scorer()
+        scorer = self._get_scorers()[0]
         score = scorer(self.best_estimator_, X, y, sample_weight=sample_weight)
         return score[self.refit] if isinstance(score, dict) else score
 
@@ -340,7 +319,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
     def scorer_(self) -> Scorer | dict[str, Scorer]:
         """The scorer, or one for each metric. It is no part of a saved search."""
         check_is_fitted(self)
-        scorer = self._scorer()
+        scorer = self._get_scorers()[0]
         is_listed = self.multimetric_ and not callable(self.scoring)
         return parts_of(scorer) if is_listed else scorer
 
@@ -349,13 +328,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
     n_features_in_ = _Stored()
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return the router that sends metadata to the estimator, scorer and splitter.
-
-        Returns
-        -------
-        routing : MetadataRouter
-            See scikit-learn's guide to metadata routing.
-        """
+        """Return the router of metadata to the estimator, scorer and splitter."""
         return super().get_metadata_routing().add_self_request(self)
 
     def __sklearn_tags__(self) -> Tags:
@@ -380,30 +353,10 @@ class UndersampledSearchCV(Wrapper, SearchBase):
                 "and that estimator's own parameter names."
             )
         check_classes(classes)
-        check_tolerance(self.tolerance)
-        options = Options(
-            cv=self.cv,
-            tolerance=self.tolerance,
-            calibration=self.calibration,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
+        check_options(self.get_params(deep=False))
+        check_class_count(len(classes), is_plain=False)
         with Attempt():  # a candidate may have a method that the estimator lacks
-            options.check(self.estimator, len(classes))
-        check_count(self.n_iter, "n_iter", 1)
-        if self.n_iter > MOST_MEMBERS:
-            raise ValueError(
-                f"n_iter must be at most {MOST_MEMBERS:,}; got {self.n_iter:,}."
-            )
-        if not (isinstance(self.refit, str | FLAG) or callable(self.refit)):
-            raise ValueError(
-                "refit must be True or False, the name of a metric or a function; got "
-                f"{self.refit!r}."
-            )
-        if not (is_number(self.error_score) or self.error_score == "raise"):
-            raise ValueError(
-                f"error_score must be a number or 'raise'; got {self.error_score!r}."
-            )
+            check_base(self.estimator, self.calibration, len(classes))
         if self.scoring is not None:
             read_scoring(self.scoring)
 
@@ -414,7 +367,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         for_fit, for_split, for_score = route_to_folds(self, candidate, self.cv, params)
         if "sample_weight" in params and not routing_enabled():
             # As in scikit-learn's searches, the scorers get the weights too.
-            for name, scorer in parts_of(unsampled(self._scorer())).items():
+            for name, scorer in parts_of(unsampled(self._get_scorers()[0])).items():
                 if scorer_takes_weights(scorer):
                     for_score["sample_weight"] = params["sample_weight"]
                 else:
@@ -425,7 +378,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
                     )
         return for_fit, for_split, for_score
 
-    def _draw_settings(self, rng: np.random.Generator) -> list[Arguments]:
+    def _draw_settings(self, rng: Rng) -> list[Arguments]:
         space = self.param_distributions
         # An integer seed gives the candidates that RandomizedSearchCV would try.
         seed = self.random_state if is_count(self.random_state, 0) else new_seed(rng)
@@ -439,33 +392,28 @@ class UndersampledSearchCV(Wrapper, SearchBase):
 
     def _model_for(self, settings: Arguments, seed: int) -> AutoUndersampledClassifier:
         estimator = fresh_copy(self.estimator).set_params(**fresh_copy(settings))
-        return AutoUndersampledClassifier(
-            estimator, calibration=self.calibration, random_state=seed
-        )
+        model = AutoUndersampledClassifier(estimator, random_state=seed)
+        return model.set_params(tolerance=_TOLERANCE, calibration=self.calibration)
 
     def _refit(
-        self,
-        winner: AutoUndersampledClassifier,
-        candidate: Candidate,
-        folds: Folds,
-        X: Table,
-        y: Table,
-        params: Arguments,
-    ) -> None:
+        self, best: Candidate, folds: Folds, X: Table, y: Table, params: Arguments
+    ) -> Estimator:
         """Fit the winner, with rows held out as the search's own splitter has them."""
-        tolerance, usual_folds = self.tolerance, winner.cv
-        if tolerance == 0 or candidate.needs_all_rows:
+        winner, tolerance, usual_folds = best.model, self.tolerance, best.model.cv
+        if tolerance == 0 or best.needs_all_rows:
             tolerance = NEGLIGIBLE if self.calibration else 0
         cv = usual_folds if is_number(folds) else folds
-        winner.set_params(tolerance=tolerance, cv=cv).fit(X, y, **params)
-        winner.set_params(cv=usual_folds)  # a clone of it may be fitted on other rows
+        winner.set_params(tolerance=tolerance, cv=cv)
+        winner.fit(X, y, **params)
+        return winner.set_params(cv=usual_folds)  # a clone may be fitted on other rows
 
     def _summarise(self, halving: Halving, candidates: list[Candidate]) -> Arguments:
         """Return the fitted attributes that do not depend on the refit."""
-        results, metrics = tabulate(halving, candidates, self._tabulate)
+        lay_out = partial(self._inherited, "_format_results")
+        results, metrics = halving.tabulate(candidates, lay_out)
         is_multimetric = metrics is not None
         if metrics is not None:  # only now are a callable's metrics known
-            self._check_refit(metrics)
+            self._inherited("_check_refit_for_multimetric", metrics)
         metric = self.refit if is_multimetric else "score"
         fitted = {
             "cv_results_": results,
@@ -473,30 +421,8 @@ class UndersampledSearchCV(Wrapper, SearchBase):
             "multimetric_": is_multimetric,
         }
         if self.refit or not is_multimetric:
-            best = self._best_index(metric, results)
+            best = self._inherited("_select_best_index", self.refit, metric, results)
             fitted |= {"best_index_": best, "best_params_": results["params"][best]}
             if not callable(self.refit):
                 fitted["best_score_"] = results[f"mean_test_{metric}"][best]
         return fitted
-
-
-def _prepare(model: AutoUndersampledClassifier, data: Data, params: Arguments) -> Plan:
-    """Prepare a candidate to be trained as its own refit would train it."""
-    # It is scored without a calibration, so it needs probabilities of its own.
-    unchanged = copy(model).set_params(calibration=None)
-    unchanged._check_options(data.labels.classes, data.upstream is not None)
-    params = dict(params)
-    plan = model._prepare(data, params.pop("sample_weight", None), params, Progress())
-    return replace(plan, options=replace(plan.options, calibration=None))
-
-
-def _estimator_maker(model: AutoUndersampledClassifier, plan: Plan) -> ToEstimator:
-    return partial(_to_estimator, model, model._describe(plan))
-
-
-def _to_estimator(
-    template: AutoUndersampledClassifier, description: Arguments, model: Model, X: Table
-) -> Estimator:
-    estimator = copy(template)
-    estimator._record(model, X, description)
-    return estimator

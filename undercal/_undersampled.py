@@ -5,42 +5,44 @@ _core/draws.py, and the formula is `correct_proba` in _correction.py.
 """
 
 from collections.abc import Callable
-from dataclasses import fields
-from functools import partial
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
-from ._calibration.automatic import calibrate
-from ._calibration.named import fit_at
-from ._classifier import upstream_of
-from ._compat import callback_context, with_callbacks
-from ._core.draws import Randomness
-from ._data.types import (
+from ._compat import with_callbacks
+from ._core.draws import make_rng
+from ._data import (
     Classes,
     Estimator,
     Folds,
+    Ints,
     Seed,
     Shares,
     Strategy,
     Table,
     Threshold,
 )
-from ._decisions import check_threshold
-from ._report import describe_calibration
-from ._sampling_classifier import SamplingClassifier
-from ._stream import infer_stream, learn_batch, read_batch
-from ._training.options import Options
-from ._training.workers import Progress
+from ._data.numbers import check_strategy, is_default, sample_sizes
+from ._data.table import Subset
+from ._estimators.classifier import upstream_of, with_upstream
+from ._estimators.options import check_kept_pilot, check_options
+from ._estimators.sampling import SamplingClassifier
+from ._estimators.stream import (
+    check_streaming,
+    learn_batch,
+    new_stream,
+    open_batch,
+    read_batch,
+)
+from ._evaluation.calibration import describe_calibration
+from ._training.methods import prepare
+from ._training.progress import Progress
+from ._training.sample import check_external
+from ._training.trainer import Trainer
 from ._wrapped.arguments import route
-from ._wrapped.base import Base
 from ._wrapped.traits import check_is_classifier
-
-
-def _base_streams(self: "UndersampledCalibratedClassifier") -> bool:
-    return hasattr(self._base(), "partial_fit")
 
 
 class UndersampledCalibratedClassifier(SamplingClassifier):
@@ -279,30 +281,30 @@ default=None
             The fitted estimator.
         """
         data = self._read(X, y, sample_beta)
-        progress = Progress(self.verbose, callback_context(self, None), self)
+        progress = self._progress()
         with progress.running(fitted=True, X=data.X, y=y):
-            plan = self._prepare(data, sample_weight, fit_params, progress)
+            opened, holdout = self._open(data, sample_weight, fit_params, progress)
+            trainer = prepare(opened)
             if self.tolerance is not None:
-                self._fit_within_tolerance(plan)
+                self._fit_within_tolerance(trainer, holdout)
                 return self
 
-            # Work out how many rows to keep of each class: by default, 1:1.
-            size = partial(plan.options.sizes, data.labels.classes)
-            if plan.fits_every_fold:  # a named calibration repeats the next two steps
-                fitted = fit_at(plan, size)
-            else:
-                # Draw that many rows without replacement.
-                samples = plan.draw([plan.learner.whole], size)
-                # Fit a clone of the base on the sample.
-                fitted = plan.fit(samples)
-            # The formula needs a base that is calibrated on the sample. Test that on
-            # held-out rows, and mend it only if it fails.
-            fitted = calibrate(plan, fitted)
+            def size(rows: Subset) -> Ints:
+                """Work out how many rows to keep of each class: by default, 1:1."""
+                classes, strategy = data.classes, self.sampling_strategy
+                if callable(strategy):
+                    strategy = strategy(classes[rows.codes[rows.rows()]])
+                return sample_sizes(classes, rows.counts, strategy, self.beta)
+
+            # Draw that many rows without replacement, and fit a clone of the base on
+            # them. The formula needs a base that is calibrated on the sample, so test
+            # that on held-out rows, and mend it only if it fails.
+            fitted = self._fit_at(trainer, holdout, size)
             # Record beta, the share kept of each class, which predict_proba will undo.
-            self._keep(plan, fitted, {})
+            self._keep(trainer, data.X, fitted)
         return self
 
-    @available_if(_base_streams)
+    @available_if(lambda self: hasattr(self._base(), "partial_fit"))
     def partial_fit(
         self,
         X: Table,
@@ -340,45 +342,72 @@ default=None
         self : UndersampledCalibratedClassifier
             The updated estimator.
         """
-        estimator = self._base()
+        estimator, before = self._base(), getattr(self, "_model", None)
         check_is_classifier(estimator)
         routed = route(self, estimator, sample_weight, fit_params, "partial_fit")
-        params, known = routed["estimator"], getattr(self, "classes_", None)
-        data = read_batch(X, y, classes, known, params, sample_beta)
-        self._check_options(data.labels.classes, sample_beta is not None)
-        check_threshold(self.threshold, data.labels.classes)
-        before = None
-        if hasattr(self, "_model"):
-            last = getattr(self, "_stream", None)
-            before = self._model, last or infer_stream(self._model, self.class_prior_)
-        options, randomness = self._options(), Randomness(self.random_state)
-        model, stream, evidence = learn_batch(
-            before, estimator, options, data, params, randomness
-        )
-        model["upstream"] = upstream_of(data)
-        prior, known = stream["totals"] / stream["totals"].sum(), data.labels.classes
-        self._store(model, data.X, known, stream["usual"], class_prior_=prior)
-        self._stream = stream
-        note = f"Learnt from {stream['n_batches']:,} batches. The table is of the last."
+        data = read_batch(X, y, classes, getattr(self, "classes_", None))
+        data = with_upstream(data, estimator, sample_beta)
+        base, data = open_batch(estimator, routed["estimator"], data)
+        self._check_all_options(data.classes, sample_beta is not None)
+        check_streaming(self.sampler, self.calibration, before)
+        rng, is_seeded = make_rng(self.random_state), self.random_state is not None
+        progress = Progress(self.verbose)
+        trainer = Trainer(base, data, rng, progress, is_seeded, self.n_estimators)
+        self._choose_method(trainer)
+
+        stream = new_stream(data, getattr(self, "_stream", None))
+        model, new = learn_batch(trainer, self.beta, before, stream, self.self_check)
         untested = describe_calibration("no batch was tested yet")
-        earlier = getattr(self, "report_", untested)
-        evidence = evidence or {key: earlier[key] for key in untested}
-        self._write_report(data.labels.counts, None, evidence, [note])
+        earlier, totals = getattr(self, "report_", untested), stream["totals"]
+        known = {
+            "classes": data.classes,
+            "majority": stream["usual"],
+            "_stream": stream,
+        }
+        known |= {"upstream": upstream_of(data), "class_prior_": totals / totals.sum()}
+        self._store(model, data.X, **known)
+        note = f"Learnt from {stream['n_batches']:,} batches. The table is of the last."
+        evidence = new or {key: earlier[key] for key in untested}
+        self._write_report(data.counts, None, evidence, [note])
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return the router that sends metadata to the base, `cv` and the pilot.
-
-        Returns
-        -------
-        routing : MetadataRouter
-            See scikit-learn's guide to metadata routing.
-        """
+        """Return the router that sends metadata to the base, `cv` and the pilot."""
         router = super().get_metadata_routing()
         if self.sampler == "guided" and self.pilot is not None:
             to_fit = MethodMapping().add(caller="fit", callee="fit")
             router.add(pilot=self.pilot, method_mapping=to_fit)
         return router
 
-    def _options(self, base: Base | None = None) -> Options:
-        return Options(*(getattr(self, field.name) for field in fields(Options)))
+    def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
+        tolerance = 0 if self.tolerance is None else self.tolerance
+        check_options(self.get_params(deep=False) | {"tolerance": tolerance})
+        super()._check_options(classes, has_sample_beta)
+        if not callable(self.sampling_strategy) or self.beta is not None:
+            check_strategy(self.sampling_strategy, self.beta)
+        has_size = self.beta is not None or not is_default(self.sampling_strategy)
+        base, method, correct_in = self._base(), self.calibration, self.correct_in
+        if self.sampler not in ("uniform", "guided"):
+            check_external(self.sampler, base, method, correct_in)
+            if has_size or self.tolerance is not None:
+                raise ValueError(
+                    f"{type(self.sampler).__name__} sets the size of the sample "
+                    "itself. Set its own sampling_strategy, and leave this estimator's "
+                    "sampling_strategy, beta and tolerance alone."
+                )
+        elif has_size and self.tolerance is not None:
+            raise ValueError(
+                "tolerance finds the size of the sample, so leave sampling_strategy "
+                "and beta alone, or leave tolerance out."
+            )
+        keeps_pilot = self.sampler == "guided" and correct_in == "predict"
+        if keeps_pilot and self.pilot is not None:
+            check_kept_pilot(base, self.pilot)
+
+    def _choose_method(self, trainer: Trainer) -> None:
+        super()._choose_method(trainer)
+        trainer.in_fit = self.correct_in == "fit"
+        if not isinstance(self.sampler, str):
+            trainer.kind, trainer.sampler = "external", self.sampler
+        elif self.sampler == "guided":
+            trainer.kind = "pilot"

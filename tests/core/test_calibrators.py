@@ -3,8 +3,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logsumexp
 
-from undercal._core.calibrators import METHODS, calibrate, fit_calibrator
-from undercal._core.line import EPSILONS
+from undercal._core.calibrators import (
+    EPSILONS,
+    METHODS,
+    apply_calibrator,
+    best_line,
+    fit_calibrator,
+)
+from undercal._core.scores import Scores
 from undercal._correction import against_rest, to_logs
 
 from ..helpers import excess_loss
@@ -14,9 +20,11 @@ def calibrated(method, p_s, y, weights=None):
     scores = np.column_stack([1 - p_s, p_s])
     rates = np.tile([0.05, 1.0], (len(y), 1))
     weights = np.ones(len(y)) if weights is None else weights
-    fitted = fit_calibrator(method, to_logs(scores), rates, y, weights, EPSILONS)
+    rows = Scores(np.arange(len(y)), y, weights, to_logs(scores), rates, 0 * rates)
+    epsilon = best_line(rows.condensed(), list(EPSILONS))["epsilon"]
+    fitted = fit_calibrator(method, rows, epsilon)
     return lambda p: np.exp(
-        calibrate(fitted, to_logs(np.column_stack([1 - p, p])), rates[0])
+        apply_calibrator(fitted, to_logs(np.column_stack([1 - p, p])), rates[0])
     )
 
 
@@ -79,7 +87,7 @@ def test_downsampling_many_held_out_rows_leaves_the_curve_as_it_is(monkeypatch):
     p_s = expit(rng.normal(-2, 2, 100_000))
     y = (rng.random(len(p_s)) < p_s**2 / 8).astype(int)
     downsampled = calibrated("sigmoid", p_s, y)(p_s)
-    monkeypatch.setattr("undercal._core.scores._ENOUGH_ROWS", 10**6)
+    monkeypatch.setattr("undercal._core.scores.SOME_ROWS", 10**6)
     assert_allclose(downsampled, calibrated("sigmoid", p_s, y)(p_s), rtol=5e-3)
 
 

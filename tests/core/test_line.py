@@ -4,15 +4,15 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from undercal._core.line import (
+from undercal._core.calibrators import (
+    after_line,
     apply_line,
     choose_line,
     fit_line,
     possible_epsilons,
-    predicted,
 )
 from undercal._core.logistic import of_two_classes
-from undercal._core.scores import Scored, Scores
+from undercal._core.scores import Scores
 from undercal._correction import correct, to_logs
 
 from ..helpers import logistic_data, three_class_data
@@ -21,7 +21,9 @@ from ..helpers import logistic_data, three_class_data
 def scores_of(logs, y, weights=1.0, offsets=0.0):
     logs = of_two_classes(logs) if logs.ndim == 1 else logs
     ones = np.ones(logs.shape)
-    return Scores(y, weights * ones[:, 0], logs, ones, offsets * ones)
+    return Scores(
+        np.arange(len(y)), y, weights * ones[:, 0], logs, ones, offsets * ones
+    )
 
 
 @pytest.mark.parametrize("gain", [0.3, 1, 4, 1000])
@@ -41,7 +43,7 @@ def test_three_classes_and_offsets_recover_the_true_probabilities():
     scores = scores_of(2.5 * (np.log(truth) - offsets) + [0, 1, -2], y, 1, offsets)
     line = fit_line(scores, None)
     assert line["slope"] == pytest.approx(0.4, rel=0.04)
-    assert_allclose(predicted(scores, line).proba, truth, atol=0.03)
+    assert_allclose(after_line(scores, line).proba, truth, atol=0.03)
 
 
 def test_scores_without_signal_still_rank_the_rows():
@@ -59,7 +61,7 @@ def test_right_probabilities_are_seldom_changed(gain, shares, weight):
         z = gain * (logit(truth[kept]) + 3) - 3
         scores = scores_of(z, y[kept], np.where(y[kept], 1.0, weight))
         verdict = choose_line(scores, scores, are_alike=True, epsilons=[None])
-        verdicts.append(verdict.line is not None)
+        verdicts.append(verdict[0] is not None)
     assert shares[0] <= np.mean(verdicts) <= shares[1]
 
 
@@ -71,7 +73,7 @@ def test_the_slope_is_that_of_the_folds_and_the_level_that_of_the_model(are_alik
     by_model = scores_of(2 * logit(truth) - 3 * (1 - y), y)
     line, _ = choose_line(by_folds, by_model, are_alike=are_alike, epsilons=[None])
     assert line["slope"] == pytest.approx(0.5, rel=0.06)
-    assert predicted(by_model, line).total() == pytest.approx(1, abs=0.01)
+    assert after_line(by_model, line).total() == pytest.approx(1, abs=0.01)
 
 
 def test_wild_scores_of_the_kept_model_lower_the_slope():
@@ -80,8 +82,8 @@ def test_wild_scores_of_the_kept_model_lower_the_slope():
     by_model = scores_of(logit(truth) + 15 * is_wild, y)
     by_folds = scores_of(logit(truth), y)
     line, _ = choose_line(by_folds, by_model, are_alike=True, epsilons=[None])
-    assert predicted(by_model).d2() < -0.5
-    assert predicted(by_model, line).d2() > 0
+    assert by_model.d2() < -0.5
+    assert after_line(by_model, line).d2() > 0
 
 
 def test_no_vote_counts_as_a_third_of_one():
@@ -104,6 +106,6 @@ def test_a_total_that_rests_on_one_heavy_row_is_not_called_off():
     one_row[-1] = 0.91
     for risks, is_off in (one_row, False), (every_row, True):
         weights = np.where(np.arange(len(codes)) == len(codes) - 1, 10, 1)
-        rows = Scored(np.c_[1 - risks, risks], codes, weights)
+        rows = Scores.of(np.log(np.c_[1 - risks, risks]), codes, weights)
         assert rows.total() == pytest.approx(1.9, abs=0.05)
         assert rows.is_off(1.3) == is_off

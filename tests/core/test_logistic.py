@@ -14,11 +14,11 @@ def test_it_matches_scikit_learn_with_and_without_a_bound():
     theirs = LogisticRegression(C=0.1, tol=1e-10).fit(X, y, weights)
     given = of_two_classes(X.T), y, weights
     free = fit_logistic(*given, penalty=10 * np.eye(3))
-    assert_allclose(free.coef, theirs.coef_[0], atol=1e-6)
-    assert_allclose(free.intercepts, [0, *theirs.intercept_], atol=1e-6)
+    assert_allclose(free[0], theirs.coef_[0], atol=1e-6)
+    assert_allclose(free[1], [0, *theirs.intercept_], atol=1e-6)
     bound = fit_logistic(*given, penalty=10 * np.eye(3), bounds=(0, np.inf))
     without = theirs.fit(X[:, ::2], y, weights).coef_[0]
-    assert_allclose(bound.coef, np.insert(without, 1, 0), atol=1e-6)
+    assert_allclose(bound[0], np.insert(without, 1, 0), atol=1e-6)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 8])

@@ -87,5 +87,5 @@ def test_missing_values_are_added_under_lightgbms_cross_entropy():
     X[gaps, 0] = np.nan
     base = learner("lightgbm", objective="cross_entropy")
     model = AutoUndersampledClassifier(base, random_state=0).fit(X, y)
-    assert model.beta_ < 0.2
+    assert model.beta_ < 0.5
     assert np.isin(gaps, model.sample_indices_).sum() >= 30

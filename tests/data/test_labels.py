@@ -63,8 +63,7 @@ def test_undersample_finds_a_rare_text_label(library):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-def test_any_labels_give_the_same_model(kind, data, monkeypatch):
-    monkeypatch.setattr(_labels, "_BLOCK", 700)
+def test_any_labels_give_the_same_model(kind, data):
     X, y = data
     names, container = KINDS[kind]
     labels = container([names[value] for value in y])
@@ -100,8 +99,7 @@ def test_every_configuration_ignores_the_names_of_the_classes(options, data):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_encoding_matches_numpy(seed, monkeypatch):
-    monkeypatch.setattr(_labels, "_BLOCK", 97)
+def test_encoding_matches_numpy(seed):
     rng = np.random.default_rng(seed)
     y = rng.geometric(10 ** rng.uniform(-2.5, 0), rng.integers(1, 2000)) - 5
     labels = _labels.read_labels(y)

@@ -26,7 +26,7 @@ from sklearn.svm import LinearSVC
 
 from undercal import PriorCorrectedClassifier
 from undercal.export import to_plain
-from undercal.export._plain import verify_edit, verify_line
+from undercal.export._plain import verify_edit
 
 from ..helpers import BOOSTERS, bare, learner, logistic_data, three_class_data, wrap
 
@@ -244,8 +244,6 @@ def test_a_calibrator_that_smooths_the_scores_is_refused():
     model._model["calibrator"]["curves"][0]["epsilon"] = 0.01
     with pytest.raises(ValueError, match="This model has a calibration that is no"):
         to_plain(model)
-    with pytest.raises(ValueError, match="no straight line"):
-        verify_line(model._model, 1.0, np.zeros(2))
 
 
 def test_a_very_wide_sparse_model_is_verified_in_little_memory():

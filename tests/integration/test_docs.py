@@ -183,14 +183,14 @@ def test_log_to_booster(run):
         assert predicted == pytest.approx(seen, rel=0.15)
 
 
-def test_each_test_file_is_named_after_a_module():
+def test_each_folder_of_tests_is_named_after_a_package():
     modules = {
         re.sub(r"\b_", "", path.relative_to(ROOT / "undercal").as_posix())
         for path in (ROOT / "undercal").rglob("*.py")
     }
+    folders = {name.rpartition("/")[0] for name in modules}
     tested = {
-        path.relative_to(ROOT / "tests").as_posix().replace("test_", "")
+        path.parent.relative_to(ROOT / "tests").as_posix().strip(".")
         for path in (ROOT / "tests").rglob("test_*.py")
-        if path.parent.name != "integration"
     }
-    assert tested <= modules
+    assert tested - {"integration"} <= folders

@@ -100,7 +100,9 @@ def test_a_search_finds_the_true_beta_only_with_it():
             odds = np.exp(self.decision_function(X)) * self.max_iter / 100
             return np.column_stack([1 / (1 + odds), odds / (1 + odds)])
 
-    model = PriorCorrectedClassifier(Shifted(), beta=0.02, self_check=False)
+    model = PriorCorrectedClassifier(
+        Shifted(), beta=0.02, calibration=None, self_check=False
+    )
     grid = {"estimator__max_iter": [100, 5000]}  # it doubles as a factor of the odds
     for scoring, best in [("neg_log_loss", 1), (population_scorer("neg_log_loss"), 0)]:
         search = GridSearchCV(model, grid, scoring=scoring)

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.base import clone
 
-from undercal._data.data import Subset
+from undercal._data.containers import level_codes
 from undercal._data.labels import read_labels
-from undercal._data.levels import level_codes
-from undercal._samplers.steered import by_level
+from undercal._data.table import Data
+from undercal._training.methods import draw_by_level
 
 from ..helpers import auto, excess_loss, learner, lost
 
@@ -128,21 +128,20 @@ def test_few_levels_leave_the_draw_to_the_usual_sampler():
 
 def test_weights_make_each_levels_rows_add_up_and_other_rows_have_no_say():
     frame, y, _ = shops(20_000, 20)
-    levels, rng = level_codes(frame, 1), np.random.default_rng(0)
+    levels = level_codes(frame, 1)
     is_held_out = np.arange(len(y)) % 4 == 0
-    subsets = [
-        Subset.whole(read_labels(labels)).without(is_held_out)
-        for labels in (y, np.where(is_held_out, 1 - y, y))
+    tables = [
+        Data(frame, read_labels(each)) for each in (y, np.where(is_held_out, 1 - y, y))
     ]
-    first, second = (by_level([levels], each, None) for each in subsets)
-    assert_array_equal(first.risks, second.risks)
-
-    subset = subsets[0]
-    (sample,) = first.draw(subset, np.minimum(subset.counts, 4000), 1, rng)
-    assert not is_held_out[sample.rows].any()
-    totals = np.bincount(
-        levels[sample.rows], sample.population_weights(None, subset.codes)
+    subsets = [each.whole.without(is_held_out) for each in tables]
+    sizes = np.minimum(subsets[0].counts, 4000)
+    (sample,), (other,) = (
+        draw_by_level(data, [levels], subset, sizes, 1, np.random.default_rng(0))
+        for data, subset in zip(tables, subsets, strict=True)
     )
+    assert_array_equal(sample.rows, other.rows)
+    assert not is_held_out[sample.rows].any()
+    totals = np.bincount(levels[sample.rows], sample.population_weights(tables[0]))
     assert_allclose(totals, np.bincount(levels[~is_held_out]), rtol=0.03)
 
 

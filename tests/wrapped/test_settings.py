@@ -12,13 +12,19 @@ from sklearn import ensemble, tree
 from sklearn.base import clone
 
 from undercal import UndersampledSearchCV
-from undercal._wrapped import settings
-from undercal._wrapped.adapter import adapter_for
-from undercal._wrapped.adapters.lightgbm import _ALIASES
+from undercal._wrapped.adapter import adapter_class, adapter_for
+from undercal._wrapped.lightgbm import _ALIASES
 
 from ..helpers import auto, learner, logistic_data, lost
 from . import independent_settings
 
+REBALANCING = {
+    "LIGHTGBM": "class_weight is_unbalance scale_pos_weight pos_bagging_fraction "
+    "neg_bagging_fraction",
+    "XGBOOST": "scale_pos_weight",
+    "CATBOOST": "auto_class_weights class_weights scale_pos_weight",
+    "SCIKIT_LEARN": "class_weight",
+}
 QUIET = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
 
 
@@ -72,7 +78,9 @@ def of_scikit_learn():
     ],
 )
 def test_every_setting_is_of_one_kind(library, installed):
-    kinds = [*getattr(settings, library), getattr(independent_settings, library)]
+    known = adapter_class({"SCIKIT_LEARN": "sklearn"}.get(library, library.lower()))
+    kinds = [known.scaled, known.pinned, known.need_all_rows]
+    kinds += [getattr(independent_settings, library), REBALANCING[library]]
     listed = " ".join(kinds).split()
     assert sorted(installed() - set(listed)) == []
     assert len(listed) == len(set(listed))

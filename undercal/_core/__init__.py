@@ -1,1 +1,1 @@
-"""Functions of plain arrays: draws, sizes, calibrators and statistical tests."""
+"""Functions of plain arrays: draws, scores and calibrators."""

@@ -1,15 +1,27 @@
-"""Draws of row positions, without replacement."""
+"""Draw row positions without replacement: uniformly, or each by its own chance.
+
+Guided sampling takes those chances from a keep rule, after Fithian and Hastie, "Local
+case-control sampling", 2014; see docs/methods.md. The *difficulty* of a row is the
+pilot's probability that the row is of another class than its own.
+"""
 
 from collections.abc import Iterable, Iterator
+from typing import TypedDict
 
 import numpy as np
+from scipy.optimize import brentq
 from sklearn.utils import check_random_state
 
+from .._data import Floats, Ints, Mask, Rng, Seed
 from .._data.numbers import is_count
-from .._data.types import Floats, Ints, Mask, Seed
+
+_FLOOR = 0.25  # the share of the sample that is uniform, in case the pilot is wrong
+# The power of the pilot's odds. At 1, too few rows of middling difficulty are kept.
+_POWER = 0.75
+_SOFTENING = 0.02  # keeps the odds of a pilot's exact 0 and 1 finite
 
 
-def make_rng(random_state: Seed) -> np.random.Generator:
+def make_rng(random_state: Seed) -> Rng:
     """Turn a scikit-learn `random_state` into a Generator.
 
     A Generator draws k of n positions in O(k); RandomState permutes all n.
@@ -26,91 +38,66 @@ def make_rng(random_state: Seed) -> np.random.Generator:
     return np.random.default_rng(entropy)
 
 
-def new_seed(rng: np.random.Generator) -> int:
+def new_seed(rng: Rng) -> int:
     """Return a seed that every library accepts."""
     return int(rng.integers(2**31 - 1))
 
 
-class Randomness:
-    """The source of a fit's draws, and of the seeds of its estimators."""
-
-    def __init__(self, random_state: Seed) -> None:
-        self.rng = make_rng(random_state)
-        self.seeds_estimators = random_state is not None
-
-    def seeds(self, count: int) -> list[int | None]:
-        """Return a seed for each estimator, or None for each if the user gave none."""
-        if not self.seeds_estimators:
-            return [None] * count
-        return [new_seed(self.rng) for _ in range(count)]
-
-
-def draw_rows(
-    codes: Ints, sizes: Ints, rng: np.random.Generator, n_draws: int = 1
-) -> list[Ints]:
+def draw_rows(codes: Ints, sizes: Ints, rng: Rng, n_draws: int = 1) -> list[Ints]:
     """Return `n_draws` sorted samples, each with ``sizes[c]`` rows of class c.
 
     The samples share no row of a class until its rows run out. Rows with a code beyond
     `sizes` are never drawn.
     """
     parts: list[list[Ints]] = [[np.empty(0, np.intp)] for _ in range(n_draws)]
-    for code in by_first_row(codes, sizes > 0):
+    for code in classes_in_order(codes, sizes > 0):
         in_class = codes == code
         count = int(np.count_nonzero(in_class))
         picks: list[Ints]
         if sizes[code] >= count:
             picks = [np.flatnonzero(in_class)] * n_draws
         else:
-            ranks = disjoint_draws(count, int(sizes[code]), n_draws, rng)
-            picks = list(locate(in_class, count, ranks))
+            ranks = _disjoint_draws(count, int(sizes[code]), n_draws, rng)
+            picks = list(_locate(in_class, count, ranks))
         for part, pick in zip(parts, picks, strict=True):
             part.append(pick)
     # A stable sort merges runs that are sorted already in linear time.
     return [np.sort(np.concatenate(part), kind="stable") for part in parts]
 
 
-def by_first_row(codes: Ints, wanted: Mask) -> list[int]:
+def classes_in_order(codes: Ints, wanted: Mask) -> list[int]:
     """List the wanted classes in an order that renaming them does not change."""
     listed = np.flatnonzero(wanted).tolist()
     return sorted(listed, key=lambda code: np.argmax(codes == code))
 
 
-def draw_where(mask: Mask, size: int, rng: np.random.Generator) -> Ints:
+def draw_where(mask: Mask, size: int, rng: Rng) -> Ints:
     """Return up to `size` sorted positions at which `mask` is true."""
-    count = int(np.count_nonzero(mask))
-    ranks = disjoint_draws(count, min(size, count), 1, rng)
-    return next(locate(mask, count, ranks))
-
-
-def draw_in_proportion(
-    measure: Floats, size: int, n_draws: int, rng: np.random.Generator
-) -> tuple[list[Ints], Floats]:
-    """Draw positions in proportion to `measure`; return their chances too."""
-    chances = proportional_chances(measure, size)
-    return draw_by_chance(chances, n_draws, rng), chances
+    return draw_rows(mask.view(np.uint8), np.array([0, size]), rng)[0]
 
 
 def draw_by_chance(
-    chances: Floats, n_draws: int, rng: np.random.Generator
+    chances: Floats, n_draws: int, rng: Rng, strata: Ints | None = None
 ) -> list[Ints]:
-    """Draw positions, each by its own chance, in samples that overlap little."""
-    # Sorting spreads a draw evenly over low and high chances; shuffling breaks ties.
-    order = rng.permutation(len(chances))
-    order = order[np.argsort(chances[order].astype(np.float32), kind="stable")]
-    return draw_in_order(order, chances[order], rng.random(), n_draws)
+    """Draw positions, each by its own chance, in samples that overlap little.
+
+    Each stratum gets its due share. By default, rows of nearly equal chance form one.
+    """
+    if strata is None:
+        order = rng.permutation(len(chances))
+        order = order[np.argsort(strata_of(chances)[order], kind="stable")]
+    else:
+        order = np.argsort(strata, kind="stable")
+    starts = (rng.random() + np.arange(n_draws) / n_draws) % 1
+    return [sorted_unique(order[systematic(chances[order], each)]) for each in starts]
 
 
-def draw_in_order(
-    rows: Ints, chances: Floats, start: float, n_draws: int
-) -> list[Ints]:
-    """Return systematic draws of the rows, whose starts are evenly spaced."""
-    starts = (start + np.arange(n_draws) / n_draws) % 1
-    return [sorted_unique(rows[systematic(chances, each)]) for each in starts]
+def strata_of(values: Floats) -> Ints:
+    """Put nearly equal values together. Small integers sort in linear time."""
+    return (500 * np.log(values + 1e-20) + 2**15).clip(0, 2**16 - 1).astype(np.uint16)
 
 
-def disjoint_draws(
-    count: int, size: int, n_draws: int, rng: np.random.Generator
-) -> Iterator[Ints]:
+def _disjoint_draws(count: int, size: int, n_draws: int, rng: Rng) -> Iterator[Ints]:
     """Yield sorted draws from ``range(count)`` that share nothing until it runs out."""
     unused = rng.choice(count, min(count, size * n_draws), False, shuffle=n_draws > 1)
     for _ in range(n_draws):
@@ -129,7 +116,7 @@ def sorted_unique(rows: Ints) -> Ints:
     return rows[np.diff(rows, prepend=-1) > 0]
 
 
-def locate(mask: Mask, count: int, draws: Iterable[Ints]) -> Iterator[Ints]:
+def _locate(mask: Mask, count: int, draws: Iterable[Ints]) -> Iterator[Ints]:
     """Turn ranks among the true entries of `mask` into positions."""
     if count < 0.9 * len(mask):
         positions = np.flatnonzero(mask)
@@ -162,3 +149,83 @@ def systematic(chances: Floats, start: float) -> Ints:
     """
     steps = start + np.arange(round(chances.sum()))
     return np.searchsorted(np.cumsum(chances)[:-1], steps, "right")
+
+
+class KeepRule(TypedDict):
+    """``beta(x) = base + pool * min(1, floor + scale * odds(x) ** power)``."""
+
+    base: float
+    pool: float
+    floor: float
+    scale: float
+    power: float
+    softening: float
+
+
+def fit_rule(difficulty: Floats, power: float, share: float) -> KeepRule:
+    """Solve for the rule that keeps this share of the rows that the pilot scored."""
+    floor, odds = _FLOOR * share, np.exp(power * _log_odds(difficulty, _SOFTENING))
+
+    def surplus(scale: float) -> float:
+        return np.minimum(1, floor + scale * odds).mean() - share
+
+    most = 2 / odds.min()  # enough to keep every row
+    scale = brentq(surplus, 0, most, xtol=1e-15) if share < 1 else most
+    return KeepRule(
+        base=0.0,
+        pool=1.0,
+        floor=float(floor),
+        scale=float(scale),
+        power=float(power),
+        softening=_SOFTENING,
+    )
+
+
+def guided_beta(rules: list[KeepRule | None], proba: Floats, beta: Floats) -> Floats:
+    """Return (n, k) keep rates, given the pilot's probabilities.
+
+    A class without a rule has its `beta` in every row.
+    """
+    row_beta = np.tile(beta, (len(proba), 1))
+    for column, rule in enumerate(rules):
+        if rule is not None:
+            row_beta[:, column] = rule_beta(rule, difficulties(proba, column))
+    return row_beta
+
+
+def rule_beta(rule: KeepRule, difficulty: Floats) -> Floats:
+    """Return beta(x): the chance that a row of this difficulty is kept."""
+    odds = np.exp(rule["power"] * _log_odds(difficulty, rule["softening"]))
+    in_pool = np.minimum(1, rule["floor"] + rule["scale"] * odds)
+    return rule["base"] + rule["pool"] * in_pool
+
+
+def difficulties(proba: Floats, column: int) -> Floats:
+    """Return the difficulty that each row would have, if it were of this class."""
+    return proba[:, 1 - column] if proba.shape[1] == 2 else 1 - proba[:, column]
+
+
+def tempered_power(
+    difficulty: Floats, weights: Floats | None, pilot_odds: float
+) -> float:
+    """Return the power of the odds, lowered where the pilot is overconfident.
+
+    `pilot_odds` is the weight of the other classes over that of this one, among the
+    pilot's training rows. A true likelihood ratio averages at most 1 over the class. An
+    overfitted pilot's averages more on rows that it has not seen, so it is tempered
+    until the mean is 1. A useless pilot ends at 0, which is uniform sampling.
+    """
+    log_ratio = _log_odds(difficulty, _SOFTENING) - np.log(pilot_odds)
+    if weights is not None and not weights.any():
+        weights = None
+
+    def excess(factor: float) -> float:
+        return np.average(np.expm1(factor * log_ratio), weights=weights) / factor
+
+    if excess(1) <= 0:
+        return _POWER
+    return 0.0 if excess(1e-6) >= 0 else _POWER * brentq(excess, 1e-6, 1, xtol=1e-9)
+
+
+def _log_odds(proba: Floats, softening: float) -> Floats:
+    return np.log((proba + softening) / (1 - proba + softening))

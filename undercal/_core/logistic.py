@@ -4,20 +4,10 @@ scikit-learn's LogisticRegression has none of the three, and calibrators need th
 SciPy's bounded minimisers use no Hessian, and took at least twice as long.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from .._data.types import Floats, Ints
-
-
-class Solution(NamedTuple):
-    """The minimum of a penalised log loss."""
-
-    coef: Floats
-    intercepts: Floats  # one for each class, of which the first is 0
-    loss: float
+from .._data import Floats, Ints
 
 
 def fit_logistic(
@@ -29,11 +19,12 @@ def fit_logistic(
     penalty: Floats | float = 0.0,
     centre: float = 0.0,
     bounds: tuple[Floats | float, Floats | float] = (-np.inf, np.inf),
-) -> Solution:
+) -> tuple[Floats, Floats]:
     """Minimise the summed log loss plus ``d @ penalty @ d / 2``, for d = coef - centre.
 
     `features` has the shape (m, n, k). The logs of the k classes are their sum weighted
-    by `coef`, plus `offsets`, plus an intercept for each class.
+    by `coef`, plus `offsets`, plus an intercept for each class. The result is `coef`,
+    and the intercepts, of which the first is 0.
     """
     m, n, k = features.shape
     # NumPy is slow along a short last axis, so the rows go last.
@@ -86,13 +77,13 @@ def fit_logistic(
             break  # rounding error hides any further gain
         terms, loss = terms + step, new_loss
     intercepts = np.r_[0, terms[m:]] - terms[:m] @ means
-    return Solution(terms[:m], intercepts - intercepts[0], loss)
+    return terms[:m], intercepts - intercepts[0]
 
 
 def fit_intercepts(logs: Floats, codes: Ints, weights: Floats) -> Floats:
     """Return what to add to each column of `logs`, to predict the true class totals."""
     no_features = np.empty((0, *logs.shape))
-    return fit_logistic(no_features, codes, weights, offsets=logs).intercepts
+    return fit_logistic(no_features, codes, weights, offsets=logs)[1]
 
 
 def of_two_classes(log_odds: Floats) -> Floats:

@@ -16,13 +16,12 @@ from sklearn.utils import column_or_1d
 
 from .._compat import are_labels_recoded
 from .._warnings import warn
-from .rows import library_of, refuse_lazy, spread, take_rows
-from .types import Classes, Floats, Ints, Label, Table
+from . import Classes, Floats, Ints, Label, Table
+from .containers import CHUNK_CELLS, library_of, refuse_lazy, spread, take_rows
 
-# Labels are read in blocks, so that temporary arrays do not grow with the data.
-_BLOCK = 1 << 18
 # A smaller class, such as a mistyped label, is kept whole and sets no size.
 FEW_ROWS = 30
+FEWEST_ROWS = 10  # less than this can show nothing beyond chance
 
 
 @dataclass(frozen=True)
@@ -63,15 +62,11 @@ def read_labels(y: Table, name: str = "y") -> Labels:
     present = Counter(value for value in sample.tolist() if not is_missing(value))
     common = _check_label(present.most_common(1)[0][0], name) if present else None
 
-    blocks, counted = [], Counter[Any]()
-    for start in range(0, n_rows, _BLOCK):
-        others, found = _unlike(y, slice(start, start + _BLOCK), common)
-        values, inverse = _distinct(found)
-        for value, count in zip(values, np.bincount(inverse).tolist(), strict=True):
-            counted[None if is_missing(value) else _check_label(value, name)] += count
-        counted[common] += min(_BLOCK, n_rows - start) - len(others)
-        inverse = inverse.astype(np.min_scalar_type(len(values)))
-        blocks.append((start, others, values, inverse))
+    others, found = _unlike(y, common)
+    values, inverse = _distinct(found)
+    counted = Counter({common: n_rows - len(others)})
+    for value, count in zip(values, np.bincount(inverse).tolist(), strict=True):
+        counted[None if is_missing(value) else _check_label(value, name)] += count
 
     classes, counts = sort_classes(counted, name)
     if sample.dtype.kind == "U":  # the probed rows may lack the longest label
@@ -81,10 +76,7 @@ def read_labels(y: Table, name: str = "y") -> Labels:
         classes = classes.astype(sample.dtype)
     code_of = {label: code for code, label in enumerate(classes.tolist())}
     codes = np.full(n_rows, code_of[common], dtype=np.min_scalar_type(len(classes)))
-    for start, others, values, inverse in blocks:
-        lookup = np.array([code_of[value] for value in values], dtype=codes.dtype)
-        codes[start:][others] = lookup[inverse]
-
+    codes[others] = np.array([code_of[each] for each in values], codes.dtype)[inverse]
     return Labels(classes, codes, counts, y if library_of(y) == "pandas" else None)
 
 
@@ -93,8 +85,8 @@ def class_totals(
 ) -> Floats:
     """Sum the weights, or a power of them, over the rows of each class."""
     totals = np.zeros(n_classes + 1)  # the last code marks rows outside a subset
-    for start in range(0, len(codes), _BLOCK):
-        block = slice(start, start + _BLOCK)
+    for start in range(0, len(codes), CHUNK_CELLS // 8):  # np.bincount widens its input
+        block = slice(start, start + CHUNK_CELLS // 8)
         totals += np.bincount(codes[block], weights[block] ** power, n_classes + 1)
     return totals[:-1]
 
@@ -127,7 +119,9 @@ def sort_classes(counted: Mapping[Any, int], name: str) -> tuple[Classes, Ints]:
         raise _missing_labels(name, n_missing)
     labels = [_check_label(label, name) for label, count in counted.items() if count]
     if not labels:
-        raise _no_rows(name)
+        raise ValueError(
+            f"{name} is empty: there are no rows (0 samples) to work with."
+        )
     texts = [label for label in labels if isinstance(label, str)]
     if 0 < len(texts) < len(labels):
         raise ValueError(
@@ -208,7 +202,7 @@ def is_missing(value: object) -> bool:
 
 
 def _as_column(y: Table, name: str) -> Table:
-    """Return `y` as a non-empty 1-D array or Series."""
+    """Return `y` as a 1-D array or Series."""
     if y is None:
         raise ValueError(
             f"This requires {name} to be passed, but the target y is None."
@@ -241,32 +235,29 @@ def _as_column(y: Table, name: str) -> Table:
             f"Unknown label type: {name} holds times. Labels must be integers, "
             "booleans or strings."
         )
-    if len(y) == 0:
-        raise _no_rows(name)
     return y
 
 
-def _unlike(y: Table, rows: slice, label: Label | None) -> tuple[Ints, Classes]:
-    """Return the positions within `rows` of the labels other than `label`, and those.
+def _unlike(y: Table, label: Label | None) -> tuple[Ints, Classes]:
+    """Return the positions of the labels other than `label`, and those.
 
     The container's own engine compares them. A missing value equals no label.
     """
     library = library_of(y)
-    block = y.iloc[rows] if library == "pandas" else y[rows]
     if library == "pandas" and (
         isinstance(y.dtype, np.dtype) or getattr(y.dtype, "storage", None) == "python"
     ):
-        block, library = np.asarray(block), ""
-    equal = np.zeros(len(block), dtype=bool)
+        y, library = np.asarray(y), ""
+    equal = np.zeros(len(y), dtype=bool)
     with suppress(TypeError):  # pandas.NA among objects cannot be compared
         if label is not None and library == "pandas":
-            equal = (block == label).to_numpy(dtype=bool, na_value=False)
+            equal = (y == label).to_numpy(dtype=bool, na_value=False)
         elif label is not None and library == "polars":
-            equal = (block == label).fill_null(False).to_numpy()
+            equal = (y == label).fill_null(False).to_numpy()
         elif label is not None:
-            equal = block == label
-    others = np.flatnonzero(~equal).astype(np.int32)
-    return others, np.asarray(take_rows(block, others))
+            equal = y == label
+    others = np.flatnonzero(~equal)
+    return others, np.asarray(take_rows(y, others))
 
 
 def _distinct(values: Classes) -> tuple[list[Any], Ints]:
@@ -301,7 +292,3 @@ def _missing_labels(name: str, count: int) -> ValueError:
         f"{name} has {count} missing label{'s' * (count != 1)} (None, NaN or null). "
         "Drop those rows, or fill in their labels."
     )
-
-
-def _no_rows(name: str) -> ValueError:
-    return ValueError(f"{name} is empty: there are no rows (0 samples) to work with.")

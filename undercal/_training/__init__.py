@@ -1,1 +1,1 @@
-"""Prepare a fit, draw its samples, and train the base on them."""
+"""Draw samples, and train the base on them."""

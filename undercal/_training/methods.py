@@ -1,214 +1,110 @@
-"""The methods of sampling, and the choice of one for a base and a table."""
+"""Choose how to draw and how to correct, for a base and a table.
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Literal
+At a given size the options alone decide. Under a tolerance, the method is the one that
+best imitates a fit on all rows.
+"""
+
+from collections.abc import Iterable
+from copy import copy, deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .._core.draws import Randomness
-from .._data.data import Data, Subset
-from .._data.gaps import missing_values_beyond
-from .._data.levels import count_levels, level_codes
-from .._data.rows import spread
-from .._data.types import Ints
-from .._samplers.external import ExternalSampler
-from .._samplers.guided import GuidedSampler
-from .._samplers.sample import Sample, Sampler
-from .._samplers.steered import by_level
-from .._wrapped import policy
-from .._wrapped.adapter import Family
-from .._wrapped.arguments import can_set_argument, takes_weights
-from .._wrapped.base import Base
-from .._wrapped.rebalancing import rebalancing_settings
-from .._wrapped.walk import transformers_of
-from .learner import (
-    OFFSETS,
-    OFFSETS_AND_WEIGHTS,
-    SHIFT,
-    WEIGHTS,
-    WEIGHTS_THEN_FORMULA,
-    Learner,
-)
-from .options import Options
-from .pilots import crossed_pilots, kept_pilots
-from .risks import first_fit, row_losses, steered_by
-from .workers import Workers
+from .._core.draws import strata_of
+from .._correction import normalise
+from .._data import Arguments, Estimator, Floats, Ints, Rng
+from .._data.containers import blocks, level_codes, with_object_levels
+from .._data.table import Data, Subset
+from .._model import Member
+from .._warnings import quiet_libraries
+from .._wrapped.adapter import adapter_for
+from .._wrapped.arguments import routing_enabled, set_argument, takes_weights
+from .._wrapped.calls import read_margins
+from .._wrapped.traits import fresh_copy, is_pairwise, rebalancing_settings, seeded_copy
+from .._wrapped.transformers import fit_transformers, shell_of
+from .._wrapped.wrappers import transformers_of
+from .base import open_base
+from .guided import GuidedSampler
+from .job import Fitted
+from .sample import Sample, Sampler, draw_samples, is_random_sampler, resample
+from .trainer import Trainer
 
-# Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
-# single events, and so fit noise.
-_SMALLEST_LEAF = 10
 # A column has many levels if it has at least 100, with fewer than 10 events for each. A
 # sample of a few rows for each event then leaves many of the levels nearly empty.
 _MANY_LEVELS, _EVENTS_PER_LEVEL = 100, 10
-# Rows that are added for each column whose missing values no event has. A tree learns
-# where they go from a few; more would only lengthen the sample.
-_ROWS_PER_GAP = 30
+# A level's event rate is smoothed as if it had this many more events, at the overall
+# rate. More would treat a level with a single event like one with none.
+_PRIOR_EVENTS = 0.3
+SMALLEST_FIT = 500  # rows of a class; fewer would save no time, and tell little
 
 
-# What a draw favours: nothing, the rows that a pilot model finds hard, the levels that
-# are rich in events, or the rows that a first logistic regression gets wrong.
-Kind = Literal["uniform", "pilot", "level", "risk"]
+def prepare(opened: Trainer, table: tuple[list[Any], Data] | None = None) -> Trainer:
+    """Complete a trainer that has only the user's base, table and options.
 
-
-@dataclass
-class Method:
-    """Draws samples for a learner. It remembers any pilots that it has fitted."""
-
-    kind: Kind
-    learner: Learner
-    options: Options
-    randomness: Randomness
-    workers: Workers
-    own_pilot: Learner | None = None  # the user's, which reads X as it was given
-    levels: list[Ints] = field(default_factory=list)  # of each column, for "level"
-    _samplers: dict[Subset, Sampler] = field(default_factory=dict)
-
-    def draw(
-        self, subsets: list[Subset], sizes: list[Ints], n_draws: int
-    ) -> Iterable[Sample]:
-        """Return `n_draws` samples for each subset in turn."""
-        pairs, rng = list(zip(subsets, sizes, strict=True)), self.randomness.rng
-        # A subset that is kept whole needs no pilot, nor any other guidance.
-        wanted = {each: n * n_draws for each, n in pairs if (n < each.counts).any()}
-        samplers = self.samplers(wanted) if wanted else {}
-        draws = [
-            (each, samplers.get(each, self.default).draw(each, size, n_draws, rng))
-            for each, size in pairs
-        ]
-        return (self.complete(one, each) for each, drawn in draws for one in drawn)
-
-    @cached_property
-    def default(self) -> Sampler:
-        """The sampler for any subset that `samplers` gives none for."""
-        if isinstance(self.options.sampler, str):
-            return self.learner.uniform
-        return ExternalSampler(self.options.sampler, self.learner.data)
-
-    def samplers(self, wanted: dict[Subset, Ints]) -> Mapping[Subset, Sampler]:
-        """Return a sampler for each subset, given the rows wanted of each class."""
-        if self.kind == "uniform":
-            return {}
-        if self.kind == "pilot" and self.learner.corrects_in_fit:
-            return dict.fromkeys(wanted, self.shared)
-        known = self._samplers
-        new = {each: n for each, n in wanted.items() if each not in known}
-        if self.kind != "pilot":
-            known |= {each: self._steer(each) for each in new}
-            # Only the latest is kept, since it holds a number for every row.
-            self._samplers = {each: known[each] for each in list(wanted)[-1:]}
-        elif new:
-            pilot, uniform = self._pilot(), self.learner.uniform
-            known |= kept_pilots(pilot, uniform, new, self.randomness, self.workers)
-        return known
-
-    def complete(self, sample: Sample, subset: Subset) -> Sample:
-        """Add rows with the missing values and levels that a booster must have seen."""
-        base = self.learner.base
-        sample = replace(sample, has_hidden_beta=self.own_pilot is not None)
-        if (sample.beta == 1).all() or not isinstance(self.options.sampler, str):
-            return sample
-        if not (base.adapter.offset_argument and can_set_argument(base.estimator)):
-            return sample
-        n_drawn = len(sample.rows)
-        for rows in self._gaps:
-            rows = rows[subset.codes[rows] < len(subset.counts)]
-            # At a given size, the sample is the user's own choice, and gets the least.
-            if len(rows) and (
-                self.options.tolerance or not np.isin(rows, sample.rows).any()
-            ):
-                some = rows[spread(len(rows), _ROWS_PER_GAP)]
-                sample = sample.including(some, subset.codes)
-        sample = self.learner.with_every_level(sample, self.learner.whole)
-        if len(sample.rows) > n_drawn:
-            self.workers.progress.note(
-                "Added a few rows with missing values or levels that a sample would "
-                "lack, at weights that let each represent only itself."
-            )
-        return sample
-
-    @cached_property
-    def _gaps(self) -> list[Ints]:
-        """For each column in which no event has a missing value, the rows that have."""
-        data = self.learner.data
-        events = np.flatnonzero(data.labels.codes == data.rare)
-        return list(missing_values_beyond(data.X, events).values())
-
-    @cached_property
-    def shared(self) -> GuidedSampler:
-        """The one sampler for all subsets, where prediction will need no pilot."""
-        uniform, has_trials = self.learner.uniform, self.options.tolerance is not None
-        return crossed_pilots(
-            self._pilot(), uniform, has_trials, self.randomness, self.workers
-        )
-
-    def _pilot(self) -> Learner:
-        """Return the user's pilot, or one like the base. Neither undoes sample_beta."""
-        if self.own_pilot:
-            return self.own_pilot
-        base, data = self.learner.base, replace(self.learner.data, upstream=None)
-        if not self.learner.corrects_in_fit:
-            return Learner(base.as_pilot(shrink=False), data)
-        base = base.as_trial().as_pilot(shrink=True)  # it is dropped after the draw
-        if self.options.tolerance is not None:
-            base = base.with_settings(base.adapter.depth_settings(policy.PILOT_DEPTH))
-        return Learner(base, data)
-
-    def _steer(self, subset: Subset) -> Sampler:
-        data = self.learner.data
-        if self.kind == "level":
-            return by_level(self.levels, subset, data.population_weights)
-        first = first_fit(self.learner, subset, self.randomness.rng, self.workers)
-        return steered_by(first, row_losses(first, data), data)
-
-
-def choose_method(
-    options: Options, base: Base, data: Data
-) -> tuple[Kind, Learner, list[Ints]]:
-    """Return the method, its learner and any levels that steer its draws.
-
-    At a given size the options alone decide. Under a tolerance, the method is the one
-    that best imitates a fit on all rows.
+    `table` is the result of `transform`, if another trainer has that already.
     """
-    in_fit = options.correct_in == "fit"
-    learner = make_learner(base, data, in_fit)
-    asked_for: Kind = "pilot" if options.sampler == "guided" else "uniform"
-    if options.tolerance is None:
-        return asked_for, learner, []
-    learner, adapter = replace(learner, smallest_leaf=_SMALLEST_LEAF), base.adapter
-    can_steer = (
-        options.pilot is None
-        and takes_weights(base.estimator)
-        and can_set_argument(base.estimator)
-    )
-    if can_steer and _is_plain_glm(base, data):
-        weights = WEIGHTS if in_fit else WEIGHTS_THEN_FORMULA
-        return "risk", replace(learner, correction=weights), []
-    columns = _category_columns(base, data) if can_steer else []
-    learner = replace(learner, scales_weights=bool(columns) and base.is_adjustable)
-    if levels := _many_levels(columns, data):
-        if adapter.encodes_by_counts:
-            # Favouring the levels that have events would leak the labels into those
-            # counts, and a new level would look safe.
-            return "uniform", learner, []
-        if in_fit and not policy.overshoots_on_rare_events(adapter):
-            learner = replace(learner, correction=WEIGHTS)
-        if adapter.lists_levels:  # listing them can take half the time of a small fit
-            learner = replace(learner, data=data.with_object_levels, smallest_leaf=1)
-        return "level", replace(learner, scales_weights=True), levels
-    # Weights bring a booster nearer to all rows, and so to their overconfidence too.
-    will_calibrate = options.calibration and base.is_overconfident
-    gains = policy.gains_from_weights(adapter) and not will_calibrate
-    if learner.correction is OFFSETS and gains:
-        learner = replace(learner, correction=OFFSETS_AND_WEIGHTS)
-    return asked_for, learner, []
+    new = copy(opened)
+    new.steps, new.data = table or transform(opened)
+    if _unwraps(opened):
+        new.pipeline, new.base = opened.base.estimator, opened.base.behind(new.steps)
+        new.within = partial(_within, opened)
+    if new.in_fit or new.data.upstream is not None:
+        _choose_correction(new)
+    if new.kind == "external":
+        new.sampler = partial(resample, opened.sampler, new.data)
+        new.is_random = is_random_sampler(opened.sampler)
+    elif new.tolerance is not None:
+        _imitate_all_rows(new)
+    if new.kind == "pilot":
+        fit_pilots = partial(_fit_pilots, new.pilot or _like_the_base(new))
+        new.sampler = GuidedSampler(new.data, fit_pilots, not new.in_fit, new.progress)
+    return new
 
 
-def make_learner(base: Base, data: Data, in_fit: bool) -> Learner:
-    """Return a learner that corrects where it is asked to, if the base can do that."""
-    if not in_fit and data.upstream is None:
-        return Learner(base, data)
+def transform(opened: Trainer) -> tuple[list[Estimator], Data]:
+    """Return any transformers that learn from all rows, fitted, and their output."""
+    base, data = opened.base, opened.data
+    if not (_unwraps(opened) and transformers_of(base.estimator)):
+        return [], data
+    # From a copy, so that the draws are the same with the transformers outside.
+    seed = replace(opened, rng=deepcopy(opened.rng)).seed()
+    path = shell_of(seeded_copy(base.estimator, seed))
+    y = data.labels.take(np.arange(data.n_rows))
+    steps, X = fit_transformers(path, data.X, y, base.params)
+    return steps, replace(data, X=X)
+
+
+def open_pilot(pilot: Estimator, params: Arguments | None, trainer: Trainer) -> Trainer:
+    """Return a trainer for the user's pilot. It undoes no upstream downsampling."""
+    pilot, data = fresh_copy(pilot), replace(trainer.data, upstream=None)
+    if params is None:
+        params = {}
+        if data.weights is not None and takes_weights(pilot) and not routing_enabled():
+            set_argument(pilot, params, "sample_weight", data.weights)
+    base, data = open_base(pilot, params, data)
+    return Trainer(base, data, trainer.rng, trainer.progress, trainer.is_seeded)
+
+
+def _unwraps(opened: Trainer) -> bool:
+    """Tell whether the classifier is taken out of its Pipeline or threshold."""
+    # A pilot that is part of each prediction must read the same X as the base.
+    estimator, keeps_pilot = opened.base.estimator, opened.pilot and not opened.in_fit
+    is_wrapped = opened.tolerance is not None and len(shell_of(estimator)) > 1
+    return is_wrapped and not (keeps_pilot or is_pairwise(estimator))
+
+
+def _within(opened: Trainer, rows: Ints, is_quiet: bool) -> Trainer:
+    def take(each: Trainer) -> Trainer:
+        return replace(each, base=each.base.take(rows), data=each.data.take(rows))
+
+    part = take(opened.for_trials() if is_quiet else opened)
+    return prepare(replace(part, pilot=opened.pilot and take(opened.pilot)))
+
+
+def _choose_correction(trainer: Trainer) -> None:
+    base, in_fit = trainer.base, trainer.in_fit
     if not (base.takes_offsets or takes_weights(base.estimator)):
         cause = "correct_in='fit'" if in_fit else "sample_beta"
         remedy = "give one beta for all rows to PriorCorrectedClassifier"
@@ -218,42 +114,140 @@ def make_learner(base: Base, data: Data, in_fit: bool) -> Learner:
             f"{type(base.adapter.estimator).__name__} takes neither. Use an "
             f"estimator that takes weights, or {remedy}."
         )
-    is_shifted = base.is_shifted_after_training(len(data.labels.classes))
-    correction = SHIFT if is_shifted and base.adapter.steps_by_weight() else WEIGHTS
-    correction = OFFSETS if base.takes_offsets else correction
-    return Learner(base, data, correction if in_fit else None)
+    # An offset is valid only for a keep rate that tells no more about the label than
+    # the base's features do. That holds for a constant, and for undercal's own pilot.
+    if in_fit and (base.takes_offsets or base.can_move_earlier_model):
+        is_valid = base.takes_offsets and not trainer.pilot
+        trainer.by_offsets = "all" if is_valid else "constant"
+    elif in_fit:  # large weights would derail a base that steps by them
+        is_shifted = base.is_shifted_after_training(len(trainer.data.prior))
+        is_shifted &= base.adapter.steps_by_weight()
+        trainer.by_offsets = "class beta" if is_shifted else "none"
 
 
-def _is_plain_glm(base: Base, data: Data) -> bool:
-    """Tell whether the base minimises the log loss of the rows as they are weighted."""
-    adapter = base.adapter
-    return (
-        adapter.family is Family.LINEAR
-        and adapter.estimator is base.estimator
-        and adapter.is_logistic()
-        and not adapter.steps_by_weight()
-        and not rebalancing_settings(base.estimator, data.labels.counts, data.mix)
-    )
+def _imitate_all_rows(trainer: Trainer) -> None:
+    """Steer the draw where a cheap look at all rows shows what a sample would lack."""
+    base, data, adapter = trainer.base, trainer.data, trainer.base.adapter
+    may_steer = base.takes_weights and trainer.pilot is None
+    is_bare_glm = adapter.is_solved and adapter.estimator is base.estimator
+    if may_steer and is_bare_glm and adapter.is_logistic():
+        if not rebalancing_settings(base.estimator, data.labels, data.mix):
+            trainer.kind, trainer.by_offsets = "risk", "none"
+            trainer.sampler = partial(draw_by_first_fit, replace(trainer, within=None))
+        return
+    levels = []
+    if may_steer and not transformers_of(base.estimator):
+        columns = adapter.category_columns(data.X, base.final_arguments)
+        levels = [data.once(level_codes, position) for position in columns]
+    trainer.scales_weights = bool(levels) and base.is_adjustable
+    many = max(_MANY_LEVELS, (data.n_rows - data.counts.max()) / _EVENTS_PER_LEVEL)
+    overshoots = adapter.family == "booster" and not adapter.has_leaf_penalty()
+    if all(int(each.max()) + 1 < many for each in levels):
+        if trainer.is_calibrated and base.is_overconfident:
+            # Weights or smaller leaves would only add to its overconfidence.
+            trainer.smallest_leaf *= 2
+        elif trainer.by_offsets == "all" and not overshoots:
+            trainer.by_offsets = "all" if adapter.scales_penalty_by_weight else "most"
+    elif adapter.encodes_by_counts:
+        # Favouring the levels that have events would leak the labels into those
+        # counts, and a new level would look safe.
+        trainer.kind = "uniform"
+    else:
+        trainer.kind, trainer.sampler = "level", partial(draw_by_level, data, levels)
+        trainer.scales_weights = True
+        if trainer.in_fit and not overshoots:
+            trainer.by_offsets = "none"
+        if adapter.lists_levels:  # that can take half the time of a small fit
+            trainer.data = replace(data, X=data.once(with_object_levels))
+            trainer.smallest_leaf = 1
 
 
-def _category_columns(base: Base, data: Data) -> list[int]:
-    if transformers_of(base.estimator):  # the columns of X are not the classifier's
-        return []
-    return base.adapter.category_columns(data.X, base.final_arguments)
+def draw_by_level(
+    data: Data, columns: list[Ints], subset: Subset, sizes: Ints, n_draws: int, rng: Rng
+) -> list[Sample]:
+    """Favour the levels that are rich in events, by the counts of the subset alone.
+
+    `columns` hold the level of each row. The chances depend on the labels, so offsets
+    could not undo them.
+    """
+    inside, weights = subset.rows(), data.population_weights
+    is_event = subset.codes[inside] != subset.counts.argmax()
+    weights = np.ones(len(inside)) if weights is None else weights[inside]
+    weights = weights / weights[is_event].mean()  # as the smoothing assumes
+    rate, risks = is_event.sum() / weights.sum(), np.ones(data.n_rows)
+    for levels in columns:
+        own, n_levels = levels.take(inside), int(levels.max()) + 1
+        n_rows = np.bincount(own, weights, n_levels)
+        n_events = np.bincount(own[is_event], weights[is_event], n_levels)
+        lifts = (n_events + _PRIOR_EVENTS) / (n_rows * rate + _PRIOR_EVENTS)
+        risks *= np.sqrt(lifts).take(levels)
+    strata = max(columns, key=np.max)
+    return draw_samples(data, subset, sizes, n_draws, rng, risks, strata)
 
 
-def _many_levels(columns: list[int], data: Data) -> list[Ints]:
-    """Return the levels of these category columns, if one of them has many."""
-    n_events = data.n_rows - data.labels.counts.max()
-    many = max(_MANY_LEVELS, n_events / _EVENTS_PER_LEVEL)
-    if not any(data.once(_count_levels, position) >= many for position in columns):
-        return []
-    return [data.once(_level_codes, position) for position in columns]
+def _like_the_base(trainer: Trainer) -> Trainer:
+    """Return a trainer for undercal's own pilot, which is small unless it is kept."""
+    base, data = trainer.base, replace(trainer.data, upstream=None)
+    base = base.without([base.adapter.resume_argument])
+    base = base.as_small_pilot() if trainer.in_fit else base
+    return Trainer(base, data, trainer.rng, trainer.progress, trainer.is_seeded)
 
 
-def _count_levels(data: Data, position: int) -> int:
-    return count_levels(data.X, position)
+def _fit_pilots(pilot: Trainer, samples: list[Sample]) -> list[Member]:
+    samples = [pilot.with_every_level(sample) for sample in samples]
+    if pilot.data.weights is None:  # a pilot without weights needs no factors for them
+        samples = [replace(sample, weight_factors=None) for sample in samples]
+    return [each.member for each in pilot.fit(samples, len(samples), "pilot")]
 
 
-def _level_codes(data: Data, position: int) -> Ints:
-    return level_codes(data.X, position)
+def first_size(subset: Subset) -> int:
+    """Return the most rows of any class that the first fit gets."""
+    return 2 * max(subset.n_events, SMALLEST_FIT)
+
+
+def first_fit(trainer: Trainer, subset: Subset) -> Fitted:
+    """Fit on a small uniform sample, and move the intercept to the whole table's.
+
+    It needs no large weights, which would derail a solver that starts far away.
+    """
+    data, sizes = trainer.data, np.minimum(subset.counts, first_size(subset))
+    plain = replace(trainer.for_trials(), by_offsets=None, n_draws=1)
+    with quiet_libraries():
+        samples = draw_samples(data, subset, sizes, 1, trainer.rng)
+        (fitted,) = plain.fit(samples, role="first fit")
+    beta = samples[0].beta * data.totals(subset.codes) / data.population
+    adapter_for(fitted.member["estimator"]).add_logs(-np.log(beta))
+    fitted.predictor["correction"] = np.ones(len(beta))
+    return fitted
+
+
+def row_losses(fitted: Fitted, data: Data) -> Floats:
+    """Return the log loss of every row of the table, in float32 to save memory."""
+    codes, n_classes = data.codes, len(data.classes)
+    shift = np.log(fitted.predictor["correction"])
+    losses: Floats = np.empty(data.n_rows, np.float32)
+    for rows, X in blocks(data.X):
+        logs = read_margins(fitted.member["estimator"], X, n_classes) - shift
+        if n_classes == 2:  # several times faster than a softmax
+            log_odds = logs[:, 1] - logs[:, 0]
+            against = np.where(codes[rows] == 1, -log_odds, log_odds)
+            losses[rows] = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+        else:
+            losses[rows] = -normalise(logs)[np.arange(len(logs)), codes[rows]]
+    return losses
+
+
+def steered_by(fitted: Fitted, losses: Floats, data: Data) -> Sampler:
+    """Return a sampler that favours the rows which a fit got wrong."""
+    risks, start = -np.expm1(-losses), deepcopy(fitted.member["estimator"])
+    adapter_for(start).add_logs(-np.log(fitted.predictor["correction"]))
+    draw = partial(draw_samples, data, risks=risks, strata=strata_of(risks))
+    return lambda *arguments: [replace(each, start=start) for each in draw(*arguments)]
+
+
+def draw_by_first_fit(
+    trainer: Trainer, subset: Subset, *arguments: Any
+) -> Iterable[Sample]:
+    """Make a first fit on a subset, and let it steer the draw."""
+    first, data = first_fit(trainer, subset), trainer.data
+    return steered_by(first, row_losses(first, data), data)(subset, *arguments)

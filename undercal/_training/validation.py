@@ -1,90 +1,214 @@
-"""Sample validation sets, and weight them to the class mix of training.
+"""Find a booster's validation sets, and weight them to the class mix of training.
 
 A booster that is fitted on a sample predicts the sample's probabilities. If it is
 validated at the natural prevalence, every round that lowers them looks like a gain,
 and early stopping comes too late.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from .._core.draws import draw_by_chance
-from .._data.data import Data, Subset, own_beta
-from .._data.labels import Labels
-from .._data.rows import as_indexable, take_rows
-from .._data.types import Classes, Floats
-from .._predict import pilot_beta
-from .._samplers.evaluation import EvaluationSet, rows_needed
-from .._samplers.sample import Sample
-from .._wrapped.adapter import Adapter, ValidationSet
-from .._wrapped.base import Base
-from .._wrapped.validation import Validation
-from .workers import Progress
+from .._data import Arguments, Estimator, Floats, Ints, Mask, Table
+from .._data.containers import (
+    GLANCE,
+    as_indexable,
+    column_names,
+    count_rows,
+    in_order,
+    some_rows,
+    take_rows,
+)
+from .._data.labels import Labels, among, read_labels
+from .._data.numbers import check_weights, is_number
+from .._data.table import Data, own_beta
+from .._model import pilot_beta
+from .._wrapped.adapter import (
+    LIBRARIES,
+    Convention,
+    ValidationSet,
+    adapter_class,
+    adapter_for,
+)
+from .._wrapped.arguments import get_argument, key_for
+from .._wrapped.traits import fit_arguments
+from .._wrapped.transformers import apply_transformers
+from .._wrapped.wrappers import (
+    argument_path,
+    final_step,
+    transformed_inputs,
+    transformers_of,
+)
+from .sample import Sample, draw_to_score, rows_needed
 
-# A sampled validation set keeps this many majority rows for each event, and in all. The
-# events then cause most of the noise in its loss, so more rows would help little.
+# A set is on another scale than X if the values of most columns are this many times as
+# large or as small, or those of any column by the second factor. Drift is smaller.
+_MOST_COLUMNS_OFF, _ANY_COLUMN_OFF = 2.5, 30
+# A sampled set keeps this many majority rows for each event, and in all. The events
+# then cause most of the noise in its loss, so more rows would help little.
 _ROWS_PER_EVENT, _LEAST_ROWS = 10, 5000
 
 
-def sample_validation(
-    base: Base, data: Data, rng: np.random.Generator, progress: Progress
-) -> Base:
-    """Draw a weighted sample of each large validation set, for fits on samples to use.
+@dataclass(frozen=True)
+class Validation:
+    """The validation sets, and the way in which they were given."""
+
+    convention: Convention
+    sets: list[ValidationSet]
+    takes_weights: bool  # the estimator has an argument for their weights
+    # They have not been through the transformers, and no Pipeline will see to that.
+    needs_transform: bool = False
+    # Fits on a sample use a sample of each set, which is this many times the usual.
+    sample_factor: int | None = None
+
+    def keys(self, estimator: Estimator) -> set[str | None]:
+        """Name the arguments of the estimator's `fit` that describe the sets."""
+        return {key_for(estimator, name) for name in self.convention.arguments}
+
+    def after(self, steps: list[Estimator]) -> "Validation":
+        """Return the sets as they come out of fitted transformers."""
+        tables = (as_indexable(apply_transformers(steps, each.X)) for each in self.sets)
+        pairs = zip(self.sets, tables, strict=True)
+        return replace(self, sets=[replace(each, X=X) for each, X in pairs])
+
+    def as_given(self) -> "Validation":
+        """Return sets that keep their own class shares."""
+        return replace(self, sets=[replace(k, has_own_weights=True) for k in self.sets])
+
+
+def final_arguments(estimator: Estimator, params: Arguments) -> Arguments:
+    """Return the arguments that the final step gets, by its own names for them."""
+    names = {name for each in _conventions() for name in each.arguments}
+    names |= fit_arguments(final_step(estimator)) - {"**"}
+    found = {name: get_argument(estimator, params, name) for name in names}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _conventions() -> list[Convention]:
+    known = [each for name in LIBRARIES for each in adapter_class(name).conventions]
+    # Other libraries imitate these, but none has CatBoost's Pool. NGBoost needs no
+    # adapter, but has its own name for the validation labels.
+    ngboost = Convention("X_val", "Y_val", "val_sample_weight", listed=False)
+    return [*(each for each in known if each.weights != each.features), ngboost]
+
+
+def find_validation(
+    estimator: Estimator, params: Arguments, data: Data
+) -> Validation | None:
+    """Read the validation sets, if `params` holds any, and check them against X."""
+    final, arguments = final_step(estimator), final_arguments(estimator, params)
+    adapter = adapter_for(final)
+    given = [
+        each
+        for each in (*adapter.conventions, *_conventions())
+        if arguments.keys() >= {each.features, each.labels or each.features}
+    ]
+    if not given:
+        return None
+    usable = [each for each in given if each.weights in fit_arguments(final)]
+    convention = (usable or given)[0]
+    name = convention.labels or convention.features
+    pairs = adapter.validation_pairs(convention, arguments)
+    sets = [_read_set(*each, data, name) for each in pairs]
+    listed = transformed_inputs(argument_path(estimator))
+    is_raw = key_for(estimator, convention.features) not in listed
+    is_raw &= bool(transformers_of(estimator))
+    return Validation(convention, sets, bool(usable), is_raw) if sets else None
+
+
+def _read_set(
+    X: Table, y: Table, weights: object, data: Data, name: str
+) -> ValidationSet:
+    codes = among(read_labels(y, name), data.classes, name).codes
+    if count_rows(X) != len(codes):
+        raise ValueError(
+            f"{name} has {len(codes)} labels for {count_rows(X)} validation rows; the "
+            "lengths must match."
+        )
+    checked = None if weights is None else check_weights(weights, len(codes))
+    if type(X).__name__ == "Pool":  # it has weights of 1 unless it was given any
+        return ValidationSet(X, y, codes, checked, bool(np.any(checked != 1)))
+    X = in_order(X, column_names(data.X))
+    if difference := _difference(as_indexable(X), codes, data):
+        raise ValueError(
+            f"The validation set is not like X: {difference}. Pass it as raw as X, "
+            "since undercal applies the transformers of a Pipeline inside it. If X has "
+            "been transformed in front of undercal, transform the set in the same way."
+        )
+    return ValidationSet(X, y, codes, checked, checked is not None)
+
+
+def _difference(X: Table, codes: Ints, data: Data) -> str | None:
+    """Say how a set's columns or their scale differ from those of the table."""
+    names, wanted_names = column_names(X), column_names(data.X)
+    if names and wanted_names and names != wanted_names:
+        return f"its columns are {names!r:.200}"
+    own, wanted = (np.shape(some_rows(each, 1))[1:] for each in (X, data.X))
+    if own != wanted:
+        return f"its rows have the shape {own}, and those of X have {wanted}"
+    sizes = _magnitudes(X, codes == data.majority)
+    usual = _magnitudes(data.X, data.codes == data.majority)
+    gaps = [max(sizes[k] / usual[k], usual[k] / sizes[k]) for k in sizes.keys() & usual]
+    n_off = sum(gap > _MOST_COLUMNS_OFF for gap in gaps)
+    if n_off > len(gaps) / 2 or max(gaps, default=1) > _ANY_COLUMN_OFF:
+        return f"{n_off} of its columns are on another scale"
+    return None
+
+
+def _magnitudes(X: Table, is_majority: Mask) -> dict[int, Floats]:
+    """Return the typical size of the values in each numeric column that has one."""
+    rows = some_rows(np.flatnonzero(is_majority), GLANCE)
+    if len(rows) < GLANCE / 4:
+        return {}
+    some = take_rows(X, rows)
+    some = some[:, :GLANCE].toarray() if sparse.issparse(some) else some
+    table, sizes = np.asarray(some, dtype=object).reshape(len(rows), -1), {}
+    for place, column in enumerate(table.T[:GLANCE]):
+        values = np.abs([each for each in column if is_number(each) and each == each])
+        if len(values) > len(column) / 2 and np.median(values) > 0:
+            sizes[place] = np.quantile(values, 0.8)
+    return sizes
+
+
+def with_sampling(validation: Validation, *settings: Arguments) -> Validation:
+    """Let fits on samples score a sample of each set, if that suits their metrics.
 
     A booster scores the whole set in every round, which can take longer than the round.
     """
-    validation = base.validation
-    # Offsets of the user's own come with further ones for each set, which stay whole.
-    if validation is None or not validation.takes_weights or base.offsets is not None:
-        return base
-    metrics = base.adapter.validation_metrics(base.final_arguments)
-    factor = max((rows_needed(each) or np.inf for each in metrics), default=1)
-    sets = []
-    for rows in validation.sets:
-        labels = Labels(data.labels.classes, rows.codes, data.labels.count(rows.codes))
-        limit = factor * max(_ROWS_PER_EVENT * labels.counts[data.rare], _LEAST_ROWS)
-        if labels.counts.max() > 2 * limit:
-            own = Data(rows.X, labels, rows.weights)
-            some = EvaluationSet.draw(own, Subset.whole(labels), int(limit), rng)
-            progress.log(f"validating on {len(some.rows):,} of {own.n_rows:,} rows")
-            rows = replace(rows, sample=(some.rows, some.weights))
-        sets.append(rows)
-    return replace(base, validation=replace(validation, sets=sets))
+    factors = [
+        rows_needed(metric)
+        for source in settings
+        for name in ("eval_metric", "metric", "metrics", "metric_types", "scoring")
+        for metric in np.ravel(np.array(source.get(name), dtype=object))
+        if metric is not None
+    ]
+    if None in factors or not validation.takes_weights:
+        return validation
+    return replace(validation, sample_factor=max(filter(None, factors), default=1))
 
 
-def with_sampled_sets(
-    validation: Validation, adapter: Adapter, classes: Classes
+def suited_to(
+    validation: Validation, data: Data, sample: Sample, beta: Floats
 ) -> Validation:
-    """Put each set's sample in its place, where it has one."""
-    sets = []
-    for each in validation.sets:
-        if each.sample is not None:
-            rows, weights = each.sample
-            X, codes = adapter.take_validation_rows(each.X, rows), each.codes[rows]
-            each = replace(each, X=X, y=classes[codes], codes=codes, weights=weights)
-        sets.append(each)
-    return replace(validation, sets=sets)
+    """Return the sets for a fit whose scores lack the correction for these keep rates.
 
-
-def weigh_validation(
-    validation: Validation,
-    data: Data,
-    sample: Sample,
-    corrects_in_fit: bool,
-    pending_beta: Floats | float,
-) -> Validation:
-    """Return the validation sets with the weights that suit a fit on this sample.
-
-    `pending_beta` holds class keep rates that are undone only after training.
+    The rates of any pilot that the sample keeps come on top of them.
     """
     sets = []
     for rows in validation.sets:
+        if validation.sample_factor and (sample.beta < 1).any():
+            rows = _sampled(rows, data, validation.sample_factor)
         # First to the population's class shares, and from there to those of training.
-        factors = (pending_beta * _to_population(rows, data))[rows.codes]
-        if not corrects_in_fit:
-            guide, beta = sample.guide, sample.beta
-            row_beta = pilot_beta(guide, beta, rows.X) if guide else beta
+        if rows.has_own_weights:  # they mean what those of X do
+            by_class = 1 / (1 if data.class_beta is None else data.class_beta)
+        else:
+            totals = np.bincount(rows.codes, rows.weights, len(data.prior))
+            by_class = data.prior / np.where(totals > 0, totals, np.inf)
+        factors = own_beta(by_class * beta, rows.codes)
+        if sample.guide:
+            row_beta = pilot_beta(sample.guide, sample.beta, rows.X)
             factors *= own_beta(row_beta, rows.codes)
         if not (rows.has_own_weights and validation.takes_weights):
             factors /= factors.max()
@@ -95,15 +219,21 @@ def weigh_validation(
             sets.append(replace(rows, weights=factors * given))
         else:  # it is sampled as the training rows were
             (kept,) = draw_by_chance(factors, 1, np.random.default_rng(0))
-            X, y = (take_rows(as_indexable(each), kept) for each in (rows.X, rows.y))
-            sets.append(ValidationSet(X, y, rows.codes[kept]))
+            sets.append(_take(rows, kept, None))
     return replace(validation, sets=sets)
 
 
-def _to_population(rows: ValidationSet, data: Data) -> Floats:
-    """Return the factor for each class that makes a set represent the population."""
-    if not rows.has_own_weights:
-        totals = np.bincount(rows.codes, rows.weights, len(data.prior))
-        return data.prior / np.where(totals > 0, totals, np.inf)
-    # Its weights mean what those of X do.
-    return np.ones(len(data.prior)) if data.class_beta is None else 1 / data.class_beta
+def _sampled(rows: ValidationSet, data: Data, factor: int) -> ValidationSet:
+    labels = Labels(data.classes, rows.codes, data.labels.count(rows.codes))
+    limit = factor * max(_ROWS_PER_EVENT * labels.counts[data.rare], _LEAST_ROWS)
+    if labels.counts.max() <= 2 * limit:
+        return rows
+    own = Data(rows.X, labels, rows.weights)
+    return _take(rows, *draw_to_score(own, own.whole, limit, np.random.default_rng(0)))
+
+
+def _take(rows: ValidationSet, kept: Ints, weights: Floats | None) -> ValidationSet:
+    is_pool = type(rows.X).__name__ == "Pool"
+    X = rows.X.slice(kept) if is_pool else take_rows(as_indexable(rows.X), kept)
+    y = take_rows(as_indexable(rows.y), kept)
+    return replace(rows, X=X, y=y, codes=rows.codes[kept], weights=weights)

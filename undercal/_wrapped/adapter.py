@@ -1,35 +1,29 @@
-"""Facts about a classifier's library. The defaults suit an unknown one.
-
-What undercal makes of these facts is decided in `policy`.
-"""
+"""Facts about a classifier's library. The defaults suit an unknown one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cache, cached_property
 from importlib import import_module
-from pkgutil import iter_modules
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from .._data import Arguments, Estimator, Floats, Ints, Rng, Table
+from .._data.containers import CHUNK_CELLS
+from .._data.labels import Labels
 from .._data.numbers import is_count, is_number
-from .._data.rows import as_indexable, take_rows
-from .._data.types import Arguments, Classes, Estimator, Floats, Ints, Table
-from .settings import Settings
 
-_MOST_CELLS = 2**21  # in the made-up rows on which an export is verified
-_LIMITS_ON_ALL_ROWS = "min_samples_split", "max_samples", "validation_fraction"
+LIBRARIES = "sklearn", "lightgbm", "xgboost", "catboost"  # each has a module here
+# "linear" is a logistic regression that is solved to its optimum, and "parametric" any
+# other model of few parameters. A "forest" may be a single tree.
+Family = Literal["linear", "parametric", "booster", "forest", "other"]
 
-
-class Family(Enum):
-    """The kinds of classifier that react differently to sampling."""
-
-    LINEAR = auto()  # logistic regression, solved to its optimum
-    PARAMETRIC = auto()  # any other model of few parameters
-    BOOSTER = auto()
-    FOREST = auto()  # trees that are grown without shrinkage, or one such tree
-    OTHER = auto()
+# The size of a small pilot. It only has to rank rows roughly, and every tree and leaf
+# adds to the time of scoring the pool.
+PILOT_TREES, PILOT_RATE, PILOT_DEPTH = 12, 0.3, 4
+# Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
+# single events, and so fit noise.
+SMALLEST_LEAF = 10
 
 
 class Convention(NamedTuple):
@@ -57,17 +51,6 @@ class ValidationSet:
     weights: Floats | None = None
     has_own_weights: bool = False  # without any, its class shares do not count
     offsets: Floats | None = None
-    # Some of its rows, and weights with which they stand in for the whole set.
-    sample: tuple[Ints, Floats] | None = None
-
-
-@dataclass(frozen=True)
-class Balance:
-    """How equal the classes are among the rows that a classifier was trained on."""
-
-    mix: Floats  # each class's share of the weight
-    in_weight: bool
-    in_rows: bool
 
 
 class Schedule(NamedTuple):
@@ -86,7 +69,11 @@ class Schedule(NamedTuple):
 class Adapter:
     """A classifier, with what is known of its library."""
 
-    settings: ClassVar[Settings] = Settings()
+    # The settings that mean something else on a sample. Limits in units of the loss,
+    # such as `reg_lambda`, do not: nearly all of it comes from the events.
+    scaled: ClassVar[str] = ""  # they count rows, and so are scaled with the sample
+    pinned: ClassVar[str] = ""  # their defaults follow the number of rows or rounds
+    need_all_rows: ClassVar[str] = ""  # no value does on a sample what theirs does
     conventions: ClassVar[tuple[Convention, ...]] = ()
     offset_argument: ClassVar[str | None] = None  # per-row log-odds to start from
     resume_argument: ClassVar[str | None] = None  # an earlier model to continue
@@ -117,11 +104,17 @@ class Adapter:
 
     @property
     def family(self) -> Family:
-        return Family.OTHER
+        return "other"
 
     @property
-    def has_trees(self) -> bool:
-        return self.family in (Family.BOOSTER, Family.FOREST)
+    def can_overfit(self) -> bool:
+        """Whether it is flexible enough to memorise its events."""
+        return self.family not in ("linear", "parametric")
+
+    @property
+    def is_solved(self) -> bool:
+        """Whether it is a logistic regression whose solver copes with any weights."""
+        return self.family == "linear" and not self.steps_by_weight()
 
     # Scores
 
@@ -131,7 +124,9 @@ class Adapter:
 
     def takes_offsets(self) -> bool:
         """Tell whether it can be trained with offsets, and then rescaled."""
-        return self.offset_argument is not None and self.is_logistic()
+        # One Newton step, as a forest takes, ends near where the offsets began.
+        is_boosted = self.offset_argument is not None and self.family != "forest"
+        return is_boosted and self.is_logistic()
 
     def is_shifted_after_training(self, n_classes: int) -> bool:
         """Tell whether it takes no offsets, and is better shifted than weighted.
@@ -166,7 +161,7 @@ class Adapter:
         """
         raise NotImplementedError
 
-    def add_logs(self, logs: Floats) -> None:
+    def add_logs(self, logs: Floats, after_offsets: bool = False) -> None:
         """Add a constant to each class's log-probability, in place.
 
         For a booster that was trained with offsets, they become its intercepts.
@@ -174,10 +169,6 @@ class Adapter:
         self.rescale(1.0, self.to_scores(logs))
 
     # Continued training, for those with a resume_argument
-
-    def can_prepend(self, earlier: object, arguments: Arguments) -> bool:
-        """Tell whether `prepend` will work. If not, the library continues by itself."""
-        return True
 
     def shift_earlier(self, earlier: object, shift: Floats) -> object:
         """Return a copy of an earlier model with `shift` added to its scores."""
@@ -187,27 +178,37 @@ class Adapter:
         """Return the log-odds of a model in any form that `resume_argument` takes."""
         raise NotImplementedError
 
-    def prepend(self, earlier: object) -> None:
-        """Put the trees of an earlier model in front of the fitted ones, in place."""
-        raise NotImplementedError
+    def check_continued(self, earlier: object, X: Table) -> None:
+        """Refuse a fitted model whose earlier trees no longer read X as they did."""
 
     # Training
 
     def has_leaf_penalty(self) -> bool:
-        """Tell whether some setting bounds the step that a booster's leaf takes."""
+        """Tell whether some setting bounds the step that a booster's leaf takes.
+
+        Without one, the step is the leaf's event rate over the predicted rate, which is
+        huge where events are very rare, or are weighted as if they were.
+        """
         return True
 
     def count_leaves(self) -> int:
-        """Return about how many leaves each of a booster's trees can have."""
-        return 0
+        """Return about how many leaves each of its trees can have."""
+        names = "num_leaves", "max_leaves", "max_leaf_nodes", "depth", "max_depth"
+        given = {name: self.params.get(name) for name in names}
+        limits = [
+            2 ** min(limit, 7) if "depth" in name else limit
+            for name, limit in given.items()
+            if is_count(limit, 1)
+        ]
+        return min(limits, default=2**6)
 
-    def overhead_rows(self, levels: list[Ints]) -> int:
-        """Return the time of a fit on very few rows, as a number of further rows.
+    def overhead_rows(self) -> int:
+        """Return the time of a fit on very few rows, as a number of further rows."""
+        return 1000 + 120 * self.count_leaves() * (self.family == "booster")
 
-        `levels` count the rows of each level, for category columns that have many. It
-        is a rough figure. Measured times would make a seeded fit unrepeatable.
-        """
-        return 1000
+    def as_pilot(self) -> Estimator | None:
+        """Return a version with few trees and no early stopping, if it has trees."""
+        return None
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         """Return the settings and fit arguments that hide a trial fit from the user.
@@ -220,14 +221,6 @@ class Adapter:
     def schedule_callbacks(self, arguments: Arguments) -> list[object]:
         """List the callbacks that change the settings from round to round."""
         return []
-
-    def shortened(self, n_trees: int, rate: float, leaf_rows: int) -> Estimator | None:
-        """Return a version with few trees and no early stopping, if it has trees."""
-        return None
-
-    def depth_settings(self, depth: int) -> Arguments:
-        """Return settings that keep its trees within this depth."""
-        return {}
 
     def schedule(self) -> Schedule | None:
         """Return a booster's rounds and learning rate, if they are known."""
@@ -243,7 +236,7 @@ class Adapter:
 
     def row_limits(self) -> dict[str, int]:
         """Return the settings that count rows, such as the least rows in a leaf."""
-        given = map(self.setting, self.settings.scaled.split())
+        given = map(self.setting, self.scaled.split())
         return {name: value for name, value in given if is_count(value, 1)}
 
     def scaled_settings(self, share: float, smallest: int) -> Arguments:
@@ -254,17 +247,18 @@ class Adapter:
 
     def settings_to_split(self, n_rows: int, share: float) -> Arguments:
         """Scale those `row_limits` that would leave so many rows next to no split."""
-        scaled = self.scaled_settings(share, int(np.clip(n_rows // 5, 2, 10)))
+        scaled = self.scaled_settings(share, min(max(n_rows // 5, 2), SMALLEST_LEAF))
+        on_all_rows = "min_samples_split", "max_samples", "validation_fraction"
         return {
             name: scaled[name]
             for name, limit in self.row_limits().items()
             if name in scaled
             and name != "min_data_per_group"  # it limits splits on categories only
-            and limit > n_rows * (0.8 if name in _LIMITS_ON_ALL_ROWS else 0.4)
+            and limit > n_rows * (0.8 if name in on_all_rows else 0.4)
         }
 
-    def label_settings(self, classes: Classes) -> Arguments:
-        """Return any settings that it needs, to sort the classes as NumPy does."""
+    def needed_settings(self, labels: Labels, validates: bool) -> Arguments:
+        """Return settings without which a fit on any sample would go wrong."""
         return {}
 
     def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
@@ -273,7 +267,7 @@ class Adapter:
 
     def needs_all_rows(self) -> list[str]:
         """Name the settings in use whose effect no sample can imitate."""
-        given = map(self.setting, self.settings.need_all_rows.split())
+        given = map(self.setting, self.need_all_rows.split())
         return [name for name, value in given if np.any(value)]
 
     def in_sample_units(self, share: float, smallest: int) -> tuple[Arguments, float]:
@@ -287,19 +281,6 @@ class Adapter:
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         """Return the positions of the columns that it treats as categories."""
         return []
-
-    def start_from(self, fitted: Estimator) -> None:
-        """Make the next fit begin at the solution of a fitted clone, if it can."""
-
-    def automatic_settings(self, n_rows: int, is_needed: bool) -> Arguments:
-        """Return settings that a fit on `n_rows` would choose, and a sample would not.
-
-        `is_needed` says that they must be set even if they would change little.
-        """
-        return {}
-
-    def prepare_for_weights(self, rare_share: float) -> None:
-        """Change settings that fail when a class has so small a share of the weight."""
 
     # Validation sets
 
@@ -322,26 +303,8 @@ class Adapter:
             weights = dict(enumerate(listed))
         return [(X, y, weights.get(index)) for index, (X, y) in enumerate(pairs)]
 
-    def validation_metrics(self, arguments: Arguments) -> list[object]:
-        """List the metrics that are set for validation. The default is the log loss."""
-        return [
-            metric
-            for source in (self.params, arguments)
-            for name in ("eval_metric", "metric", "metrics", "metric_types", "scoring")
-            for metric in np.ravel(np.array(source.get(name), dtype=object))
-            if metric is not None
-        ]
-
-    def take_validation_rows(self, X: Table, rows: Ints) -> Table:
-        """Return some rows of a validation set's features."""
-        return take_rows(as_indexable(X), rows)
-
     def validation_arguments(
-        self,
-        convention: Convention,
-        sets: list[ValidationSet],
-        arguments: Arguments,
-        classes: Classes,
+        self, convention: Convention, sets: list[ValidationSet], arguments: Arguments
     ) -> Arguments:
         """Return the arguments that must change, for `fit` to get these sets."""
         changed: Arguments = {}
@@ -365,41 +328,29 @@ class Adapter:
             changed[convention.offsets] = [each.offsets for each in sets]
         return changed
 
-    # Explaining a fault
-
-    def rebalancing(self, balance: Balance) -> Iterator[str]:
-        """Name the parameters, special to the library, that move the class balance."""
-        yield from ()
-
     def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
         """Name the settings that do better on a sample than they would on all rows."""
         yield from ()
-
-    def balances_by_weight(self) -> bool:
-        """Tell whether automatic class weights allow for the sample weights."""
-        return False
-
-    def monotone_constraints(self) -> object:
-        """Return the constraints in a form that can be compared, or None."""
-        for name, value in self.params.items():
-            if name in ("monotone_constraints", "monotonic_cst"):
-                return active_constraints(value)
-        return None
 
     # Export
 
     def prepare_for_export(self) -> None:
         """Make the library's own file of the fitted model predict as the model does."""
 
-    def made_up_rows(self, n_rows: int, rng: np.random.Generator) -> Table | None:
+    def made_up_rows(self, n_rows: int, rng: Rng) -> Table | None:
         """Return rows that the fitted model can score, or None if none can be made.
 
         An edit of the model is verified on them, since no row of the user's is kept.
         """
         return random_rows(n_rows, self.estimator.n_features_in_, rng)
 
-    def prepare_for_onnx(self) -> None:
-        """Make a private copy one that skl2onnx converts, or say why it cannot be."""
+    def onnx_obstacle(self) -> str | None:
+        """Name a setting that the library's ONNX converter gets wrong, if any."""
+        return None
+
+    def onnx_converter(self) -> object:
+        """Prepare a private copy for skl2onnx; return any converter that it lacks."""
+        return None
 
 
 def read_schedule(
@@ -414,73 +365,25 @@ def read_schedule(
     return Schedule(names, int(rounds), rate) if is_valid else None
 
 
-def count_leaves(most_leaves: int | None, depth: int | None) -> int:
-    """Return about how many leaves a tree has; a limit that is not positive is none."""
-    limits = [most_leaves or 0, 2 ** min(depth, 7) if depth and depth > 0 else 0]
-    return min((limit for limit in limits if limit > 0), default=2**7)
-
-
-def random_rows(n_rows: int, n_columns: int, rng: np.random.Generator) -> Floats:
+def random_rows(n_rows: int, n_columns: int, rng: Rng) -> Floats:
     """Return rows of many magnitudes, which reach many of a model's leaves.
 
     A very wide model gets fewer rows, which then take about as much memory as it.
     """
-    n_rows = int(np.clip(_MOST_CELLS // n_columns, 2, n_rows))
+    n_rows = int(np.clip(CHUNK_CELLS // n_columns, 2, n_rows))
     magnitudes = np.geomspace(1e-6, 1e4, n_rows)[:, None]
     return rng.standard_normal((n_rows, n_columns)) * magnitudes
-
-
-def not_convertible(estimator: object, cause: str, remedy: str) -> ValueError:
-    """Return the error for a setting that the ONNX converter gets wrong."""
-    return ValueError(
-        f"The ONNX converter for {type(estimator).__name__} cannot reproduce {cause}. "
-        f"{remedy}, or use to_plain and the library's own model file."
-    )
-
-
-def active_constraints(value: Any) -> object:
-    """Return ``{feature: direction}`` without the zeros, or None if nothing is left."""
-    if isinstance(value, str):
-        value = [part.strip("()[] ") for part in value.split(",")]
-    pairs = value.items() if isinstance(value, dict) else enumerate(np.ravel(value))
-    active = {key: str(way) for key, way in pairs if str(way) not in ("0", "", "None")}
-    return active or None
-
-
-def register_classifier(kind: type, converter: object) -> None:
-    """Give skl2onnx one of onnxmltools' converters."""
-    from skl2onnx import update_registered_converter
-    from skl2onnx.common.shape_calculator import (
-        calculate_linear_classifier_output_shapes,
-    )
-
-    update_registered_converter(
-        kind,
-        f"{kind.__module__}.{kind.__name__}",
-        calculate_linear_classifier_output_shapes,
-        converter,
-        options={"nocl": [True, False], "zipmap": [True, False, "columns"]},
-    )
-
-
-@cache
-def _adapters() -> dict[str, type[Adapter]]:
-    package = import_module(".adapters", __package__)
-    names = [module.name for module in iter_modules(package.__path__)]
-    return {name: import_module(f".{name}", package.__name__).ADAPTER for name in names}
 
 
 def adapter_for(estimator: object) -> Adapter:
     """Return the adapter for the library of `estimator`, or of a parent class."""
     for kind in type(estimator).__mro__:
-        adapter = _adapters().get(kind.__module__.partition(".")[0])
-        if adapter:
-            return adapter(estimator)
+        if (library := kind.__module__.partition(".")[0]) in LIBRARIES:
+            return adapter_class(library)(estimator)
     return Adapter(estimator)
 
 
-def known_conventions() -> list[Convention]:
-    """List every way to pass validation sets; other libraries imitate these."""
-    known = (each for adapter in _adapters().values() for each in adapter.conventions)
-    # NGBoost needs no adapter, but has its own name for the validation labels.
-    return [*known, Convention("X_val", "Y_val", "val_sample_weight", listed=False)]
+@cache
+def adapter_class(library: str) -> type[Adapter]:
+    """Return a library's adapter. Its module imports the library only when used."""
+    return import_module(f".{library}", __package__).ADAPTER

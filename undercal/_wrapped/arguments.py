@@ -1,18 +1,19 @@
 """Where the arguments of `fit` go, and which of them have one value per row."""
 
 from itertools import pairwise
+from typing import Any
 
 from sklearn import get_config
 from sklearn.feature_selection import RFE
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
+from .._data import Arguments, Estimator, Folds
+from .._data.containers import count_rows
 from .._data.numbers import is_number
-from .._data.rows import count_rows
-from .._data.types import Arguments, Estimator, Folds
 from .calls import blamed
 from .traits import fit_arguments
-from .walk import argument_path, is_sampler, is_search, is_undercal, links
+from .wrappers import argument_path, is_sampler, is_search, is_undercal, links
 
 _PER_ROW = ("sample_weight", "groups", "base_margin", "init_score", "baseline")
 # These never have a value for each row, even if they happen to be as long as X.
@@ -95,9 +96,9 @@ def key_for(base: Estimator, argument: str) -> str | None:
     return prefix + argument
 
 
-def get_argument(base: Estimator, params: Arguments, argument: str) -> object:
+def get_argument(base: Estimator, params: Arguments, argument: str | None) -> Any:
     """Return the value of `argument` that the classifier in `base` will get."""
-    return params.get(key_for(base, argument) or "") if params else None
+    return params.get(key_for(base, argument) or "") if params and argument else None
 
 
 def can_set_argument(base: Estimator) -> bool:

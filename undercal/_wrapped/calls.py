@@ -7,21 +7,17 @@ marked error is ever caught, so a bug of ours cannot pass for a failed fit.
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
-from types import TracebackType
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._data.rows import count_rows, private_copy
-from .._data.types import Estimator, Floats, Table
+from .._data import Estimator, Floats, Table
+from .._data.containers import count_rows, private_copy
 from .._warnings import CalibrationWarning
-from .adapter import adapter_for
-from .walk import links, output_link, sets_threshold
-
-_ROUNDING = 1e-5  # how far float32 arithmetic can take a probability past 0 or 1
-_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
+from .adapter import LIBRARIES, adapter_for
+from .wrappers import links, output_link, sets_threshold
 
 T = TypeVar("T")
 Error = TypeVar("Error", bound=Exception)
@@ -50,7 +46,7 @@ def read_proba(estimator: Estimator, X: Table, n_classes: int) -> Floats:
     if low >= 0 and high <= 1:
         return proba
     _check_finite(proba, f"{type(estimator).__name__}.predict_proba")
-    if low < -_ROUNDING or high > 1 + _ROUNDING:
+    if low < -1e-5 or high > 1 + 1e-5:  # less can be the rounding of float32
         raise not_probabilities(estimator, f"values from {low:.3g} to {high:.3g}")
     return proba.clip(0, 1)
 
@@ -100,7 +96,7 @@ def protect(estimator: Estimator, X: Table) -> Table:
 
     A transformer with ``copy=False``, for one, would change it for the next reader.
     """
-    if type(estimator).__module__.partition(".")[0] in _LIBRARIES:
+    if type(estimator).__module__.partition(".")[0] in LIBRARIES:
         state = getattr(estimator, "__dict__", {})
         may_wrap = state.keys() & {"steps", "estimator", "estimators"}
         if not (may_wrap and links(estimator)):
@@ -152,12 +148,7 @@ class Attempt:
     def __enter__(self) -> "Attempt":
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> bool:
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> bool:
         if hasattr(error, _MARK):
             self.error = error
         return self.error is not None

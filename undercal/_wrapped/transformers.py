@@ -11,12 +11,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._data.rows import as_indexable, private_copy
-from .._data.types import Arguments, Estimator, Table
+from .._data import Arguments, Estimator, Table
+from .._data.containers import as_indexable, private_copy
 from .arguments import routing_enabled
 from .calls import call
 from .traits import fresh_copy, nested_parts, tags_of
-from .walk import Link, argument_path, links
+from .wrappers import Link, argument_path, links
 
 _PIPELINES = "sklearn.pipeline.Pipeline", "imblearn.pipeline.Pipeline"
 # These learn a few numbers for each column, which a sample gives about as well.

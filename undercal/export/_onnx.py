@@ -6,18 +6,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sklearn
 
-from .._data.rows import as_indexable, library_of, some_rows, spread, take_rows
-from .._data.types import Estimator, Floats, Table
+from .._core.scores import MANY_ROWS, SOME_ROWS
+from .._data import Estimator, Floats, Table
+from .._data.containers import as_indexable, library_of, some_rows, spread, take_rows
 from .._wrapped.calls import Attempt, blamed, call
-from .._wrapped.walk import output_link, sets_threshold
+from .._wrapped.wrappers import output_link, sets_threshold
 from ._plain import check_exportable
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-# The model scores this many rows, to find the riskiest. The export is then run on some
-# of those and some typical ones. More rows would show rarer faults, and take longer.
-_ROWS_SCANNED, _ROWS_CHECKED = 100_000, 2000
 # A probability differs if it is off by this share of itself. A few rows may: in
 # float32, a value on a tree's threshold can go either way.
 _RELATIVE_ERROR, _ROWS_ALLOWED = 0.01, 0.02
@@ -82,10 +80,10 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
     check_exportable(model, "to_onnx")
     _refuse_threshold_wrappers(model)
     X = as_indexable(X)
-    scanned = some_rows(X, _ROWS_SCANNED)
+    scanned = some_rows(X, 5 * MANY_ROWS)
     expected = model.predict_proba(scanned)
     rare = int(expected.mean(axis=0).argmin())
-    typical = spread(len(expected), _ROWS_CHECKED)
+    typical = spread(len(expected), SOME_ROWS)
     riskiest = np.argsort(-expected[:, rare])[: len(typical) // 10 + 1]
     checked = np.r_[typical, riskiest]
     sample, expected = _as_input(take_rows(scanned, checked)), expected[checked]
@@ -98,7 +96,7 @@ def to_onnx(model: Estimator, X: Table) -> "ModelProto":
     _refuse_categories(sample)
     if isinstance(attempt.error, ValueError):  # it names its cause already
         raise attempt.error
-    from ._skl2onnx import conversion_failed
+    from ._converter import conversion_failed
 
     raise conversion_failed(model, attempt.error) from attempt.error
 
@@ -117,7 +115,7 @@ def _in_each_precision(rows: Table) -> Iterator[Table]:
 def _convert(model: Estimator, rows: Table) -> "ModelProto":
     import skl2onnx
 
-    from ._skl2onnx import OPSETS, convertible
+    from ._converter import OPSETS, convertible
 
     return call(skl2onnx.to_onnx, convertible(model), rows[:1], target_opset=OPSETS)
 

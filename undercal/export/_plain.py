@@ -1,7 +1,6 @@
 """Fold the correction into a copy of the base, and verify the copy.
 
-A model keeps none of the user's rows, so both steps are verified on made-up input.
-The line that replaces the correction is tried on scores, and the edited base on rows.
+A model keeps none of the user's rows, so the copy is verified on made-up ones.
 """
 
 from copy import copy, deepcopy
@@ -10,27 +9,20 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.calibrators import calibrate
-from .._core.line import apply_line
-from .._correction import normalise, to_logs, to_proba
-from .._data.types import Estimator, Floats
-from .._model import Model, first_predictor
+from .._correction import to_logs, to_proba
+from .._data import Estimator, Floats
+from .._data.containers import GLANCE
+from .._model import Model, all_members, as_line, first_member
 from .._warnings import quiet_libraries
 from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import read_raw
-from .._wrapped.walk import all_parts, is_undercal, output_link, output_model
+from .._wrapped.wrappers import all_parts, is_undercal, output_link, output_model
 
 _WOULD_WORK = (
     "to_plain needs one member (n_estimators=1); uniform sampling or correct_in='fit'; "
     "and calibration='auto' or None, or for two classes 'sigmoid' with ensemble=False. "
     "to_onnx covers the other settings."
 )
-
-_ROWS = 200  # an edit moves every row alike, so a few of them show a wrong one
-# The errors that float32 trees and probabilities can have: relative, and absolute.
-_RTOL, _ATOL = 1e-3, 3e-7
-# Closer to 0 than this, a float32 probability has too few digits to be corrected.
-_RESOLVED = 1e-3
 
 
 def to_plain(model: Estimator) -> Estimator:
@@ -89,8 +81,8 @@ def check_exportable(model: Estimator, function: str) -> None:
 def fold(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
     """Return a plain copy with the estimator's logs times `slope`, plus `shift`."""
     if is_undercal(estimator):
-        base, own_slope, own_shift = _as_line(estimator._model)
-        verify_line(estimator._model, own_slope, own_shift)
+        base = _only_base(estimator._model)
+        own_slope, own_shift, _ = as_line(estimator._model)
         return fold(base, slope * own_slope, slope * own_shift + shift)
     link = output_link(estimator)
     if link and isinstance(estimator, Pipeline):
@@ -122,67 +114,38 @@ def fold(estimator: Estimator, slope: float, shift: Floats) -> Estimator:
     return plain
 
 
-def _as_line(model: Model) -> tuple[Estimator, float, Floats]:
-    """Return the only member, and the line that takes its logs to the model's."""
-    predictor, calibrator = first_predictor(model), model["calibrator"]
-    member = predictor["members"][0]
-    is_bent = calibrator is not None and (
-        calibrator["method"] != "sigmoid"
-        or len(calibrator["curves"]) > 1
-        or calibrator["curves"][0]["epsilon"] is not None
-    )
-    line = model["line"]
+def _only_base(model: Model) -> Estimator:
+    """Return the one member, if a straight line takes its logs to the model's."""
+    member, is_straight = first_member(model), as_line(model)[2]
     obstacles = {
-        "several members": len(model["folds"]) > 1 or len(predictor["members"]) > 1,
-        "a pilot in every prediction": predictor["guide"] is not None,
+        "several members": len(all_members(model)) > 1,
+        "a pilot in every prediction": model["folds"][0]["guide"] is not None,
         "a precomputed kernel": member["kernel_width"] is not None,
         "a base without predict_proba": member["margins"],
         "a base with its classes in another order": member["order"] is not None,
-        "a calibration that is no straight line in the base's log-odds": is_bent,
+        "a calibration that is no straight line in the base's log-odds": not (
+            is_straight or model["line"]
+        ),
     }
     for obstacle, applies in obstacles.items():
         if applies:
             raise NotPlain(f"This model has {obstacle}. {_WOULD_WORK}")
-    if line and line["epsilon"] is not None:
+    if not is_straight:
         raise NotPlain(
             "This model's calibration bounds the estimator's scores, so it cannot be "
             "folded into it. Keep the undercal model, or use to_onnx. Around a linear "
             "model, AutoUndersampledClassifier needs no such bounds."
         )
-    shift = -np.log(predictor["correction"])
-    shift -= shift[0]
-    if line:
-        shift = line["slope"] * shift + line["intercepts"]
-        return member["estimator"], line["slope"], shift
-    if calibrator is None:
-        return member["estimator"], 1.0, shift
-    intercept, slope, shift_slope = calibrator["curves"][0]["coef"]
-    shift *= shift_slope
-    shift[calibrator["columns"][0]] += intercept
-    return member["estimator"], float(slope), shift
+    return member["estimator"]
 
 
 class NotPlain(ValueError):
     """No model of the base's class gives the same probabilities."""
 
 
-def verify_line(model: Model, slope: float, shift: Floats) -> None:
-    """Refuse unless the model turns its base's logs z into ``slope * z + shift``."""
-    beta, calibrator = first_predictor(model)["correction"], model["calibrator"]
-    logs = normalise(np.random.default_rng(0).normal(0, 8, (_ROWS, len(beta))))
-    actual = apply_line(model["line"], logs, beta) - np.log(beta)
-    if calibrator:
-        actual = calibrate(calibrator, logs, beta)
-    if not np.allclose(normalise(slope * logs + shift), normalise(actual), atol=1e-6):
-        raise NotPlain(
-            "This model's calibration is no straight line in the base's log-odds, so "
-            "it cannot be folded into the base. Use to_onnx."
-        )
-
-
 def verify_edit(base: Estimator, plain: Estimator, slope: float, shift: Floats) -> None:
     """Refuse unless `plain` gives the logs of `base` times `slope`, plus `shift`."""
-    X = adapter_for(base).made_up_rows(_ROWS, np.random.default_rng(0))
+    X = adapter_for(base).made_up_rows(GLANCE, np.random.default_rng(0))
     if X is None:
         return
     with quiet_libraries():  # the rows lack the columns' names
@@ -191,8 +154,8 @@ def verify_edit(base: Estimator, plain: Estimator, slope: float, shift: Floats) 
 
     if raw is not None and _agree(to_proba(raw), before):
         logs, usable = raw, np.ones(len(before), dtype=bool)
-    else:
-        logs, usable = to_logs(before + 1e-300), before.min(axis=1) > _RESOLVED
+    else:  # near 0, a float32 probability has too few digits to be corrected
+        logs, usable = to_logs(before + 1e-300), before.min(axis=1) > 1e-3
     expected = to_proba(slope * logs + shift)
     is_edited = slope != 1 or np.ptp(shift) > 0
     if (is_edited and not usable.any()) or not _agree(after[usable], expected[usable]):
@@ -204,4 +167,5 @@ def verify_edit(base: Estimator, plain: Estimator, slope: float, shift: Floats) 
 
 
 def _agree(first: Floats, second: Floats) -> bool:
-    return first.shape == second.shape and np.allclose(first, second, _RTOL, _ATOL)
+    """Compare probabilities, within the errors of float32 trees."""
+    return first.shape == second.shape and np.allclose(first, second, 1e-3, 3e-7)

@@ -4,15 +4,15 @@ To use a measure as a scorer, pass ``response_method="predict_proba"`` to
 :func:`sklearn.metrics.make_scorer`.
 """
 
-from ._calibration import (
+from ._downsampled import _PopulationScorer, population_scorer, sampling_weights
+from ._measures import (
     _Parts,
     calibration_intercept,
     calibration_slope,
     expected_observed_ratio,
+    net_benefit,
     score_decomposition,
 )
-from ._downsampled import _PopulationScorer, population_scorer, sampling_weights
-from ._net_benefit import net_benefit
 from ._sampled import _SampledScorer, sampled_scorer
 
 __all__ = [

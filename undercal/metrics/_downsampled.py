@@ -8,14 +8,13 @@ from sklearn import config_context
 from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._compat import METRIC, WeightedScorer
-from .._core.sizes import read_class_beta
-from .._data.data import own_beta, read_row_beta
+from .._compat import METRIC
+from .._data import Estimator, Floats, Shares, Table
 from .._data.labels import Labels, among, read_labels
-from .._data.numbers import check_shares, check_weights
-from .._data.types import Estimator, Floats, Shares, Table
+from .._data.numbers import check_shares, check_weights, read_class_beta
+from .._data.table import own_beta, read_row_beta
 from .._model import Upstream, first_member
-from .._wrapped.walk import is_undercal, links, output_model
+from .._wrapped.wrappers import is_undercal, links, output_model
 
 # Members with a `prevalence` derive their rates from their own rows, which in a bag
 # differ by chance. Rates whose logarithms are further apart than this contradict.
@@ -130,7 +129,7 @@ def population_scorer(scoring: str | Callable[..., float]) -> Callable[..., floa
     return _PopulationScorer(get_scorer(scoring))
 
 
-class _PopulationScorer(WeightedScorer):
+class _PopulationScorer:
     def __init__(self, scorer: Callable[..., float]) -> None:
         self.scorer = scorer
 
@@ -163,6 +162,9 @@ class _PopulationScorer(WeightedScorer):
         # Routing would hold the weights back from a scorer that has not asked for them.
         with config_context(enable_metadata_routing=False):
             return self.scorer(estimator, X, y, sample_weight=weights)
+
+    def _accept_sample_weight(self) -> bool:  # scikit-learn's searches ask this
+        return True
 
     def __getattr__(self, name: str) -> object:
         if name == METRIC:  # TunedThresholdClassifierCV asks for the bare metric
@@ -212,3 +214,25 @@ def _shared_beta(ensemble: Estimator) -> Upstream | None:
             "sampling_weights."
         )
     return known[0] | {"fixed": np.exp(beta.mean(axis=0))}
+
+
+def weights_if_downsampled(estimator: Estimator, y: ArrayLike) -> Floats | None:
+    """Weight rows whose class shares are those of training, not the population's."""
+    upstream = upstream_beta(estimator)
+    prior = getattr(output_model(estimator), "class_prior_", None)
+    if upstream is None or prior is None:
+        return None
+    labels = among(read_labels(y), np.asarray(estimator.classes_), "y")
+    by_row, lift = upstream["row_mean"], np.log((labels.counts + 0.5) / prior)
+    beta = upstream["fixed"] * (1 if by_row is None else by_row)
+    from_training = np.ptp(lift - np.log(beta))
+    if np.ptp(np.log(beta)) < np.log(2) or np.ptp(lift) <= from_training:
+        return None
+    allowed = np.log(1.5) + 3 / np.sqrt(labels.counts.min() + 1)
+    if upstream["varies"] or from_training > allowed:
+        raise ValueError(
+            "These rows seem downsampled, at rates that the model does not know. Pass "
+            "sample_weight=undercal.metrics.sampling_weights(y, beta) with their own "
+            "rates, or weights of 1 if they are not downsampled."
+        )
+    return 1 / beta[labels.codes]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,28 +11,20 @@ from sklearn import config_context, metrics
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
-from .._compat import (
-    SCORER_PARTS,
-    WeightedScorer,
-    metric_of,
-    parts_of,
-    scorer_takes_weights,
-)
+from .._compat import SCORER_PARTS, metric_of, parts_of, scorer_takes_weights
 from .._core.draws import make_rng, new_seed
-from .._core.scores import Scored
-from .._core.sizes import check_strategy, sample_sizes
-from .._core.skill import sampling_error
-from .._data.data import Data, Subset, read_rows
-from .._data.numbers import check_weights, is_count
-from .._data.rows import as_indexable, take_rows
-from .._data.types import Arguments, Estimator, Floats, Seed, Strategy, Table
-from .._samplers.evaluation import EvaluationSet, rows_needed
+from .._core.scores import SOME_ROWS, Scores
+from .._correction import to_logs
+from .._data import Arguments, Estimator, Floats, Seed, Strategy, Table
+from .._data.containers import as_indexable, take_rows
+from .._data.numbers import check_strategy, check_weights, is_count, sample_sizes
+from .._data.table import read_table
+from .._training.sample import draw_to_score, rows_needed
 from .._wrapped.arguments import routing_enabled
 
 Scorer: TypeAlias = Callable[..., Any]
 Scoring: TypeAlias = str | Scorer | Sequence[str] | Mapping[str, str | Scorer]
 
-_LEAST_ROWS = 2000  # of a class; fewer would save no time worth their noise
 _LOSSES = "log_loss", "brier"  # in the names of metrics that sum a loss over the rows
 _PRECISION = 0.01  # the standard error of a sampled loss, as a share of it
 
@@ -169,10 +162,25 @@ def sums_a_loss(scorer: Scorer) -> bool:
     return any(loss in name for name in names for loss in _LOSSES)
 
 
-def growth_needed(scored: Scored, chances: Floats) -> float:
-    """Return how many times its rows a sample needs for a precise loss, or 1."""
-    shortfall = (sampling_error(scored, chances) / _PRECISION) ** 2
-    return 2 * shortfall if shortfall > 1 else 1
+def growth_needed(rows: Scores, chances: Floats) -> float:
+    """Return how many times its rows a sample needs for a precise log loss, or 1.
+
+    `chances` are those with which the rows were drawn. Where the classes are nearly
+    separable, a draw may lack every one of the few majority rows that look like events,
+    and so seem precise. One such row is therefore allowed for.
+    """
+    losses, codes = -np.log(np.maximum(rows.proba, 1e-15)), rows.codes
+    own = rows.weights * losses[np.arange(len(codes)), codes]
+    # Each class has a fixed number of rows, so only the spread within it counts.
+    means = np.bincount(codes, own) / np.maximum(np.bincount(codes), 1)
+    variance = (1 - chances) @ (own - means[codes]) ** 2
+    if (is_event := rows.is_event).any():
+        as_majority = losses[:, rows.totals.argmax()]
+        riskiest = np.where(is_event, -1, as_majority).argmax()
+        unseen = rows.weights[riskiest] * as_majority[is_event]
+        variance += (1 - chances[riskiest]) * np.mean(unseen**2)
+    shortfall = variance / max(_PRECISION * own.sum(), 1e-150) ** 2
+    return float(2 * shortfall) if shortfall > 1 else 1
 
 
 class Predicted(FrozenEstimator):
@@ -186,7 +194,7 @@ class Predicted(FrozenEstimator):
         return self.proba
 
 
-class _SampledScorer(WeightedScorer):
+class _SampledScorer:
     def __init__(
         self, scorer: Scorer | dict[str, Scorer], strategy: Strategy, seed: int
     ) -> None:
@@ -207,22 +215,32 @@ class _SampledScorer(WeightedScorer):
         if factor is None or not takes_only_weights(scorer, params):
             return scorer(estimator, X, y, **params)
 
-        labels, weights = read_rows(X, y), next(iter(params.values()), None)
-        if weights is not None:
-            weights = check_weights(weights, len(labels.codes))
-        data, whole = Data(X, labels, weights), Subset.whole(labels)
+        data, given = read_table(X, y), next(iter(params.values()), None)
+        if given is not None:
+            data = replace(data, weights=check_weights(given, data.n_rows))
+        labels = data.labels
         sizes = sample_sizes(labels.classes, labels.counts, self.strategy, None)
-        limits = factor * np.maximum(sizes, _LEAST_ROWS)
+        limits = factor * np.maximum(sizes, SOME_ROWS)
         while (limits < labels.counts).any():
             rng = np.random.default_rng(self.seed)
-            some = EvaluationSet.draw(data, whole, limits, rng)
-            model, rows, growth = estimator, take_rows(X, some.rows), 1.0
+            rows, weights = draw_to_score(data, data.whole, limits, rng)
+            model, some, growth = estimator, take_rows(X, rows), 1.0
             if sums_a_loss(scorer):
-                model, growth = _predict_on(estimator, rows, some)
+                model = Predicted(estimator, estimator.predict_proba(some))
+                # The rows may lack some of the model's classes.
+                known = np.asarray(estimator.classes_).tolist()
+                columns = [
+                    known.index(k) if k in known else 0 for k in labels.classes.tolist()
+                ]
+                logs = to_logs(np.asarray(model.proba, float)[:, columns] + 1e-300)
+                own = 1.0 if data.weights is None else data.weights[rows]
+                chances = np.minimum(own / np.maximum(weights, 1e-300), 1)
+                growth = growth_needed(
+                    Scores.of(logs, labels.codes[rows], weights), chances
+                )
             if growth == 1:
                 with config_context(enable_metadata_routing=False):
-                    y = labels.take(some.rows)
-                    return scorer(model, rows, y, sample_weight=some.weights)
+                    return scorer(model, some, labels.take(rows), sample_weight=weights)
             limits = np.minimum(limits * growth, labels.counts).astype(np.intp)
         return scorer(estimator, X, y, **params)
 
@@ -236,20 +254,8 @@ class _SampledScorer(WeightedScorer):
     def __repr__(self) -> str:
         return f"sampled_scorer({self.scorer!r})"
 
-    def takes_weights(self) -> bool:
+    def _accept_sample_weight(self) -> bool:  # scikit-learn's searches ask this
         return any(map(scorer_takes_weights, parts_of(unsampled(self)).values()))
 
     def get_metadata_routing(self) -> object:
         return get_routing_for_object(unsampled(self))
-
-
-def _predict_on(
-    estimator: Estimator, X: Table, some: EvaluationSet
-) -> tuple[Estimator, float]:
-    """Return the model with its predictions, and the growth that the rows need."""
-    proba = estimator.predict_proba(X)
-    # The rows may lack some of the model's classes.
-    known, present = np.asarray(estimator.classes_).tolist(), some.data.labels.classes
-    columns = [known.index(each) if each in known else 0 for each in present.tolist()]
-    scored = Scored(np.asarray(proba, float)[:, columns], some.codes, some.weights)
-    return Predicted(estimator, proba), growth_needed(scored, some.chances)

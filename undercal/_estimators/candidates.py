@@ -1,0 +1,366 @@
+"""Fit the candidates of a search on its folds, and let them share whatever they can.
+
+They share each fold's transformed table, its pilots and its samples. Boosters that
+differ only in their rounds share one fit. All get the same seed, so that their scores
+differ by their settings alone.
+"""
+
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy, deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import chain
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._compat import parts_of
+from .._core.draws import new_seed
+from .._data import Arguments, Estimator, Rng, Table
+from .._data.table import Data, Split
+from .._evaluation.holdout import Holdout
+from .._evaluation.size import Choice, fit_within
+from .._model import Model, first_member
+from .._training.guided import GuidedSampler
+from .._training.job import Fitted, Job
+from .._training.methods import prepare, transform
+from .._training.progress import Progress
+from .._training.trainer import Size, Trainer, put_together
+from .._wrapped.adapter import adapter_for
+from .._wrapped.calls import Attempt
+from .._wrapped.traits import rebalancing_settings
+from .._wrapped.transformers import shell_of
+from .._wrapped.wrappers import argument_path, final_step, scoring_parts
+from ..metrics._sampled import Predicted, growth_needed
+from .options import check_base
+from .sampling import SamplingClassifier
+from .scorers import FoldScorer, TestRows
+
+# Transformed tables are kept for so many settings of the transformers, on each fold.
+# That is every setting of most grids, and it bounds the memory for the others.
+_KEPT_SETTINGS = 3
+_FACTOR_BY_LEVEL = 2.5  # times a stage's rows; fewer would leave most levels empty
+_PROXY_RATE = 0.1  # larger steps would make deep trees look worse than they are
+
+# What a fit is given: the most rows of any class, and whether a booster takes fewer and
+# larger steps.
+Resources = tuple[int, bool]
+# It wraps a model as a fitted estimator, given some rows like those of X.
+Wrap = Callable[[Model, Table], Estimator]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one candidate scored on one fold."""
+
+    scores: Any  # a number, or a dict of them
+    fit_time: float = 0.0
+    score_time: float = 0.0
+    n_rows: int = 0
+    error: str | None = None  # the traceback of a fit that failed
+    skill: float | None = None  # in log loss, whatever the scorer is
+    flagged: float = np.nan  # rows that a cut at 0.5 flags, for each true event
+    row_limits: str = ""  # the settings that count rows, as the fit had them
+    growth: float = 1.0  # a precise score needs this many times the held-out rows
+    resources: Resources | None = None  # None if more resources would not change it
+    model: tuple[Model, Wrap] | None = None  # kept while it may be scored again
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A setting of the parameters. Its results are those of its last stage, by fold."""
+
+    settings: Arguments
+    model: SamplingClassifier  # unfitted, as the refit would have it
+    data: Data
+    params: Arguments
+    stage: int = 0
+    results: dict[int, Result] = field(default_factory=dict)
+
+    @cached_property
+    def opened(self) -> Trainer:
+        """Its trainer, not yet prepared. An unsuitable estimator fails here."""
+        # It is scored without a calibration, so it needs probabilities of its own.
+        check_base(self.model._base(), None, len(self.data.prior))
+        params = dict(self.params)
+        weights = params.pop("sample_weight", None)
+        trainer, _ = self.model._open(self.data, weights, params, Progress())
+        return replace(trainer, is_calibrated=False).for_trials()
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        """Its trainer for the whole table."""
+        return prepare(self.opened)
+
+    @cached_property
+    def needs_all_rows(self) -> list[str]:
+        """The settings that would mean something else on a sample, by their names."""
+        base, data = self.opened.base, self.opened.data
+        parts = (adapter_for(part) for _, part in scoring_parts(base.estimator))
+        tied = [
+            name for each in parts for name in each.tied_to_class_mix(data.prior.min())
+        ]
+        rebalancing = rebalancing_settings(base.estimator, data.labels, data.mix)
+        return [*rebalancing, *base.needs_all_rows(), *tied]
+
+    @cached_property
+    def proxy_settings(self) -> Arguments:
+        """The rounds and the learning rate of its proxy model, if it can have one."""
+        base = self.opened.base
+        can_have = base.adapter.has_leaf_penalty() and not self.needs_all_rows
+        return base.proxy_settings(_PROXY_RATE) if can_have else {}
+
+    @cached_property
+    def transformers_key(self) -> object:
+        """A key that candidates share if they transform X alike; None if not at all."""
+        prefix, steps = "", []
+        for link in shell_of(self.opened.base.estimator)[1:]:
+            steps += [f"{prefix}{name}__" for name, _ in link.transformers]
+            prefix += f"{link.name}__"
+        own = {
+            name: value
+            for name, value in self.settings.items()
+            for key in [f"{name}__"]
+            if name.endswith("steps")
+            or any(key.startswith(step) or step.startswith(key) for step in steps)
+        }
+        return (tuple(steps), identify(own)) if steps else None
+
+    def shared_fit(self, by_proxy: bool) -> tuple[object, int | None]:
+        """Return a key for the candidates that share a fit, and this one's rounds."""
+        base = self.opened.base
+        schedule = base.adapter.schedule()
+        is_plain = (
+            base.is_adjustable and not base.validation and base.earlier_model is None
+        )
+        if not (is_plain and schedule and base.adapter.can_keep_first_rounds()):
+            return self, None
+        rounds, rate = self.proxy_settings.values() if by_proxy else schedule[1:]
+        prefix = "".join(f"{link.name}__" for link in argument_path(base.estimator)[1:])
+        names = [prefix + name for name in schedule.names]
+        others = {k: v for k, v in self.settings.items() if k not in names}
+        # Some defaults follow the rounds, and have been pinned.
+        pinned = set(base.adapter.pinned.split()) - set(schedule.names)
+        others |= {name: base.adapter.params.get(name) for name in pinned}
+        return (identify(others), rate, bool(self.needs_all_rows)), rounds
+
+
+def identify(settings: Arguments) -> object:
+    """Return a key that equal settings share. Objects are compared by identity."""
+    return frozenset(
+        (name, value if isinstance(value, str | Real) else id(value), type(value))
+        for name, value in settings.items()
+    )
+
+
+class CrossValidation:
+    """Gives candidates their results on the folds of one search."""
+
+    def __init__(
+        self, splits: list[Split], scoring: FoldScorer, rng: Rng, progress: Progress
+    ) -> None:
+        self.splits, self.scoring, self.progress = splits, scoring, progress
+        self.rng, self.seed = rng, new_seed(rng)
+        # What the candidates on one table share: samples, and the trainers that drew.
+        self._on_whole_table: dict[object, Any] = {}
+        self._on_own_tables: dict[object, dict[object, Any]] = {}
+        self._test_rows: dict[int, tuple[TestRows, TestRows]] = {}
+        self._growth = 1.0  # of the held-out rows, over their usual number
+        self._pilot: GuidedSampler | None = None  # the first one on the whole table
+
+    def run(self, candidates: list[Candidate], resources: dict[int, Resources]) -> bool:
+        """Give the candidates a result on these folds. Tell whether that took a fit."""
+        # The fits on one transformed table come together.
+        tables: dict[object, dict[tuple[Any, ...], dict[Candidate, int | None]]] = {}
+        for fold, (size, allows_proxy) in resources.items():
+            allows_proxy &= size < self.splits[fold].train.counts.max()
+            for each in candidates:
+                with self._failing([each], fold):
+                    given = size, bool(each.proxy_settings and allows_proxy)
+                    earlier = each.results.get(fold)
+                    if not (earlier and earlier.resources in (None, given)):
+                        key, rounds = each.shared_fit(given[1])
+                        fits = tables.setdefault(each.transformers_key, {})
+                        fits.setdefault((fold, given, key), {})[each] = rounds
+        places: list[tuple[Candidate, int]] = []
+
+        def jobs() -> Iterator[tuple[Any, ...]]:
+            for (fold, given, _), rounds in chain(*map(dict.items, tables.values())):
+                sharing = sorted(rounds, key=lambda each: -(rounds[each] or 0))
+                with self._failing(sharing, fold):  # this fits transformers and pilots
+                    train, trainer, left = self._prepare(sharing[0], fold, given)
+                    wanted = [(_wrapper(k.model, trainer), rounds[k]) for k in sharing]
+                    yield train, wanted, left, *self.test_rows(fold)
+                    places.extend((each, fold) for each in sharing)
+
+        results = chain(*self.progress.map(fit_and_score, jobs()))
+        for (each, fold), result in zip(places, results, strict=True):
+            each.results[fold] = result
+        return bool(tables)
+
+    def test_rows(self, fold: int) -> tuple[TestRows, TestRows]:
+        """Return a fold's rows for the scorer, and those for the log loss."""
+        if fold not in self._test_rows:
+            test, growth = self.splits[fold].test, self._growth
+            rows = self.scoring.draw(test, growth, self._pilot, self.rng)
+            self._test_rows[fold] = rows
+        return self._test_rows[fold]
+
+    def enlarge_test_rows(self, factor: float, candidates: list[Candidate]) -> None:
+        """Score the candidates' models again, and all further ones, on more rows."""
+        self._growth, self._test_rows = self._growth * factor, {}
+        for each in candidates:
+            for fold, result in each.results.items():
+                if result.model:
+                    each.results[fold] = _score(result, *self.test_rows(fold))
+
+    @contextmanager
+    def _failing(self, candidates: list[Candidate], fold: int) -> Iterator[None]:
+        """Count an error of the estimator as a failed fit of these candidates."""
+        with Attempt() as attempt:
+            yield
+        for each in candidates:
+            if attempt.error:
+                each.results[fold] = _failure(attempt.error, self.scoring)
+
+    def _prepare(
+        self, candidate: Candidate, fold: int, resources: Resources
+    ) -> tuple[Callable[[], Model], Trainer, Resources | None]:
+        """Return a function that trains, its trainer, and any resources that bind."""
+        (size, by_proxy), subset = resources, self.splits[fold].train
+        shared = self._on_whole_table
+        is_linear = candidate.opened.base.adapter.family == "linear"
+        if candidate.transformers_key is None and not is_linear:
+            trainer = candidate.trainer
+        else:
+            trainer, shared = self._on_own_table(candidate, fold)
+            subset = trainer.data.whole
+        factor = _FACTOR_BY_LEVEL if trainer.kind == "level" else 1
+        sizes = np.minimum(subset.counts, int(factor * size))
+        sizes = subset.counts if candidate.needs_all_rows else sizes
+        is_whole = (sizes == subset.counts).all()
+        if trainer.kind == "risk" and not is_whole:  # it finds its own size
+            own = replace(trainer, rng=np.random.default_rng(self.seed), within=None)
+            return partial(_fit_within, own), trainer, None
+        kind = trainer.kind, type(trainer.base.adapter.estimator)
+        if (key := (kind, fold, int(sizes.max()))) not in shared:
+            (shared[key],) = shared.get(kind, trainer).draw(subset, sizes)
+            # Only now, since its pilot may have failed.
+            shared.setdefault(kind, trainer)
+            has_pilot = getattr(trainer.sampler, "scope", None)
+            if has_pilot and shared is self._on_whole_table:
+                self._pilot = self._pilot or trainer.sampler
+        base = trainer.base.with_settings(candidate.proxy_settings if by_proxy else {})
+        job = replace(trainer, base=base).job(shared[key], self.seed, subset)
+        job.copy_callbacks()
+        train = partial(_run, job, trainer.pipeline, trainer.steps)
+        return train, trainer, None if is_whole and not by_proxy else resources
+
+    def _on_own_table(
+        self, candidate: Candidate, fold: int
+    ) -> tuple[Trainer, dict[object, Any]]:
+        """Return a trainer for a table of only the fold's training rows."""
+        tables, key = self._on_own_tables, (candidate.transformers_key, fold)
+        rows, opened = self.splits[fold].train.rows(), candidate.opened
+        tables[key] = shared = tables.pop(key, {})
+        if len(tables) > _KEPT_SETTINGS * len(self.splits):
+            del tables[next(iter(tables))]  # the least recently used
+        opened = replace(opened, base=opened.base.take(rows))
+        if "table" not in shared:
+            shared["table"] = transform(replace(opened, data=opened.data.take(rows)))
+        return prepare(opened, shared["table"]), shared
+
+
+def fit_and_score(
+    train: Callable[[], Model],
+    wanted: list[tuple[Wrap, int | None]],
+    resources: Resources | None,
+    test: TestRows,
+    for_loss: TestRows,
+) -> list[Result]:
+    """Fit once, and score the model after each number of rounds, the most first."""
+    start = time.perf_counter()
+    with Attempt() as attempt:
+        model = train()
+    seconds, results = time.perf_counter() - start, list[Result]()
+    if attempt.error:
+        return [_failure(attempt.error, test, seconds)] * len(wanted)
+    for wrap, rounds in wanted:
+        if rounds is not None and rounds != wanted[0][1]:
+            model = deepcopy(model) if results[-1].model else model
+            booster = final_step(first_member(model)["estimator"])
+            adapter_for(booster).keep_first_rounds(rounds)
+        fitted = Result(np.nan, seconds, resources=resources, model=(model, wrap))
+        results.append(_score(fitted, test, for_loss))
+    return results
+
+
+def _score(fitted: Result, test: TestRows, for_loss: TestRows) -> Result:
+    """Fill in the scores. The model is kept only if it needs more held-out rows."""
+    assert fitted.model is not None
+    start, (model, wrap) = time.perf_counter(), fitted.model
+    estimator, other = (
+        wrap(each.with_offsets(model), each.data.X) for each in (test, for_loss)
+    )
+    skill, growth, flagged, member = None, 1.0, np.nan, first_member(model)
+    with Attempt():  # if the model cannot predict, the scorer will report that
+        rows, prior = for_loss.predict(other), other.class_prior_
+        skill = rows.skill(prior)
+        if other._threshold() is None:
+            is_flagged = rows.proba.argmax(axis=1) != prior.argmax()
+            flagged = np.average(is_flagged, weights=rows.weights) / (1 - prior.max())
+        if test is for_loss:
+            estimator = Predicted(other, rows.proba)
+            growth = growth_needed(rows, test.chances)
+    return replace(
+        fitted,
+        scores=test.score(estimator),
+        score_time=time.perf_counter() - start,
+        n_rows=0 if member["rows"] is None else len(member["rows"]),
+        row_limits=str(adapter_for(final_step(member["estimator"])).row_limits()),
+        skill=skill,
+        flagged=flagged,
+        growth=growth,
+        model=fitted.model if growth > 1 else None,
+    )
+
+
+def _failure(
+    error: BaseException, scoring: FoldScorer | TestRows, seconds: float = 0.0
+) -> Result:
+    """Record that the estimator could not be fitted, or raise its error if asked to."""
+    score, parts = scoring.error_score, parts_of(scoring.scorer)
+    if isinstance(score, str):
+        raise error
+    scores = score if scoring.scorer in parts.values() else dict.fromkeys(parts, score)
+    return Result(scores, seconds, error="".join(traceback.format_exception(error)))
+
+
+def _run(job: Job, pipeline: Estimator | None, steps: list[Estimator]) -> Model:
+    put_together(model := job.run().model, pipeline, steps)
+    return model
+
+
+def _fit_within(trainer: Trainer) -> Model:
+    def fit_at(size: Size, choice: Choice) -> Fitted:
+        return choice.fitted or trainer.train(size)
+
+    fitted, _ = fit_within(trainer, Holdout(trainer.data, None, {}, 0), fit_at)
+    put_together(fitted.model, trainer.pipeline, trainer.steps)
+    return fitted.model
+
+
+def _wrapper(template: SamplingClassifier, trainer: Trainer) -> Wrap:
+    return partial(_wrap, template, template._describe(trainer))
+
+
+def _wrap(
+    template: SamplingClassifier, known: Arguments, model: Model, X: Table
+) -> Estimator:
+    estimator = copy(template)
+    estimator._store(model, X, **known)
+    return estimator

@@ -1,0 +1,446 @@
+"""What the estimators share: reading the input, attributes and predictions."""
+
+import inspect
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._correction import normalise
+from .._data import (
+    Arguments,
+    Classes,
+    Estimator,
+    Floats,
+    Folds,
+    Ints,
+    Label,
+    Table,
+    Threshold,
+)
+from .._data.containers import describe_features, in_order
+from .._data.labels import check_classes
+from .._data.numbers import is_number
+from .._data.table import Data, own_beta, read_row_beta, read_table
+from .._decisions import check_threshold, decide
+from .._model import (
+    Member,
+    Model,
+    Upstream,
+    all_members,
+    coefficients,
+    finite_logs,
+    intercepts,
+    mean_beta,
+    mean_scores,
+    migrate,
+    on_sample_scale,
+    predict_logs,
+    predict_proba,
+)
+from .._training.base import Base, open_base
+from .._warnings import warn
+from .._wrapped.arguments import per_row_keys, route, routing_enabled
+from .._wrapped.calls import Attempt
+from .._wrapped.traits import (
+    check_is_classifier,
+    fit_arguments,
+    fixed_threshold,
+    rebuild,
+    tags_of,
+    will_have,
+)
+from .._wrapped.wrappers import all_parts, final_step, scoring_parts
+from .report import Summary, changed_settings, summarise
+
+
+def _base_has_proba(self: "CorrectedClassifier") -> bool:
+    if hasattr(self, "_model"):
+        return not (self._members()[0]["margins"] and self._model["calibrator"])
+    return self.calibration == "auto" or will_have(self._base(), "predict_proba")
+
+
+class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """A classifier that takes the input that its `estimator` takes."""
+
+    estimator: Any
+
+    def __sklearn_clone__(self) -> Estimator:
+        try:
+            return super().__sklearn_clone__()
+        except RuntimeError:  # scikit-learn cannot clone CatBoost with cat_features
+            return rebuild(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        base = tags_of(self._base())
+        if base is not None:
+            tags.input_tags = deepcopy(base.input_tags)
+            tags.non_deterministic = base.non_deterministic
+            tags.no_validation = base.no_validation
+            if base.classifier_tags is not None:
+                tags.classifier_tags.poor_score = base.classifier_tags.poor_score
+                tags.classifier_tags.multi_class = base.classifier_tags.multi_class
+        return tags
+
+    def _base(self) -> Estimator:
+        return self.estimator
+
+
+class CorrectedClassifier(Wrapper):
+    """The parent of undercal's classifiers, which differ in how they fit."""
+
+    # Weights follow the base's request; users need not repeat it on the wrapper.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {
+        "sample_weight": False,
+        "sample_beta": True,
+        "groups": True,
+    }
+
+    calibration: str | None
+    cv: Folds
+    threshold: Threshold
+    self_check: bool
+    class_prior_: Floats
+
+    def predict_proba(self, X: Table) -> Floats:
+        """Return corrected probabilities.
+
+        Parameters
+        ----------
+        X : any container that the base estimator takes
+            The rows to score.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            In float64, in the order of `classes_`. Each row sums to 1.
+        """
+        return predict_proba(self._fitted(), self._as_in_fit(X))
+
+    @available_if(_base_has_proba)
+    def predict_proba_uncorrected(self, X: Table) -> Floats:
+        """Return p_s, the probabilities that the formula is applied to.
+
+        They are the base's own, averaged over the members, and after any calibration
+        that ``calibration="auto"`` has made.
+
+        Parameters
+        ----------
+        X : any container that the base estimator takes
+            The rows to score.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            Probabilities in the training sample, not in the population, unless the
+            correction was made in training.
+        """
+        model, X = self._fitted(), self._as_in_fit(X)
+        if model["line"]:
+            return on_sample_scale(model, X)[0]
+        scores = mean_scores(self._members(), X)
+        # float32 rows do not sum to 1 exactly enough for scikit-learn's metrics.
+        return scores / scores.sum(axis=1, keepdims=True)
+
+    def predict_log_proba(self, X: Table) -> Floats:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : any container that the base estimator takes
+            The rows to score.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes)
+            ``-inf`` where the probability is 0.
+        """
+        return normalise(predict_logs(self._fitted(), self._as_in_fit(X)))
+
+    def decision_function(self, X: Table) -> Floats:
+        """Return corrected, finite log-odds; never the base's raw score.
+
+        Parameters
+        ----------
+        X : any container that the base estimator takes
+            The rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The log-odds of ``classes_[1]``, or with more than two classes the
+            log-probabilities. `threshold` has no effect on them. Where the base has
+            no log-odds of its own, probabilities of 0 and 1 give about -42.6 and 42.6.
+        """
+        logs = finite_logs(self._fitted(), self._as_in_fit(X))
+        return logs if len(self.classes_) > 2 else logs[:, 1] - logs[:, 0]
+
+    def predict(self, X: Table) -> Classes:
+        """Return the class that `threshold` picks for each row.
+
+        Parameters
+        ----------
+        X : any container that the base estimator takes
+            The rows to classify.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
+        proba, prior = self.predict_proba(X), getattr(self, "class_prior_", None)
+        return self.classes_[decide(proba, self.classes_, prior, self._threshold())]
+
+    def summary(self) -> Summary:
+        """Say on one screen what `fit` did, and why. `report_` holds the same facts.
+
+        Returns
+        -------
+        summary : str
+            The rows and beta of each class, any settings that were changed, and the
+            calibration with the held-out evidence for or against it.
+        """
+        self._fitted()
+        if not hasattr(self, "report_"):
+            raise ValueError("This model was saved without a report. Fit it again.")
+        return summarise(type(self).__name__, self.report_)
+
+    @property
+    def calibration_(self) -> str | None:
+        """The method of calibration that was used, or None."""
+        return self._fitted()["calibration"]
+
+    @property
+    def estimator_(self) -> Estimator:
+        """The fitted base, where there is only one."""
+        return self._only_member("estimator_", "estimators_")["estimator"]
+
+    @property
+    def log_odds_offset_(self) -> float:
+        """What the correction adds to the uncorrected log-odds of ``classes_[1]``."""
+        model = self._fitted()
+        predictor = model["folds"][0]
+        is_asked_for = model["calibrator"] and self.calibration != "auto"
+        if len(self.classes_) > 2 or predictor["guide"] or is_asked_for:
+            raise AttributeError(
+                "log_odds_offset_ needs two classes, no named calibration, and uniform "
+                "sampling or correct_in='fit'; otherwise the correction is not one "
+                "constant."
+            )
+        if model["calibrator"]:  # it was saved in format 5
+            warn(
+                "This model's calibration comes after the formula, so log_odds_offset_ "
+                "does not give predict_proba. Fit it again."
+            )
+        return float(np.subtract(*np.log(predictor["correction"])))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The base's feature importances, averaged over the members."""
+        values = [each["estimator"].feature_importances_ for each in self._members()]
+        return np.mean(values, axis=0)
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients of a linear base, averaged over the members."""
+        return coefficients(self._fitted())
+
+    @property
+    def intercept_(self) -> Floats:
+        """The intercept that goes with `coef_`, on the population's scale."""
+        return intercepts(self._fitted())
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the router that sends metadata to the base and to `cv`."""
+        methods = MethodMapping().add(caller="fit", callee="fit")
+        if hasattr(self, "partial_fit"):
+            methods.add(caller="partial_fit", callee="partial_fit")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        to_split = MethodMapping().add(caller="fit", callee="split")
+        router.add(splitter=self.cv, method_mapping=to_split)
+        return router.add(estimator=self._base(), method_mapping=methods)
+
+    def onnx_parser(self) -> None:
+        """Make the estimator known to skl2onnx, which calls this first."""
+        from ..export._converter import register
+
+        register(type(self))
+
+    def onnx_converter(self) -> Callable[..., None]:
+        """Return the converter that skl2onnx asks for; see `export.to_onnx`."""
+        from ..export._converter import convert
+
+        return convert
+
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        """Return the function that tells skl2onnx the shapes of the outputs."""
+        from ..export._converter import declare_outputs
+
+        return declare_outputs
+
+    def __setstate__(self, state: Arguments) -> None:
+        # Arguments that are newer than the saved model get their defaults.
+        parameters = inspect.signature(type(self).__init__).parameters.values()
+        options = (each for each in parameters if each.kind is each.KEYWORD_ONLY)
+        state = {each.name: each.default for each in options} | state
+        if "_model" in state:
+            state["_model"] = migrate(state["_model"])
+        super().__setstate__(state)
+
+    def _read(self, X: Table, y: Table, sample_beta: ArrayLike | None) -> Data:
+        """Read the rows, and refuse bad options before any work is done."""
+        check_is_classifier(self._base())
+        data = read_table(X, y)
+        check_classes(classes := data.classes)
+        self._check_all_options(classes, sample_beta is not None)
+        return with_upstream(data, self._base(), sample_beta)
+
+    def _check_all_options(self, classes: Classes, has_sample_beta: bool) -> None:
+        check_threshold(self.threshold, classes)
+        self._check_options(classes, has_sample_beta)
+        self._threshold_in_base(classes)
+
+    def _open_base(
+        self, data: Data, sample_weight: ArrayLike | None, params: Arguments
+    ) -> tuple[Base, Data, dict[str, Arguments]]:
+        """Return the base, the weighted table, and the arguments of each part."""
+        estimator, groups = self._base(), params.get("groups")
+        routed = route(self, estimator, sample_weight, params)
+        has_splitter = self.cv is not None and not is_number(self.cv)
+        if groups is not None and not (routing_enabled() and has_splitter):
+            routed["splitter"], takes = {"groups": groups}, fit_arguments(estimator)
+            splits_too = "groups" in takes or (
+                "**" in takes and hasattr(estimator, "refit")
+            )
+            if not (splits_too or routing_enabled()):
+                del routed["estimator"]["groups"]
+        per_row_keys(routed.get("splitter", {}), data.n_rows)  # it checks the lengths
+        return *open_base(estimator, routed["estimator"], data), routed
+
+    def _threshold_in_base(self, classes: Classes) -> dict[Label, float] | None:
+        """Return a cut of the base's that `predict` takes over. Refuse any other."""
+        with Attempt() as attempt:
+            return fixed_threshold(self._base(), classes)
+        if self.threshold is None and attempt.error:
+            raise attempt.error
+        return None
+
+    def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
+        raise NotImplementedError
+
+    def _store(self, model: Model, X: Table, **attributes: Any) -> None:
+        """Set every fitted attribute. It comes last, so a failed fit sets none.
+
+        Beside attributes, it takes the `classes`, the `majority` and the `upstream`.
+        """
+        classes, majority = attributes.pop("classes"), attributes.pop("majority")
+        model["upstream"] = attributes.pop("upstream")
+        model["threshold"] = self._threshold_in_base(classes)
+        members = all_members(model)
+        kinds = {member["margins"] for member in members}
+        if True in kinds and (model["calibration"] is None or False in kinds):
+            raise ValueError(
+                "The estimator has lost predict_proba in fitting, as when a search "
+                "picks a setting without it. Search only over settings that have it."
+            )
+        found = describe_features(X, members[0]["estimator"]) | attributes
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.__dict__.update({k: v for k, v in found.items() if v is not None})
+        self._model = model
+        self.classes_ = classes
+        self.class_beta_ = mean_beta(members)
+        self.beta_ = float(self.class_beta_[majority])
+
+    def _write_report(
+        self,
+        counts: Ints | None,
+        kept: Ints | None,
+        evidence: Arguments,
+        notes: list[str],
+    ) -> None:
+        """Set `report_`, given each class's rows in X and in the first sample."""
+        given, fitted = self._base(), self._members()[0]["estimator"]
+        self.report_ = {
+            "estimator": type(final_step(fitted)).__name__,
+            "classes": self.classes_.tolist(),
+            "n_rows": None if counts is None else counts.tolist(),
+            "n_kept": None if kept is None else kept.tolist(),
+            "beta": self.class_beta_.tolist(),
+            "n_members": len(self._members()),
+            "changed_settings": changed_settings(given, fitted),
+            "notes": list(notes),
+        } | evidence
+
+    def _fitted(self) -> Model:
+        if not hasattr(self, "_model"):  # this is far quicker than check_is_fitted
+            check_is_fitted(self, "_model")
+        return self._model
+
+    def _as_in_fit(self, X: Table) -> Table:
+        """Put the columns of a data frame into the order that they had in `fit`.
+
+        LightGBM, for one, goes by position. scikit-learn's own estimators refuse
+        another order, and are left to do so.
+        """
+        names = getattr(self, "feature_names_in_", None)
+        ordered = X if names is None else in_order(X, names.tolist())
+        if ordered is X:
+            return X
+        base = self._members()[0]["estimator"]
+        modules = (type(part).__module__ for part in all_parts(base))
+        return X if all(each.startswith("sklearn.") for each in modules) else ordered
+
+    def _threshold(self) -> Threshold:
+        return self._fitted()["threshold"] if self.threshold is None else self.threshold
+
+    def _members(self) -> list[Member]:
+        return all_members(self._fitted())
+
+    def _only_member(self, name: str, plural: str) -> Member:
+        members = self._members()
+        if len(members) > 1:
+            raise AttributeError(
+                f"{name} needs a single member, and there are {len(members)}. Use "
+                f"{plural}."
+            )
+        return members[0]
+
+
+def with_upstream(
+    data: Data, estimator: Estimator, sample_beta: ArrayLike | None
+) -> Data:
+    """Add the rates at which the rows were downsampled before `fit`."""
+    if sample_beta is None:
+        return data
+    if any(isinstance(part, FrozenEstimator) for _, part in scoring_parts(estimator)):
+        raise ValueError(
+            "sample_beta is corrected in training, and a FrozenEstimator is not "
+            "trained. Fit the estimator again, or give one beta for all rows."
+        )
+    classes = data.classes
+    return replace(data, upstream=read_row_beta(sample_beta, data.n_rows, classes))
+
+
+def upstream_of(data: Data) -> Upstream | None:
+    """Summarise the rates at which the rows were downsampled before `fit`."""
+    if data.upstream is None:
+        return None
+    # The share of a class that was kept is the harmonic mean of its rows' rates.
+    codes, beta = data.codes, data.upstream
+    kept = np.bincount(codes, minlength=beta.shape[1])
+    before = np.bincount(codes, 1 / own_beta(beta, codes), beta.shape[1])
+    mean = np.where(kept > 0, kept / np.maximum(before, 1), beta.mean(axis=0))
+    return Upstream(
+        fixed=np.ones(len(mean)), row_mean=mean, varies=bool(np.ptp(beta, axis=0).any())
+    )

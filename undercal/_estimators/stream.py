@@ -1,0 +1,287 @@
+"""Sample, train and calibrate batch by batch, for `partial_fit`."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.calibrators import METHODS, after_line, choose_line, possible_epsilons
+from .._core.draws import draw_by_chance, new_seed, proportional_chances
+from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
+from .._data import Arguments, Classes, Estimator, Floats, Ints, Rng, Table
+from .._data.containers import as_indexable
+from .._data.labels import FEW_ROWS, Labels, among, check_classes, read_labels
+from .._data.numbers import check_weights, read_class_beta
+from .._data.table import Data, read_table, refuse_rebalancing_weights
+from .._evaluation.calibration import describe_calibration, warn_if_far_off
+from .._evaluation.scoring import ENOUGH_EVENTS, MOST_EVENTS, score_rows
+from .._model import (
+    Model,
+    Stream,
+    all_members,
+    first_member,
+    gives_log_odds,
+    make_member,
+    make_model,
+)
+from .._training.base import Base, without_class_weights
+from .._training.job import run_job
+from .._training.progress import Progress
+from .._training.sample import Sample, class_limits, draw_samples, draw_to_score
+from .._training.trainer import Trainer
+from .._warnings import quiet_libraries
+from .._wrapped.adapter import adapter_for
+from .._wrapped.arguments import per_row_keys, takes_weights
+from .._wrapped.calls import BadScores
+from .._wrapped.traits import (
+    fresh_copy,
+    rebalancing_settings,
+    seeded_copy,
+    warn_of_rebalancing,
+)
+
+_LATEST_ROWS = 400  # of the majority class set the level of a calibration
+
+
+def read_batch(
+    X: Table, y: Table, classes: ArrayLike | None, known: Classes | None
+) -> Data:
+    """Read a batch, in which classes may be absent."""
+    if classes is not None:
+        given = read_labels(classes, "classes").classes
+        check_classes(given, "classes")
+        if known is not None and given.tolist() != known.tolist():
+            raise ValueError(
+                f"classes={given.tolist()} is not the same as on the last call to "
+                f"partial_fit, {known.tolist()}. Leave it out after the first."
+            )
+        known = given if known is None else known
+    if known is None:
+        raise ValueError(
+            "classes must be passed on the first call to partial_fit, since a batch "
+            "may lack the rare class."
+        )
+    data = read_table(X, y)
+    return replace(data, labels=among(data.labels, known, "The batch"))
+
+
+def open_batch(estimator: Estimator, given: Arguments, data: Data) -> tuple[Base, Data]:
+    """Sort the arguments of `partial_fit`. Any weights join the data."""
+    params = {key: as_indexable(value) for key, value in given.items()}
+    if (weights := params.get("sample_weight")) is not None:
+        data = replace(data, weights=check_weights(weights, data.n_rows))
+    if data.population.all():
+        refuse_rebalancing_weights(data)
+    per_row = per_row_keys(params, data.n_rows)
+    return Base(estimator, params, per_row, method="partial_fit"), data
+
+
+def check_streaming(sampler: object, method: str | None, before: Model | None) -> None:
+    """Refuse options that need all rows at once."""
+    has_more = before and (before["calibrator"] or before["folds"][0]["guide"])
+    if has_more or sampler != "uniform" or method in METHODS:
+        raise ValueError(
+            "partial_fit works only with sampler='uniform', and with "
+            "calibration='auto' or None, since a pilot or a named calibration needs "
+            "all rows at once. Use fit. Clone a model that was fitted with either."
+        )
+
+
+def new_stream(data: Data, before: Stream | None = None) -> Stream:
+    """Return the state of `partial_fit` with these rows counted."""
+    first = Stream(
+        totals=data.population, usual=data.majority, n_batches=1, recent=None
+    )
+    if before is None:
+        return first
+    totals, n_batches = before["totals"] + data.population, before["n_batches"] + 1
+    return first | before | {"totals": totals, "n_batches": n_batches}
+
+
+def learn_batch(
+    trainer: Trainer, option: Any, before: Model | None, stream: Stream, checks: bool
+) -> tuple[Model, Arguments]:
+    """Update the members and the stream in place; at first, make the members.
+
+    `option` is the user's `beta`. The second result is any new evidence for the report.
+    """
+    data, base, classes = trainer.data, trainer.base, trainer.data.classes
+    if option is None:
+        raise ValueError(
+            "partial_fit needs beta, the share of majority rows to keep: a ratio or a "
+            "tolerance would give each batch another share. Set beta=0.01, say."
+        )
+    if not isinstance(option, Mapping):
+        option = {classes.tolist()[stream["usual"]]: option}
+    beta = read_class_beta(classes, option)
+    if before:
+        correction = before["folds"][0]["correction"]
+        bases = [each["estimator"] for each in all_members(before)]
+        # `fit` rounds to whole rows. A stream that continues it keeps that rate.
+        beta = correction if np.allclose(beta, correction, rtol=0.05, atol=0) else beta
+    else:
+        correction = np.ones(len(classes)) if trainer.in_fit else beta
+        base = without_class_weights(base) if trainer.is_calibrated else base
+        seeds = [trainer.seed() for _ in range(trainer.n_draws)]
+        bases = [seeded_copy(base.estimator, seed) for seed in seeds]
+    changes_weights = data.upstream is not None or (beta != correction).any()
+    if changes_weights and not takes_weights(base.estimator, "partial_fit"):
+        raise ValueError(
+            "correct_in='fit', sample_beta and a change of beta each need weights, and "
+            f"{type(base.estimator).__name__}.partial_fit takes no sample_weight."
+        )
+    rng = np.random.default_rng([new_seed(trainer.rng), stream["n_batches"]])
+    trainer = replace(trainer, rng=rng, in_fit=False)
+    samples = [_draw(data, beta, correction, rng) for _ in bases]
+    unseen = None
+    if trainer.is_calibrated or checks:
+        unseen = _score_before_learning(trainer, bases, samples, stream["totals"])
+    model = _learn(trainer, bases, samples)
+    for member in all_members(model):
+        member["rates"] = beta
+    if unseen:
+        after = _try_to_score(model, data, unseen.rows, unseen.weights) or unseen
+        _remember(stream, unseen, after, samples, rng)
+
+    recent = _recent_scores(stream, correction)
+    if trainer.is_calibrated:
+        model["line"] = before and before["line"]
+        # Tiny batches change little, so several of them share the work.
+        is_due = (stream["n_batches"] - 1) % -(-_LATEST_ROWS // data.n_rows) == 0
+        evidence = _calibrate(model, stream["totals"], recent) if is_due else {}
+        model["calibration"] = "sigmoid" if model["line"] else None
+        return model, evidence
+    mix, advice = stream["totals"] * correction, "set calibration='auto'"
+    # The classes' weights in training.
+    so_far = Labels(classes, data.codes, mix.round().astype(int))
+    if not before and (settings := rebalancing_settings(bases[0], so_far, mix)):
+        warn_of_rebalancing(settings, advice)
+    elif unseen and recent and recent[1].is_event.sum() >= 2 * FEW_ROWS:
+        warn_if_far_off(recent[1], advice)
+    return model, describe_calibration("calibration is None")
+
+
+def _draw(data: Data, beta: Floats, correction: Floats, rng: Rng) -> Sample:
+    """Draw at `beta`, and weight the rows as if they were drawn at `correction`."""
+    labels = data.labels
+    # Rounding at random keeps the rate exact, however small the batch is.
+    sizes = np.floor(labels.counts * beta + rng.random()).astype(np.intp)
+    (drawn,) = draw_samples(data, data.whole, np.minimum(sizes, labels.counts), 1, rng)
+    factors = drawn.weights(None) * (correction / beta)[labels.codes[drawn.rows]]
+    return Sample(drawn.rows, correction, weight_factors=factors)
+
+
+def _learn(trainer: Trainer, bases: list[Estimator], samples: list[Sample]) -> Model:
+    """Train each base further on its sample. Tiny batches may give it no row."""
+    data, beta = trainer.data, samples[0].beta
+    for base, sample in zip(bases, samples, strict=True):
+        if len(sample.rows):
+            run_job(trainer.job_for(base, sample), "member", trainer.progress)
+    members = [make_member(base, data.classes, beta, None, 0) for base in bases]
+    is_single = len(bases) == 1 and hasattr(bases[0], "classes_")
+    if is_single and adapter_for(bases[0]).is_logistic():
+        members[0]["log_odds"] = gives_log_odds(members[0], data.X, strict=False)
+    return make_model(members, beta)
+
+
+def _score_before_learning(
+    trainer: Trainer, bases: list[Estimator], samples: list[Sample], totals: Floats
+) -> Scores | None:
+    """Score some rows of the batch by a model that has not seen them."""
+    data, is_learnt = trainer.data, np.zeros(trainer.data.n_rows, dtype=bool)
+    if not all(hasattr(base, "classes_") for base in bases):
+        # Copies learn from one half of the first batch, and score the other.
+        is_learnt, bases = trainer.rng.random(data.n_rows) < 0.5, fresh_copy(bases)
+    halves = [each.take(is_learnt[each.rows]) for each in samples]
+    with quiet_libraries():
+        model = _learn(replace(trainer, progress=Progress()), bases, halves)
+    limits = class_limits(totals, SOME_ROWS, MOST_EVENTS)
+    rows = draw_to_score(data, data.whole.without(is_learnt), limits, trainer.rng)
+    scores = _try_to_score(model, data, *rows)
+    return scores.weighted_to(data.population) if scores else None
+
+
+def _try_to_score(
+    model: Model, data: Data, rows: Ints, weights: Floats
+) -> Scores | None:
+    is_trained = all(hasattr(k["estimator"], "classes_") for k in all_members(model))
+    if len(rows) and is_trained:
+        # Some estimators give NaN until they have seen enough rows.
+        with suppress(BadScores), np.errstate(all="ignore"):
+            return score_rows(model["folds"][0], data, rows, weights)
+    return None
+
+
+def _remember(
+    stream: Stream, before: Scores, after: Scores, samples: list[Sample], rng: Rng
+) -> None:
+    """Add a batch's scores to the recent ones, and forget what is no longer needed.
+
+    A row has its logs from before the base learnt from its batch, and also from after
+    that if it was dropped.
+    """
+    is_seen = np.isin(before.rows, np.concatenate([each.rows for each in samples]))
+    recent = {
+        "batch": np.full(len(is_seen), stream["n_batches"]),
+        "codes": before.codes,
+        "weights": before.weights,
+        "before": before.logs,
+        "after": np.where(is_seen[:, None], before.logs, after.logs),
+    }
+    if older := stream["recent"]:
+        recent = {key: np.concatenate([older[key], new]) for key, new in recent.items()}
+    is_event = recent["codes"] != stream["totals"].argmax()
+    oldest = recent["batch"][is_event][: -ENOUGH_EVENTS + 1][-1:]
+    is_kept = recent["batch"] >= oldest.max(initial=0)
+    if len(others := np.flatnonzero(is_kept & ~is_event)) > MANY_ROWS / 2:
+        chances = proportional_chances(recent["weights"][others], SOME_ROWS)
+        (drawn,) = draw_by_chance(chances, 1, rng)
+        recent["weights"][others[drawn]] /= chances[drawn]
+        is_kept[np.delete(others, drawn)] = False
+    stream["recent"] = {key: values[is_kept] for key, values in recent.items()}
+
+
+def _recent_scores(stream: Stream, correction: Floats) -> tuple[Scores, Scores] | None:
+    """Return the recent rows as scored before and after, once they hold every class.
+
+    In place of its position, each row has the number of its batch.
+    """
+    if not (recent := stream["recent"]):
+        return None
+    rows = recent["batch"], recent["codes"], recent["weights"]
+    zeros = np.zeros(recent["before"].shape)
+    rest = zeros + correction, zeros
+    before, after = (Scores(*rows, recent[key], *rest) for key in ("before", "after"))
+    is_usable = (before.totals > 0) | (stream["totals"] < FEW_ROWS)
+    return (before, after) if is_usable.all() and before.is_event.any() else None
+
+
+def _calibrate(
+    model: Model, totals: Floats, recent: tuple[Scores, Scores] | None
+) -> Arguments:
+    """Set the model's line from the recent batches; return the evidence."""
+    # After `fit`, a few new events should not overrule what many have shown.
+    least = min(FEW_ROWS, (totals.sum() - totals.max()) / 8)
+    if recent is None or recent[0].is_event.sum() < least:
+        return describe_calibration("recent batches hold too few events", model["line"])
+    (before, after), both = recent, Scores.joined(*recent)
+    is_straight = first_member(model)["log_odds"] and not both.has_certainty()
+    judge = partial(
+        choose_line,
+        before,
+        are_alike=True,
+        epsilons=[None] if is_straight else possible_epsilons(both),
+        most_slope=1,  # earlier models have learnt less, and so may seem more modest
+    )
+    line, reason = judge(after)
+    if line:  # such a base may jump with each batch, so the latest rows decide
+        first = after.rows[~after.is_event][-_LATEST_ROWS:].min()
+        latest = after.only(after.is_event | (after.rows >= first))
+        line = judge(latest.weighted_to(after.totals))[0] or line
+    model["line"] = line
+    calibrated = after_line(after, line)
+    return describe_calibration(reason, line, "recent batches", after, calibrated)

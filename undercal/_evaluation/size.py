@@ -1,0 +1,339 @@
+"""Find the smallest sample whose loss of skill is within a tolerance, and fit on it.
+
+A base that overfits gets a fixed ratio. A logistic regression is checked on the rows
+that it dropped. Any other base goes through trials: two fits on different draws
+disagree by about the sum of what each loses, and that falls with the size in a known
+way. See docs/methods.md.
+
+A size is the most rows to keep of any class, and a cost is a share of the time of one
+fit on all rows. Costs come from row counts and never from a clock, so that a seed
+repeats the choice.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import rel_entr
+from scipy.stats import entropy
+
+from .._core.calibrators import after_line, fit_line, gains_clearly, possible_epsilons
+from .._core.draws import draw_where, new_seed
+from .._core.scores import SOME_ROWS, Scores
+from .._data import Arguments, Floats, Ints
+from .._data.labels import FEW_ROWS, event_class
+from .._data.table import Split
+from .._training.guided import MOST_TRAINING_EVENTS
+from .._training.job import Fitted
+from .._training.methods import (
+    SMALLEST_FIT,
+    first_fit,
+    first_size,
+    row_losses,
+    steered_by,
+)
+from .._training.sample import focus_on_risk
+from .._training.trainer import Size, Trainer, at_beta
+from .._warnings import quiet_libraries, warn
+from .._wrapped.calls import Attempt
+from .._wrapped.transformers import hidden_transformers
+from .holdout import Holdout
+from .scoring import Fold, score_fold, score_folds
+
+# The final sample has at least this share of the table, up to this number of rows. Less
+# would save next to no time, and could miss a small risky segment.
+_CHEAP_SHARE, _SMALL_SAMPLE = 0.015, 4000
+_STEP = 4  # from one trial to the next; smaller steps show less on held-out events
+_REACH = 6  # the loss curve is trusted up to this many times the last trial's size
+_BUDGET = 0.25  # what all trials may cost; it is wasted if all rows are chosen
+_DEAREST = 0.6  # a sample that costs more saves too little to give up any skill
+# The largest learning rate of a trial's proxy model, and its fewest trees. Larger steps
+# would be quicker, but would be noisier than the model that the proxy represents.
+_PROXY_RATE, _PROXY_TREES = 0.2, 25
+# How fast the loss falls with the size. In theory the power is 1, but rare regions of
+# the features fill up late, above all for trees on a uniform draw. By level, most of
+# the loss is from levels without a majority row, which soon get one.
+_POWER, _SLOW_POWER, _POWER_BY_LEVEL = 0.85, 0.7, 1.2
+_LEAST_SHARE = 0.25  # a noisy correction leaves at least this share of an estimate
+# A trial is overconfident if a sigmoid adds this share of its skill. It has fewer rows
+# than the final fit, so even a sound base gains a little. A proxy model's larger steps
+# make it overconfident by itself, so it must gain the second share.
+_SUSPECT_GAIN, _SUSPECT_GAIN_BY_PROXY = 0.05, 0.15
+_OVERFITS = "the trials overfit"
+# A tolerance that only all rows meet. Unlike 0, it allows a calibration.
+NEGLIGIBLE = 1e-9
+# Trials are a poor guide for a base that overfits. At the usual tolerance it gets this
+# share of the table, within these numbers of majority rows for each event.
+_USUAL_TOLERANCE, _LARGE_SHARE, _RATIOS = 0.02, 0.15, (2, 6)
+_LARGEST_RATIO = 20  # with few events, it takes more to fill a small sample
+# Each linear fit has between these multiples of the rows of the one before. A large
+# loss often comes from a few dropped rows, which the next draw includes.
+_STEPS = (2, 8)
+_KEYS = "n_rows", "beta", "sampling_loss", "held_out_d2", "fit_time"
+
+
+class Choice(NamedTuple):
+    """The outcome of a search for the size."""
+
+    size: float  # infinite for all rows
+    reason: str | None = None  # why it was not chosen by its loss
+    loss: float = np.nan  # as a share of the skill
+    trial: Scores | None = None  # the scores of one that shows the base to be sound
+    fitted: Fitted | None = None  # the final model, if the search has made it
+
+
+# It records a fit: its size and rows, when it began, its loss, and its held-out D².
+Record = Callable[[float, int, float, float, float], None]
+
+
+def fit_within(
+    trainer: Trainer, holdout: Holdout, fit_at: Callable[[Size, Choice], Fitted]
+) -> tuple[Fitted, Arguments]:
+    """Choose a size for `fit_at`; return its model, `sampling_loss_` and `trials_`."""
+    counts, progress, tried = trainer.data.counts, trainer.progress, []
+
+    def title(size: float) -> str:
+        return f"{_ratio(size, counts)} ({int(np.minimum(counts, size).sum()):,} rows)"
+
+    def record(size: float, n_rows: int, start: float, loss: float, d2: float) -> None:
+        seconds = time.perf_counter() - start
+        tried.append((n_rows, size / counts.max(), loss, d2, seconds))
+        if loss > 0:
+            progress.log(f"{title(size)} loses about {loss:.1%} of the skill")
+
+    # Sampling may cause an error. If it is not the cause, all rows raise it too.
+    choice = Choice(np.inf, "a trial failed")
+    with Attempt() as attempt:
+        choice = _choose(trainer, holdout, record)
+    size, reason, loss, *_ = choice
+    if size >= counts.max():
+        loss, reason = 0.0, reason if size == np.inf else "a sample saves little"
+        progress.announce(f"chose all {counts.sum():,} rows, since {reason}")
+    elif reason:
+        progress.announce(f"chose {title(size)} by rule, since {reason}")
+    else:
+        progress.announce(f"chose {title(size)}, which loses {loss:.1%} of the skill")
+
+    start = time.perf_counter()
+    fitted = fit_at(at_beta(size / counts), choice)
+    if choice.fitted is None or choice.fitted.samples is not fitted.samples:
+        rows, beta = fitted.samples[0].rows, fitted.samples[0].beta[counts.argmax()]
+        tried.append((len(rows), beta, loss, np.nan, time.perf_counter() - start))
+    if attempt.error:
+        warn(
+            f"A trial fit on a sample failed with {attempt.error!r:.300}\nThe "
+            "estimator was trained on all rows instead, which saves no time. Mend that "
+            "error, or set tolerance=0 to skip the trials."
+        )
+    table = dict(zip(_KEYS, map(np.array, zip(*tried, strict=True)), strict=True))
+    return fitted, {"sampling_loss_": loss, "trials_": table}
+
+
+def _choose(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
+    data, base, tolerance = trainer.data, trainer.base, trainer.tolerance or 0.0
+    if tolerance <= NEGLIGIBLE:
+        return Choice(np.inf, "the tolerance allows no loss")
+    if names := base.needs_all_rows():
+        return Choice(np.inf, f"{names[0]} means something else on a sample")
+    if names := hidden_transformers(base.estimator):
+        return Choice(np.inf, f"a wrapper keeps {names[0]} from seeing them all")
+    if trainer.kind == "risk":
+        return _size_by_dropped_rows(trainer, holdout, record)
+    strictness, n_events = _USUAL_TOLERANCE / tolerance, data.n_events
+    if base.is_overconfident:
+        choice = Choice(0, "such settings overfit")
+    elif n_events < FEW_ROWS:  # held-out events could not tell trials apart
+        return Choice(int(_SMALL_SAMPLE * strictness), "the events are too few")
+    else:
+        choice = _size_by_trials(trainer, holdout, record)
+        if choice.reason != _OVERFITS:
+            return choice
+    if not trainer.is_calibrated:  # only all rows are then known to be like all rows
+        return Choice(np.inf, f"{choice.reason}, and calibration is None")
+    size = np.clip(_LARGE_SHARE * data.n_rows, *np.multiply(_RATIOS, n_events))
+    least = min(_SMALL_SAMPLE, _LARGEST_RATIO * n_events)
+    size = max(size, least) * np.sqrt(strictness)
+    return Choice(int(max(size, choice.size, n_events)), choice.reason)
+
+
+def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
+    """Fit a linear model on growing samples, until one has lost little enough.
+
+    Scoring every row costs such a model little. Each draw favours the rows that the fit
+    before it got wrong.
+    """
+    data, counts, tolerance = trainer.data, trainer.data.counts, trainer.tolerance or 0
+    size, start = _STEPS[0] * first_size(data.whole), time.perf_counter()
+    if np.minimum(counts, 2 * size).sum() > _DEAREST * data.n_rows:
+        return Choice(np.inf, "a sample would save too little")
+    train, test = holdout.latest_split() or Split(data.whole, data.whole)
+    fitted, trial, given = first_fit(trainer, train), None, data.population_weights
+    losses, n_rows = row_losses(fitted, data), len(fitted.samples[0].rows)
+    means = []
+    for rows in (np.flatnonzero(each.codes == data.rare) for each in (train, test)):
+        weights = None if given is None else given[rows] + 1e-300
+        means.append(np.average(losses[rows], weights=weights))
+    # The part of the skill on training rows that held-out events do not confirm.
+    optimism = data.prior[data.rare] * max(means[1] - means[0], 0)
+    if train is not test:
+        # If even the first fit is sound, the final one needs no fold. Its intercept is
+        # the whole table's, while that of a fold is of its training rows.
+        shares = data.population / data.totals(train.codes)
+        fold = Fold(fitted.predictor | {"correction": shares}, Split(train, test), data)
+        scores = score_folds(trainer, holdout, [fold], SOME_ROWS)
+        trial = None if _judge(scores, fitted)[1] else scores
+    record(first_size(train), n_rows, start, np.nan, np.nan)
+
+    while (n_rows := n_rows + np.minimum(counts, size).sum()) <= _DEAREST * data.n_rows:
+        start, draw = time.perf_counter(), steered_by(fitted, losses, data)
+        (sample,) = draw(data.whole, np.minimum(counts, size), 1, trainer.rng)
+        (fitted,) = replace(trainer, n_draws=1).fit([sample])
+        before, losses = losses, row_losses(fitted, data)
+        # A fit gains less on the table than on its own sample. Half of that gap is what
+        # sampling cost, as in Takeuchi's information criterion. A class that is kept
+        # whole adds the same to both sums, so no event is held out.
+        own = sample.population_weights(data) @ (losses - before)[sample.rows]
+        gap = np.average(losses - before, weights=given) - own / data.population.sum()
+        cost = abs(gap) / 2 + fitted.unsaved_loss
+        skill = entropy(data.prior) - np.average(losses, weights=given)
+        skill = max(skill - optimism, _LEAST_SHARE * skill)
+        loss = float(cost / (skill + cost)) if skill > 0 else 1.0
+        record(size, len(sample.rows), start, loss, np.nan)
+        if loss <= tolerance:
+            final = fitted if trainer.n_draws == 1 else None
+            return Choice(size, None, loss, trial, final)
+        size = int(size * np.clip(loss / tolerance, *_STEPS))
+    return Choice(np.inf, "a sample within the tolerance saves little", trial=trial)
+
+
+def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
+    """Try growing sizes until one can be chosen, or the budget is spent."""
+    data, adapter = trainer.data, trainer.base.adapter
+    tolerance = trainer.tolerance or 0
+    train, test = next(holdout.usable_splits())
+    n_events = most = train.counts[data.rare]
+    if trainer.kind != "level":  # it takes all the events to tell which levels matter
+        most = np.clip(data.n_rows // 100, SMALLEST_FIT, MOST_TRAINING_EVENTS)
+    surplus = draw_where(train.codes == data.rare, max(n_events - most, 0), trainer.rng)
+    train, size = train.without(surplus), int(max(min(n_events, most), SMALLEST_FIT))
+    settings, speedup, overhead = {}, 1.0, adapter.overhead_rows()
+    if schedule := adapter.schedule():
+        rate = min(_PROXY_RATE, schedule.length / _PROXY_TREES)
+        if rate >= 1.5 * schedule.rate:  # or a trial may as well be the base itself
+            settings = trainer.base.proxy_settings(rate)
+            speedup = rate / schedule.rate if settings else 1.0
+
+    def cost(size: float, counts: Ints = data.counts) -> float:
+        return (np.minimum(counts, size).sum() + overhead) / (data.n_rows + overhead)
+
+    spent = (cost(size, train.counts) + cost(_STEP * size, train.counts)) / speedup
+    if spent > _BUDGET or max(cost(3 * data.n_events), cost(_STEP * size)) > _DEAREST:
+        return Choice(np.inf, "a sample would save too little to pay for trials")
+    is_penalised = adapter.family == "booster" and adapter.has_leaf_penalty()
+    suspect = _SUSPECT_GAIN_BY_PROXY if settings and is_penalised else _SUSPECT_GAIN
+    power = _SLOW_POWER if adapter.can_overfit else _POWER
+    power = {"pilot": _POWER, "level": _POWER_BY_LEVEL}.get(trainer.kind, power)
+    smallest = np.clip(_CHEAP_SHARE * data.n_rows, 2 * SMALLEST_FIT, _SMALL_SAMPLE)
+    smallest, n_rows = max(smallest, data.n_events), data.counts.max()
+
+    done: list[tuple[float, Scores]] = []  # each trial's place on the curve, and scores
+    trials = _trials(trainer.for_trials(settings), holdout, Split(train, test), size)
+    for size, fitted, held_out, start in trials:
+        scores, is_overconfident = _judge(held_out, fitted, suspect)
+        done.append(((1 / size - 1 / n_rows) ** power, scores))
+        loss = _loss(done, data.prior, adapter.can_overfit) if done[1:] else np.nan
+        record(size, len(fitted.samples[0].rows), start, loss, scores.d2())
+        if len(done) == 1:
+            continue
+        # A regularised booster is overconfident on a small sample too, and more rows
+        # cure that better than a calibration does.
+        if is_overconfident and not (len(done) == 2 and is_penalised):
+            return Choice(size, _OVERFITS)
+        scale = max(loss / done[-1][0], 1e-12)
+        needed = np.ceil(1 / ((tolerance / scale) ** (1 / power) + 1 / n_rows))
+        # With the formula alone, trials share a bias that fades only with the size. So
+        # the sample takes the rows that cost no more than a fit's overhead does.
+        needed = int(max(needed, smallest, 0 if trainer.in_fit else overhead))
+        spent += cost(_STEP * size, train.counts) / speedup
+        is_last = spent > _BUDGET or cost(_STEP * size) > _DEAREST
+        is_near = needed <= _REACH * max(size, smallest)
+        if cost(needed) <= _DEAREST and (is_last or is_near):
+            loss = scale * max(1 / needed - 1 / n_rows, 0) ** power
+            return Choice(needed, None, loss, None if is_overconfident else held_out)
+        if is_last:
+            break
+    return Choice(np.inf, "a sample within the tolerance saves little")
+
+
+def _trials(
+    trainer: Trainer, holdout: Holdout, split: Split, size: int
+) -> Iterator[tuple[int, Fitted, Scores, float]]:
+    """Yield growing sizes, each with its fit, its scores and the time that it began."""
+    data, counts, first = trainer.data, split.train.counts, None
+    # All trials share a seed, or the base's own randomness would count as loss.
+    seed, trainer = new_seed(trainer.rng), replace(trainer, n_draws=1, is_seeded=True)
+    while True:
+        start, role = time.perf_counter(), f"trial at {_ratio(size, counts)}"
+        samples = trainer.draw(split.train, np.minimum(counts, size))
+        with quiet_libraries():  # the final fit will repeat any warning that matters
+            seeded = replace(trainer, rng=np.random.default_rng(seed))
+            (fitted,) = seeded.fit(samples, role=role)
+            fold = Fold(fitted.predictor, split, data)
+            if first:  # the same rows, so that the trials can be compared
+                scores = score_fold(fold, first.rows, first.weights)
+            else:
+                # Nearly separable classes meet in a few rows. It takes many to find
+                # those, and few to keep them.
+                found = score_folds(trainer, holdout, [fold], SOME_ROWS)
+                drawn, rng = (found.rows, found.weights), holdout.rng
+                kept, weights = focus_on_risk(data, drawn, found.proba, SOME_ROWS, rng)
+                scores = first = replace(found.only(kept), weights=weights)
+        yield size, fitted, scores.weighted_to(data.population), start
+        size *= _STEP
+
+
+def _judge(
+    scores: Scores, fitted: Fitted, gain: float = _SUSPECT_GAIN
+) -> tuple[Scores, bool]:
+    """Return a small fit's scores as log-odds, and whether it is overconfident."""
+    some, has_margins = scores.condensed(), fitted.member["margins"]
+    line = fit_line(some, None if has_margins else possible_epsilons(scores)[-1])
+    if has_margins:  # only the sigmoid turns them into probabilities
+        return after_line(scores, line), False
+    noise = after_line(scores, line).noise()
+    return scores, gains_clearly(some, after_line(some, line), noise, gain)
+
+
+def _loss(done: list[tuple[float, Scores]], prior: Floats, is_noisy: bool) -> float:
+    """Return the share of the skill that the last trial loses by its draw."""
+    *earlier, (larger, before), (smaller, last) = done
+    latest = _disagreement(before, last)
+    loss = latest * smaller / (larger + smaller)
+    if earlier and is_noisy:
+        # Trees differ between any two fits, even on all rows, and that is no loss. It
+        # is the same in every pair of trials, so it cancels in the difference of two.
+        fall = _disagreement(earlier[-1][1], before) - latest
+        rest = fall * smaller / (earlier[-1][0] - smaller)
+        loss = np.clip(rest, _LEAST_SHARE * loss, loss)
+    # Where the signal is weak, noise inflates the skill that the probabilities claim.
+    # But a few held-out events can show far less by chance.
+    claimed = np.average(rel_entr(last.proba, prior).sum(axis=1), weights=last.weights)
+    skill = np.clip(last.skill(prior) + loss, _LEAST_SHARE * claimed, claimed)
+    has_learnt = skill > 1e-9 * prior.min()  # if not, more rows may help
+    return float(min(loss / skill, 1)) if has_learnt else 1.0
+
+
+def _disagreement(first: Scores, second: Scores) -> float:
+    """Return the log loss that one model would add, if the other were true.
+
+    This is their divergence to second order, which stays finite for exact zeros.
+    """
+    gaps = (first.proba - second.proba) ** 2 / (first.proba + second.proba + 1e-300)
+    return float(np.average(gaps.sum(axis=1), weights=first.weights))
+
+
+def _ratio(size: float, counts: Ints) -> str:
+    """Put a size into words, as events to rows of another class."""
+    return f"1:{size / counts[event_class(counts)]:,.1f}".removesuffix(".0")

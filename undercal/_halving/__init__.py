@@ -1,1 +1,0 @@
-"""The successive halving by which UndersampledSearchCV compares its candidates."""

@@ -1,1 +1,0 @@
-"""The samplers, which choose rows of a table that is in memory."""

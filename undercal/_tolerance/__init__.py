@@ -1,1 +1,0 @@
-"""Find the size of the sample that a tolerance calls for."""

@@ -1,0 +1,311 @@
+"""The base: the wrapped estimator, together with the arguments of its `fit`."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from .._compat import copy_settings, remove_callbacks
+from .._data import Arguments, Estimator, Floats, Ints
+from .._data.containers import as_indexable, take_rows
+from .._data.numbers import check_weights
+from .._data.table import Data
+from .._wrapped.adapter import Adapter, adapter_for
+from .._wrapped.arguments import (
+    can_set_argument,
+    get_argument,
+    key_for,
+    per_row_keys,
+    takes_weights,
+)
+from .._wrapped.calls import as_logs
+from .._wrapped.traits import (
+    accept_new_levels,
+    fit_arguments,
+    fresh_copy,
+    neutral_settings,
+)
+from .._wrapped.transformers import (
+    apply_transformers,
+    hidden_transformers,
+    inner_arguments,
+    shell_of,
+)
+from .._wrapped.wrappers import (
+    all_parts,
+    argument_path,
+    final_step,
+    is_search,
+    is_undercal,
+    links,
+    output_link,
+    scoring_parts,
+    transformed_inputs,
+    transformers_of,
+)
+from .validation import Validation, final_arguments, find_validation
+
+# A booster with this learning rate and more leaves soon memorises a few events.
+_LARGE_RATE, _LARGE_RATE_UNPENALISED, _FEW_LEAVES = 0.25, 0.1, 16
+_LONG_SCHEDULE = 50  # rounds times rate; CatBoost's default has 90 on 150,000 rows
+
+
+@dataclass(frozen=True)
+class Base:
+    """An unfitted private copy of the estimator, and what it will be given."""
+
+    estimator: Estimator
+    params: Arguments
+    per_row: list[str]  # the keys of `params` that are cut with the rows
+    validation: Validation | None = None
+    method: str = "fit"  # or "partial_fit"
+    earlier_beta: Floats | None = None  # see `_unwrap_earlier_model`
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        """The adapter for the final step's library."""
+        return adapter_for(final_step(self.estimator))
+
+    @cached_property
+    def is_adjustable(self) -> bool:
+        """Whether the final step is bare or in Pipelines, and so can be edited."""
+        wrappers = argument_path(self.estimator)[:-1]
+        return all(type(link.part) is Pipeline for link in wrappers)
+
+    @cached_property
+    def takes_offsets(self) -> bool:
+        """Whether it can train with offsets. Inside a search it cannot."""
+        return (
+            self.is_adjustable
+            and self.adapter.takes_offsets()
+            and self.adapter.offset_argument in fit_arguments(self.adapter.estimator)
+            and self.earlier_model is None
+        )
+
+    @property
+    def earlier_model(self) -> object:
+        """The model that boosting is to continue from, if one was given."""
+        return get_argument(self.estimator, self.params, self.adapter.resume_argument)
+
+    @property
+    def can_move_earlier_model(self) -> bool:
+        """Whether there is one, and a constant can be added to its scores."""
+        is_editable = self.is_adjustable and self.adapter.is_logistic()
+        return self.earlier_model is not None and is_editable
+
+    @property
+    def final_arguments(self) -> Arguments:
+        """The arguments that the final step gets, by its own names for them."""
+        return final_arguments(self.estimator, self.params) if self.params else {}
+
+    @property
+    def takes_weights(self) -> bool:
+        """Whether weights of ours can reach the final step."""
+        return takes_weights(self.estimator) and can_set_argument(self.estimator)
+
+    @property
+    def runs_transformers(self) -> bool:
+        """Whether a job needs their output before the Pipeline has fitted them."""
+        is_raw = self.validation is not None and self.validation.needs_transform
+        return is_raw or self.can_move_earlier_model
+
+    @property
+    def is_overconfident(self) -> bool:
+        """Whether the settings of its trees show that they will memorise a few events.
+
+        Forests do, and so do boosters with many leaves and large steps or very many.
+        """
+        adapter, schedule = self.adapter, self.adapter.schedule()
+        if schedule is None or adapter.count_leaves() <= _FEW_LEAVES:
+            return adapter.family == "forest"
+        large = _LARGE_RATE if adapter.has_leaf_penalty() else _LARGE_RATE_UNPENALISED
+        is_long = schedule.length >= _LONG_SCHEDULE and not self.validation
+        return schedule.rate >= large or is_long
+
+    def is_shifted_after_training(self, n_classes: int) -> bool:
+        """Tell whether a constant keep rate is best undone by moving its intercept."""
+        is_suited = self.adapter.is_shifted_after_training(n_classes)
+        is_suited &= self.method == "fit" and self.is_adjustable
+        return is_suited or self.can_move_earlier_model
+
+    def take(self, rows: Ints) -> "Base":
+        """Return the base for a table that holds only these rows."""
+        cut = {key: take_rows(self.params[key], rows) for key in self.per_row}
+        return replace(self, params=self.params | cut)
+
+    def without(self, names: Iterable[str | None]) -> "Base":
+        """Return a copy whose final step does not get these arguments."""
+        keys = {key_for(self.estimator, name) for name in names if name}
+        params = {key: value for key, value in self.params.items() if key not in keys}
+        per_row = [key for key in self.per_row if key in params]
+        return replace(self, params=params, per_row=per_row)
+
+    def with_settings(self, settings: Arguments) -> "Base":
+        """Return a copy whose final step has these parameters."""
+        final = self.adapter.estimator
+        return self.edit(lambda part: settings if part.estimator is final else {})
+
+    def edit(self, settings_for: Callable[[Adapter], Arguments]) -> "Base":
+        """Return a copy in which each part has its new settings, if any part has."""
+        changes = [settings_for(adapter_for(k)) for k in all_parts(self.estimator)]
+        if not any(changes):
+            return self
+        estimator = fresh_copy(self.estimator)
+        for part, settings in zip(list(all_parts(estimator)), changes, strict=True):
+            if settings:
+                part.set_params(**settings)
+        return replace(self, estimator=estimator)
+
+    def pinned_to(self, counts: Ints) -> "Base":
+        """Return a copy whose defaults are those for classes with so many rows.
+
+        Trials, proxy models and the final fit are then all the learner of all rows.
+        """
+        is_searched = any(map(is_search, all_parts(self.estimator)))
+
+        def pinned(part: Adapter) -> Arguments:
+            is_final = part.estimator is self.adapter.estimator
+            new = part.pinned_settings(counts, self.final_arguments if is_final else {})
+            # A search may change the rounds, which CatBoost's defaults follow.
+            return {} if is_searched and "learning_rate" in new else new
+
+        return self.edit(pinned)
+
+    def needs_all_rows(self) -> list[str]:
+        """Name the settings, at any depth, whose effect no sample can imitate."""
+        parts = all_parts(self.estimator)
+        return [name for part in parts for name in adapter_for(part).needs_all_rows()]
+
+    def proxy_settings(self, rate: float) -> Arguments:
+        """Return settings that reach a similar booster in fewer steps of this rate."""
+        schedule = self.adapter.schedule()
+        if schedule is None or self.adapter.schedule_callbacks(self.final_arguments):
+            return {}
+        rounds = round(schedule.length / rate)
+        if not 10 <= rounds < schedule.rounds:  # with fewer, rounding would matter
+            return {}
+        return dict(zip(schedule.names, (rounds, rate), strict=True))
+
+    def behind(self, steps: list[Estimator]) -> "Base":
+        """Return the classifier alone, given the Pipelines' fitted transformers."""
+        path, validation, params = shell_of(self.estimator), self.validation, {}
+        # A Pipeline transforms the arguments that its transform_input lists.
+        listed = transformed_inputs(path)
+        if validation:
+            listed -= validation.keys(self.estimator)
+            needs_more = bool(transformers_of(path[-1].part))
+            validation = replace(validation.after(steps), needs_transform=needs_more)
+        for key, value in self.params.items():
+            params[key] = apply_transformers(steps, value) if key in listed else value
+        per_row = [*inner_arguments(path, {key: params[key] for key in self.per_row})]
+        params, inner = inner_arguments(path, params), path[-1].part
+        return Base(inner, params, per_row, validation, earlier_beta=self.earlier_beta)
+
+    def as_trial(self) -> "Base":
+        """Return a copy whose fits the user's callbacks and logs do not notice."""
+        settings, arguments = self.adapter.for_trials(self.final_arguments)
+        trial = replace(self.without(arguments), estimator=fresh_copy(self.estimator))
+        if settings:
+            final_step(trial.estimator).set_params(**settings)
+        for part in all_parts(trial.estimator):
+            remove_callbacks(part)
+        accept_new_levels(trial.estimator)  # a fold may lack some of the table's
+        for name, value in arguments.items():
+            key = key_for(self.estimator, name)
+            if key and value is not None:
+                trial.params[key] = value
+        return trial
+
+    def as_small_pilot(self) -> "Base":
+        """Return a small version, if there is one, for a pilot that is not kept."""
+        pilot = self.as_trial()
+        if (small := (adapter := pilot.adapter).as_pilot()) is None:
+            return pilot
+        names = self.validation.convention.arguments if self.validation else []
+        names += [*adapter.stopping_arguments, adapter.offset_argument or ""]
+        copy_settings(adapter.estimator, small)
+        if name := "__".join(link.name for link in argument_path(pilot.estimator)[1:]):
+            small = fresh_copy(pilot.estimator).set_params(**{name: small})
+        return replace(pilot.without(names), estimator=small, validation=None)
+
+
+def open_base(estimator: Estimator, params: Arguments, data: Data) -> tuple[Base, Data]:
+    """Copy the estimator and sort its arguments. Weights and offsets join the data."""
+    data = with_row_arguments(data, estimator, params)
+    data.prior  # noqa: B018  (it refuses a class without weight, before any fit)
+    base = Base(estimator := fresh_copy(estimator), params, [])
+    if params:
+        params, beta = _unwrap_earlier_model(estimator, params)
+        validation = find_validation(estimator, params, data)
+        uncut = validation.keys(estimator) if validation else set()
+        params = {k: v if k in uncut else as_indexable(v) for k, v in params.items()}
+        per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
+        base = Base(estimator, params, per_row, validation, earlier_beta=beta)
+    settings = base.adapter.needed_settings(data.labels, base.validation is not None)
+    return base.with_settings(settings) if settings else base, data
+
+
+def with_row_arguments(data: Data, estimator: Estimator, params: Arguments) -> Data:
+    """Add the weights and offsets that the final step gets, and no transformer's."""
+    name = adapter_for(final_step(estimator)).offset_argument if params else None
+    if (offsets := get_argument(estimator, params, name)) is not None:
+        per_row_keys(params, data.n_rows)  # it checks their length
+        data = replace(data, offsets=as_logs(offsets))
+    given = get_argument(estimator, params, "sample_weight")
+    weights = None if given is None else check_weights(given, data.n_rows)
+    # The candidates of a search share one Data, and so its cached results.
+    is_same = np.array_equal(weights, data.weights)  # type: ignore[arg-type]
+    return data if is_same else replace(data, weights=weights)
+
+
+def without_class_weights(base: Base) -> Base:
+    """Return a copy that weights no class, since a sample does that job."""
+    ids = {id(part) for _, part in scoring_parts(base.estimator)}
+    return base.edit(lambda k: neutral_settings(k) if id(k.estimator) in ids else {})
+
+
+def _unwrap_earlier_model(
+    estimator: Estimator, params: Arguments
+) -> tuple[Arguments, Floats | None]:
+    """Replace an earlier undercal model or Pipeline with the booster inside it.
+
+    That booster's trees expect the features that its own transformers made. So these
+    are frozen, and take the place of the transformers in `estimator`. The keep rates
+    that an undercal model's formula undoes are returned too.
+    """
+    name = adapter_for(final_step(estimator)).resume_argument
+    if (earlier := get_argument(estimator, params, name)) is None:
+        return params, None
+    key, fitted, beta = key_for(estimator, name or "") or "", list[Estimator](), None
+    while (link := output_link(earlier)) or is_undercal(earlier):
+        if link:
+            earlier, fitted = link.part, fitted + [k for _, k in link.transformers]
+            continue
+        fold, *others = earlier._model["folds"]
+        if others or len(fold["members"]) > 1 or fold["guide"]:
+            raise ValueError(
+                f"{key} is a model with several members or a pilot, so it has no one "
+                "booster to continue. Fit it with correct_in='fit' and n_estimators=1, "
+                "and if it is calibrated, with ensemble=False."
+            )
+        beta = fold["correction"] * (1 if beta is None else beta)
+        earlier = earlier.estimator_
+    steps = links(estimator)[-1].transformers if isinstance(estimator, Pipeline) else ()
+    if fitted and len(steps) != len(fitted):
+        raise ValueError(
+            f"{key} has {len(fitted)} transformers in front of its booster. To "
+            "continue it, the estimator must be one Pipeline with the same steps."
+        )
+    for (step, _), old in zip(steps, fitted, strict=False):
+        is_frozen = isinstance(old, FrozenEstimator)
+        estimator.set_params(**{step: old if is_frozen else FrozenEstimator(old)})
+    if refitted := hidden_transformers(estimator):
+        raise ValueError(
+            f"{refitted[0]} is fitted anew on each sample, so the trees of {name} may "
+            "get other features than they were trained on. Pass the whole earlier "
+            f"model or Pipeline as {name}; its transformers are then reused."
+        )
+    return params | {key: earlier}, beta

@@ -1,0 +1,224 @@
+"""One fit of the estimator. Members, pilots, trials and candidates are all jobs."""
+
+import time
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from .._core.logistic import fit_intercepts
+from .._core.scores import STANDARD_ERRORS
+from .._data import Arguments, Estimator, Floats, Ints, Table
+from .._data.containers import GLANCE, some_rows, take_kernel, take_rows
+from .._data.table import FAR_OFF, Data, own_beta
+from .._model import Member, Model, Predictor, first_member, make_member, make_model
+from .._wrapped.adapter import Adapter, adapter_for
+from .._wrapped.arguments import set_argument
+from .._wrapped.calls import as_logs, call, protect
+from .._wrapped.traits import fit_arguments, is_pairwise
+from .._wrapped.transformers import apply_transformers, fit_transformers
+from .._wrapped.wrappers import argument_path, final_step
+from .base import Base
+from .convergence import solve, tighten_solver
+from .progress import Progress
+from .sample import Sample
+from .validation import Validation, final_arguments, suited_to
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A fitted model, with the samples that its members were trained on."""
+
+    model: Model
+    samples: list[Sample]
+    unsaved_loss: float = 0.0  # because a solver has stopped short of its optimum
+    evidence: Arguments = field(default_factory=dict)  # see `describe_calibration`
+
+    @property
+    def predictor(self) -> Predictor:
+        """The members with their correction; of an ensemble, the first fold's."""
+        return self.model["folds"][0]
+
+    @property
+    def member(self) -> Member:
+        """The member that was trained on the first sample."""
+        return first_member(self.model)
+
+
+class Job:
+    """A fit that is ready to run. It is sent to a worker, so it holds no other rows."""
+
+    def __init__(
+        self, estimator: Estimator, base: Base, data: Data, sample: Sample, left: Floats
+    ) -> None:
+        """Cut out a sample's rows. `left` holds the keep rates for the formula."""
+        rows, self.sample, self.left = sample.rows, sample, left
+        self.estimator, self.method, self.n_rows = estimator, base.method, data.n_rows
+        self.classes, self.codes = data.classes, data.codes[rows]
+        # A sampler object may repeat rows, so their number alone would not tell.
+        is_whole = len(rows) == data.n_rows and bool((np.diff(rows) > 0).all())
+        per_row = base.per_row + ["sample_beta"] * (data.upstream is not None)
+        if sample.synthetic and per_row:
+            raise ValueError(
+                f"The sampler makes new rows, which have no {per_row[0]}. Leave that "
+                "argument out, or use a sampler that only selects rows."
+            )
+        if sample.synthetic:
+            self.X, self.y = sample.synthetic
+        else:
+            self.X = (
+                protect(estimator, data.X) if is_whole else _cut(estimator, data, rows)
+            )
+            self.y = data.labels.take(rows)
+        self.params = dict((base if is_whole else base.take(rows)).params)
+        if base.method != "fit" and "classes" in fit_arguments(estimator, base.method):
+            self.params["classes"] = data.classes
+        self.added_logs: Floats | None = None  # to the scores, after training
+        self.has_offsets = False
+        self.earlier: tuple[object, Table] | None = None  # with a few rows to try it on
+
+    def correct(
+        self, base: Base, data: Data, weights: Floats, beta: Floats | None
+    ) -> str | None:
+        """Train with these weights, and undo the (n, k) rates by offsets or a shift.
+
+        Validation sets and an earlier model are moved to the scale of training. The
+        result is a note on anything that had to be inferred.
+        """
+        adapter, sample, self.weights = base.adapter, self.sample, weights
+        if (
+            weights != (1 if data.weights is None else data.weights[sample.rows])
+        ).any():
+            self._set("sample_weight", weights)
+            tighten_solver(self.estimator, np.bincount(self.codes, weights))
+        pending = np.ones(len(self.left))  # the rates that a shift will undo afterwards
+        if base.takes_offsets and (beta is not None or data.offsets is not None):
+            given = None if data.offsets is None else data.offsets[sample.rows]
+            self._start_from_offsets(adapter, given, beta)
+        elif beta is not None:
+            pending, self.added_logs = beta[0], -np.log(beta[0])
+        steps: list[Estimator] = []
+        if base.runs_transformers:
+            path = argument_path(self.estimator)
+            steps, _ = fit_transformers(path, self.X, self.y, self.params)
+        if base.validation:
+            lacking = pending if sample.guide else pending * self.left
+            sets = suited_to(base.validation, data, sample, lacking)
+            self._validate(adapter, sets.after(steps) if sets.needs_transform else sets)
+        if base.earlier_model is not None and sample.guide:
+            raise ValueError(
+                f"{adapter.resume_argument} was not trained under this pilot's keep "
+                "rates, so the correction would not fit its trees. Set "
+                "correct_in='fit'."
+            )
+        if sample.synthetic or not base.can_move_earlier_model:
+            return None
+        known = 1 if base.earlier_beta is None else self.left / base.earlier_beta
+        X = apply_transformers(steps, self.X)
+        return self._continue(base, X, np.log(pending * known), data.offsets is None)
+
+    def run(self) -> Fitted:
+        """Fit the estimator in place."""
+        model, sample, unsaved = self.estimator, self.sample, 0.0
+        train = partial(
+            call, getattr(model, self.method), self.X, self.y, **self.params
+        )
+        if sample.start is None:
+            train()
+        else:
+            unsaved = solve(
+                model, sample.start, train, self.X, self.codes, self.weights
+            )
+        member = make_member(model, self.classes, sample.beta, sample.rows, self.n_rows)
+        if self.earlier:
+            adapter_for(final_step(model)).check_continued(*self.earlier)
+        if self.added_logs is not None:
+            if member["order"]:
+                raise ValueError(
+                    f"The estimator orders the classes as {list(model.classes_)}, so "
+                    "the correction in training would reach the wrong ones. Leave "
+                    "their order at its default, or use integer labels."
+                )
+            adapter_for(final_step(model)).add_logs(self.added_logs, self.has_offsets)
+        samples = [replace(sample, synthetic=None)]  # too large to keep
+        return Fitted(make_model([member], self.left, sample.guide), samples, unsaved)
+
+    def copy_callbacks(self) -> None:
+        """Use copies, or fits would share state such as the best round."""
+        for key, value in self.params.items():
+            is_listed = isinstance(value, list | tuple) and value and callable(value[0])
+            if is_listed or key.endswith("callbacks"):
+                self.params[key] = deepcopy(value)
+
+    def _set(self, name: str | None, value: object) -> None:
+        set_argument(self.estimator, self.params, name or "", value)
+
+    def _start_from_offsets(
+        self, adapter: Adapter, given: Floats | None, beta: Floats | None
+    ) -> None:
+        # The user's offsets replace the intercept, so prediction must not add one.
+        self.added_logs, self.has_offsets = np.zeros(len(self.left)), True
+        if beta is None:
+            return
+        if given is None:  # start from the class shares, as a fit on all rows does
+            represented = self.weights / own_beta(beta, self.codes)
+            totals = np.bincount(self.codes, represented, len(self.left))
+            given = self.added_logs = np.log(np.maximum(totals / totals.sum(), 1e-12))
+        scores = adapter.to_scores(given + np.log(beta))
+        self._set(adapter.offset_argument, np.ascontiguousarray(scores))
+
+    def _validate(self, adapter: Adapter, validation: Validation) -> None:
+        """Put these sets in place of the user's. They start where training does."""
+        sets, start = list(validation.sets), self.added_logs
+        for place, each in enumerate(sets):
+            if self.has_offsets and start is not None and start.any():
+                offsets = adapter.to_scores(np.tile(start, (len(each.codes), 1)))
+                sets[place] = replace(each, offsets=offsets)
+        given = final_arguments(self.estimator, self.params)
+        changed = adapter.validation_arguments(validation.convention, sets, given)
+        for name, value in changed.items():
+            self._set(name, value)
+
+    def _continue(self, base: Base, X: Table, shift: Floats, tests: bool) -> str | None:
+        """Move the earlier model's log-odds by `shift`, to the scale of the rows X.
+
+        If it then predicts a clearly wrong number of events, as one that was trained at
+        another keep rate does, it is moved further. New trees make up a small gap.
+        """
+        adapter, earlier, note = base.adapter, base.earlier_model, None
+        logs = as_logs(adapter.earlier_scores(earlier, X)) + shift
+        gap = np.ptp(more := fit_intercepts(logs, self.codes, self.weights))
+        by_chance = STANDARD_ERRORS / np.sqrt(np.bincount(self.codes).min())
+        if tests and gap > max(np.log(FAR_OFF), by_chance):
+            shift = shift + more
+            note = (
+                f"The earlier model's odds were off by a factor of {np.exp(gap):.2g} "
+                "on these rows, so its intercept was moved to match."
+            )
+        if np.ptp(shift):
+            earlier = adapter.shift_earlier(earlier, adapter.to_scores(shift))
+            self._set(adapter.resume_argument, earlier)
+        self.earlier = earlier, some_rows(X, GLANCE)
+        return note
+
+
+def _cut(estimator: Estimator, data: Data, rows: Ints) -> Table:
+    if not is_pairwise(estimator):
+        return take_rows(data.X, rows)
+    if np.shape(data.X) != (data.n_rows, data.n_rows):
+        raise ValueError(
+            "A precomputed kernel must be a square matrix, with one column per "
+            f"training row; got shape {np.shape(data.X)}."
+        )
+    return take_kernel(data.X, rows, rows)
+
+
+def run_job(job: Job, title: str, task: Progress) -> Fitted:
+    """Run a job, and report it. Callbacks do not hear the steps inside a trial."""
+    start, is_heard = time.perf_counter(), title.startswith(("member", "pilot"))
+    with task.running(inner=job.estimator if is_heard else None, X=job.X, y=job.y):
+        fitted = job.run()
+    seconds = time.perf_counter() - start
+    task.log(f"fitted {title} on {len(job.y):,} rows in {seconds:.2f} s")
+    return fitted

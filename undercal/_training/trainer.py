@@ -1,0 +1,236 @@
+"""The one way to train: draw a sample, fit the base on it, and record its beta."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from .._core.draws import new_seed
+from .._correction import constant_beta
+from .._data import Arguments, Estimator, Floats, Ints, Rng
+from .._data.containers import GLANCE, some_rows, take_rows, unlisted_levels
+from .._data.labels import FEW_ROWS, event_class
+from .._data.table import Data, Subset, own_beta
+from .._model import Model, all_members, gives_log_odds, make_model, mean_beta
+from .._wrapped.adapter import SMALLEST_LEAF
+from .._wrapped.arguments import can_set_argument
+from .._wrapped.traits import seeded_copy
+from .._wrapped.transformers import assemble
+from .base import Base
+from .job import Fitted, Job, run_job
+from .progress import Progress
+from .sample import Sample, draw_samples
+
+# Where weights and offsets correct a sample at 1:K, the weights undo a factor of K / 3,
+# and at least 4. With less, the riskiest rows come out too low; with more, too high.
+_LEAST_WEIGHT, _WEIGHT_PER_RATIO = 4, 1 / 3
+
+# The rows to keep of each class, in the table or in any fold of it.
+Size = Callable[[Subset], Ints]
+
+
+@dataclass
+class Trainer:
+    """A base, the rows that it may learn from, and how they are drawn and corrected.
+
+    Upstream downsampling is always undone in training, because the rows to predict
+    come without keep rates.
+    """
+
+    base: Base
+    data: Data
+    rng: Rng
+    progress: Progress = field(default_factory=Progress)
+    is_seeded: bool = True  # if not, the estimators keep a `random_state` of None
+    n_draws: int = 1
+    is_calibrated: bool = False  # a calibration will mend what it gets wrong
+    tolerance: float | None = None  # with one, the base imitates a fit on all rows
+    in_fit: bool = False  # the fitted base itself predicts for the population
+    # What a draw favours: no rows, those that a pilot finds hard, the levels that are
+    # rich in events, the rows that a first fit gets wrong, or what a sampler picks.
+    kind: Literal["uniform", "pilot", "level", "risk", "external"] = "uniform"
+    sampler: Any = None  # a `Sampler`; before `prepare`, any of imbalanced-learn's
+    pilot: "Trainer | None" = None  # for the user's own
+
+    # `prepare` sets the rest.
+    is_random: bool = True  # every row has a known keep rate, as the formula needs
+    # The part of the keep rates that offsets undo, or a shift after training. Weights
+    # undo the rest. None leaves all of them to the formula.
+    by_offsets: Literal["all", "most", "constant", "class beta", "none"] | None = None
+    smallest_leaf: int = SMALLEST_LEAF  # limits on rows are scaled down no further
+    scales_weights: bool = False  # see `Adapter.in_sample_units`
+    # If the classifier was taken out of a Pipeline: that Pipeline, its fitted
+    # transformers, and a function that starts over on some rows, if need be quietly.
+    pipeline: Estimator | None = None
+    steps: list[Estimator] = field(default_factory=list)
+    within: Callable[[Ints, bool], "Trainer"] | None = None
+
+    def train(self, size: Size, subset: Subset | None = None, role: str = "") -> Fitted:
+        """Draw from all rows or from a subset, and fit a model on what was drawn."""
+        subset = subset or self.data.whole
+        return self.fit(self.draw(subset, size(subset)), role=role or "member")[0]
+
+    def train_apart(self, size: Size, subset: Subset, role: str = "") -> Fitted:
+        """Train a whole Pipeline, whose transformers see no row outside the subset."""
+        rows, trainer = subset.rows(), self
+        if self.within and subset.n_rows < self.data.n_rows:
+            trainer = self.within(rows, bool(role))
+        fitted = trainer.train(size, role=role)
+        put_together(fitted.model, trainer.pipeline, trainer.steps)
+        for member in all_members(fitted.model):
+            member["rows"] = rows[member["rows"]]
+        samples = [replace(each, rows=rows[each.rows]) for each in fitted.samples]
+        return replace(fitted, samples=samples)
+
+    def draw(self, subset: Subset, sizes: Ints) -> Iterable[Sample]:
+        """Draw a sample for each member, with ``sizes[c]`` rows of class c."""
+        # A subset that is kept whole needs no pilot, nor any other guidance.
+        is_whole = self.kind != "external" and (sizes == subset.counts).all()
+        uniform = partial(draw_samples, self.data)
+        sampler = uniform if is_whole else self.sampler or uniform
+        drawn = sampler(subset, sizes, self.n_draws, self.rng)
+        return (self._with_gaps(each, subset) for each in drawn)
+
+    def fit(
+        self, samples: Iterable[Sample], count: int = 1, role: str = "member"
+    ) -> list[Fitted]:
+        """Fit `count` models, each the average of `n_draws` samples in turn."""
+        n_fits = count * self.n_draws
+        stage = self.progress.child(f"{role}s" if role.isalpha() else role, n_fits)
+
+        def jobs() -> Iterator[tuple[Job, str, Progress]]:
+            # One at a time, since a sampler that makes rows can make more than X has.
+            for number, sample in enumerate(samples, 1):
+                job = self.job(sample, self.seed())
+                if n_fits > 1 and effective_n_jobs(stage.n_jobs) > 1:
+                    job.copy_callbacks()
+                yield job, f"{role} {number}/{n_fits}", stage.child(role)
+
+        with stage.running():
+            fitted = stage.map(run_job, jobs())
+        if self.n_draws > 1:  # an average has no log-odds of its own
+            starts = range(0, n_fits, self.n_draws)
+            return [self._average(fitted[k : k + self.n_draws]) for k in starts]
+        for each in fitted if role == "member" else ():
+            X = take_rows(self.data.X, some_rows(each.samples[0].rows, GLANCE))
+            each.member["log_odds"] = gives_log_odds(each.member, X)
+        return fitted
+
+    def seed(self) -> int | None:
+        """Return a seed for an estimator, or None if the user gave none."""
+        return new_seed(self.rng) if self.is_seeded else None
+
+    def for_trials(self, settings: Arguments | None = None) -> "Trainer":
+        """Return a trainer whose fits the user's callbacks and logs do not notice."""
+        return replace(self, base=self.base.as_trial().with_settings(settings or {}))
+
+    def with_every_level(self, sample: Sample) -> Sample:
+        """Add a row for each level that the base would refuse if it had not seen it."""
+        refuses = self.base.adapter.refuses_unseen_levels
+        for levels in self.data.once(unlisted_levels) if refuses else ():
+            firsts = np.unique(levels, return_index=True)[1]
+            rows = firsts[~np.isin(levels[firsts], levels[sample.rows])]
+            sample = sample.including(rows, self.data.codes)
+        return sample
+
+    def terms(self, sample: Sample) -> tuple[Floats, Floats | None]:
+        """Return a sample's weights, and the (n, k) keep rates that offsets undo."""
+        base, data, codes = self.base, self.data, self.data.codes[sample.rows]
+        weights = sample.weights(data.weights)
+        if data.upstream is None and self.by_offsets is None:
+            return weights, None
+        to_undo, by_offsets = np.ones((2, *sample.row_beta.shape))
+        if data.upstream is not None:
+            to_undo *= data.upstream[sample.rows]
+            if base.takes_offsets or base.is_shifted_after_training(len(sample.beta)):
+                by_offsets *= constant_beta(data.upstream, data.codes)
+        if self.by_offsets:
+            to_undo *= sample.row_beta
+            by_offsets *= self._part_for_offsets(sample, codes)
+        weights = weights * (own_beta(by_offsets, codes) / own_beta(to_undo, codes))
+        if self.by_offsets and not self.in_fit:  # move the scores back for the formula
+            by_offsets /= sample.beta
+        return weights, None if (by_offsets == 1).all() else by_offsets
+
+    def job(self, sample: Sample, seed: int | None, like: Subset | None = None) -> Job:
+        """Prepare the fit of a clone. Scaled settings imitate `like`, or all rows."""
+        base, n_rows, unit = self.base, len(sample.rows), 1.0
+        share, smallest = n_rows / (like or self.data).n_rows, self.smallest_leaf
+        if share < 1 and self.tolerance is None:
+            base = base.edit(lambda part: part.settings_to_split(n_rows, share))
+        elif share < 1:
+            # A leaf of 100 rows of the table has far fewer in a sample, so the same
+            # limit would forbid splits that a fit on all rows makes.
+            base = base.edit(lambda part: part.scaled_settings(share, smallest))
+            if self.scales_weights:
+                settings, unit = base.adapter.in_sample_units(share, smallest)
+                base = base.with_settings(settings)
+        if seed is None and base.runs_transformers:
+            seed = 0  # they must come out the same when the Pipeline fits them again
+        return self.job_for(seeded_copy(base.estimator, seed), sample, unit)
+
+    def job_for(self, estimator: Estimator, sample: Sample, unit: float = 1.0) -> Job:
+        """Prepare to train this very estimator, with its weights in this unit."""
+        left = np.ones(len(sample.beta)) if self.in_fit else sample.beta
+        job = Job(estimator, self.base, self.data, sample, left)
+        weights, beta = self.terms(sample)
+        if note := job.correct(self.base, self.data, unit * weights, beta):
+            self.progress.note(note)
+        return job
+
+    def _with_gaps(self, drawn: Sample, subset: Subset) -> Sample:
+        """Add rows with the missing values and levels that a booster must have seen."""
+        base, data, sample = self.base, self.data, drawn
+        is_booster = base.adapter.offset_argument and can_set_argument(base.estimator)
+        if not is_booster or (sample.beta == 1).all() or self.kind == "external":
+            return sample
+        for rows in data.gaps:
+            rows = rows[subset.codes[rows] < len(subset.counts)]
+            # At a given size, the sample is the user's own choice, and gets the least.
+            # A tree learns where such rows go from a few of them.
+            if len(rows) and (self.tolerance or not np.isin(rows, sample.rows).any()):
+                sample = sample.including(some_rows(rows, FEW_ROWS), subset.codes)
+        sample = self.with_every_level(sample)
+        if len(sample.rows) > len(drawn.rows):
+            self.progress.note(
+                "Added a few rows with missing values or levels that a sample would "
+                "lack, at weights that let each represent only itself."
+            )
+        return sample
+
+    def _part_for_offsets(self, sample: Sample, codes: Ints) -> Floats | float:
+        if self.by_offsets == "most":
+            # Offsets alone take smaller steps in risky regions than all rows would, a
+            # bias that trials share and so cannot see. Weights alone are noisy on small
+            # samples. The weights' part grows with the sample, so that the bias fades.
+            counts = np.bincount(codes, minlength=len(sample.beta))
+            ratios = _WEIGHT_PER_RATIO * counts / counts[event_class(counts)]
+            return np.minimum(1, sample.row_beta * np.maximum(_LEAST_WEIGHT, ratios))
+        if self.by_offsets == "constant":
+            return constant_beta(sample.row_beta, codes)
+        parts = {"all": sample.row_beta, "class beta": sample.beta}
+        return parts.get(str(self.by_offsets), 1.0)
+
+    def _average(self, draws: list[Fitted]) -> Fitted:
+        """Join members that were sampled alike, so that their scores are averaged."""
+        first, members = draws[0].predictor, [each.member for each in draws]
+        beta = first["correction"] if self.in_fit else mean_beta(members)
+        model = make_model(members, beta, first["guide"])
+        return Fitted(model, [each.samples[0] for each in draws])
+
+
+def at_beta(beta: Floats) -> Size:
+    """Return the size that keeps these shares of the classes."""
+    shares = np.minimum(beta, 1)
+    return lambda subset: np.rint(shares * subset.counts).clip(1).astype(np.intp)
+
+
+def put_together(model: Model, shell: Estimator | None, steps: list[Estimator]) -> None:
+    """Put each classifier of a model back into a copy of any Pipeline."""
+    members, guide = all_members(model), model["folds"][0]["guide"]
+    for member in members + ([guide["pilot"]] if guide else []):
+        if shell is not None:
+            member["estimator"] = assemble(shell, iter(steps), member["estimator"])

@@ -1,0 +1,266 @@
+"""LightGBM. Its models are edited in their text format."""
+
+import re
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .._data import Arguments, Estimator, Floats, Table
+from .._data.containers import positions_of, typed_categories
+from .adapter import (
+    PILOT_DEPTH,
+    PILOT_RATE,
+    PILOT_TREES,
+    Adapter,
+    Convention,
+    Family,
+    Schedule,
+    ValidationSet,
+    read_schedule,
+)
+from .calls import Attempt, call
+
+# The other names under which LightGBM takes a setting that is read here.
+_ALIASES = {
+    "objective": "app loss application objective_type",
+    "boosting": "boost boosting_type",
+    "num_iterations": "n_iter nrounds max_iter num_tree num_round num_trees "
+    "num_rounds num_iteration num_boost_round",
+    "learning_rate": "eta shrinkage_rate",
+    "early_stopping_round": "early_stopping n_iter_no_change early_stopping_rounds",
+    "lambda_l2": "lambda l2_regularization reg_lambda",
+    "lambda_l1": "l1_regularization reg_alpha",
+    "min_sum_hessian_in_leaf": "min_hessian min_sum_hessian min_sum_hessian_per_leaf "
+    "min_child_weight",
+    "min_gain_to_split": "min_split_gain",
+    "categorical_feature": "cat_column cat_feature categorical_column "
+    "categorical_features",
+    "max_delta_step": "max_leaf_output max_tree_output",
+    "min_data_in_leaf": "min_data min_data_per_leaf min_samples_leaf min_child_samples",
+}
+# The settings that are added to sums of weights, or compared with them; and defaults.
+_IN_WEIGHTS = {"cat_smooth": 10, "cat_l2": 10} | dict.fromkeys(
+    [
+        *("lambda_l1", "lambda_l2", "linear_lambda", "cegb_penalty_feature_coupled"),
+        *("min_gain_to_split", "min_sum_hessian_in_leaf"),
+    ],
+    0,
+)
+_MULTICLASS = ("multiclass", "softmax")
+_SHIFTED = ("leaf_value", "internal_value", "leaf_const")
+_VALUES = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.M)
+
+
+class LightGBM(Adapter):
+    conventions = (
+        Convention("eval_set", None, "eval_sample_weight", "eval_init_score"),
+        Convention("eval_X", "eval_y", "eval_sample_weight", "eval_init_score"),
+    )
+    # `cat_smooth` counts rows, but is added to weights too; see `in_sample_units`.
+    scaled = (
+        "min_data_in_leaf min_data_per_group min_data_in_bin path_smooth cat_smooth"
+    )
+    # Each is a cost for every row of a leaf, and is compared with a gain in the loss.
+    need_all_rows = "cegb_penalty_split cegb_penalty_feature_lazy"
+    offset_argument = "init_score"
+    resume_argument = "init_model"
+    lists_levels = True
+    stopping_arguments = ("callbacks", "eval_names", "eval_metric", "eval_class_weight")
+
+    @property
+    def family(self) -> Family:
+        is_forest = self.setting("boosting")[1] in ("rf", "random_forest")
+        return "forest" if is_forest else "booster"
+
+    def is_logistic(self) -> bool:
+        return (
+            self.setting("objective")[1] in (None, "binary", *_MULTICLASS)
+            and float(self.params.get("sigmoid", 1)) == 1
+            and self.family == "booster"
+        )
+
+    def has_score_per_class(self) -> bool:
+        return self.setting("objective")[1] in _MULTICLASS
+
+    def raw_scores(self, X: Table) -> Floats:
+        return self.estimator.predict(X, raw_score=True)
+
+    def rescale(self, slope: float, shift: Floats) -> None:
+        _rescale(self.estimator.booster_, slope, shift)
+
+    def shift_earlier(self, earlier: object, shift: Floats) -> object:
+        booster = deepcopy(_as_booster(earlier))
+        _rescale(booster, 1.0, shift)
+        return booster
+
+    def earlier_scores(self, earlier: object, X: Table) -> Floats:
+        return _as_booster(earlier).predict(X, raw_score=True)
+
+    def check_continued(self, earlier: object, X: Table) -> None:
+        # LightGBM gives the earlier trees today's category codes, without a word.
+        old, new = _as_booster(earlier), self.estimator.booster_
+        rounds = (
+            old.best_iteration if old.best_iteration > 0 else old.current_iteration()
+        )
+        found = new.predict(X, raw_score=True, num_iteration=rounds)
+        if not np.allclose(found, self.earlier_scores(old, X), atol=1e-3):
+            raise ValueError(
+                "The trees of init_model score these rows differently once they are "
+                "joined to the new ones. Give X the same columns, and the same "
+                "categories in the same order, as the earlier model had."
+            )
+
+    def has_leaf_penalty(self) -> bool:
+        names = "lambda_l2", "min_sum_hessian_in_leaf", "max_delta_step"
+        guards = (self.setting(name)[1] for name in names)
+        return any(float(guard or 0) >= 0.1 for guard in guards)
+
+    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+        given = arguments.get("callbacks") or ()
+        stopping = [deepcopy(c) for c in given if hasattr(c, "stopping_rounds")]
+        for callback in stopping:
+            callback.verbose = False
+        verbosity = "verbosity" if "verbosity" in self.params else "verbose"
+        kept = [*stopping, *self.schedule_callbacks(arguments)]
+        return {verbosity: -1}, {"callbacks": kept or None}
+
+    def schedule_callbacks(self, arguments: Arguments) -> list[object]:
+        given = arguments.get("callbacks") or ()
+        return [each for each in given if getattr(each, "before_iteration", False)]
+
+    def as_pilot(self) -> Estimator:
+        names = "num_iterations", "learning_rate", "early_stopping_round"
+        dropped = " ".join(f"{name} {_ALIASES[name]}" for name in names)
+        params = {k: v for k, v in self.params.items() if k not in dropped.split()}
+        params |= {"n_estimators": PILOT_TREES, "learning_rate": PILOT_RATE}
+        params["num_leaves"] = min(self.count_leaves(), 2**PILOT_DEPTH)
+        # Larger leaves than the default would leave its few rows without a split.
+        name, least = self.setting("min_data_in_leaf")
+        params[name or "min_child_samples"] = min(least or 20, 20)
+        return type(self.estimator)(**params | self.for_trials({})[0])
+
+    def schedule(self) -> Schedule | None:
+        # The rounds under any other name would beat a proxy model's n_estimators.
+        if self.setting("num_iterations")[0] or self.family == "forest":
+            return None
+        return read_schedule(self.params, ("n_estimators", "learning_rate"))
+
+    def can_keep_first_rounds(self) -> bool:
+        return self.setting("boosting")[1] in (None, "gbdt")
+
+    def keep_first_rounds(self, n_rounds: int) -> None:
+        self.estimator.booster_.best_iteration = n_rounds
+
+    def row_limits(self) -> dict[str, int]:
+        name, leaf = self.setting("min_data_in_leaf")
+        group = self.params.get("min_data_per_group") or 100
+        return ({name: leaf} if name else {}) | {"min_data_per_group": group}
+
+    def scaled_settings(self, share: float, smallest: int) -> Arguments:
+        scaled = super().scaled_settings(share, smallest)
+        if smoothing := self.params.get("path_smooth"):
+            scaled["path_smooth"] = float(smoothing) * share
+        # The default of 3 matters only where a level with few rows needs its own bin.
+        if in_bin := self.params.get("min_data_in_bin", 3 * (smallest == 1)):
+            scaled["min_data_in_bin"] = max(round(in_bin * share), 1)
+        return scaled
+
+    def in_sample_units(self, share: float, smallest: int) -> tuple[Arguments, float]:
+        # A level with fewer rows than cat_smooth is ignored, and cat_smooth is also
+        # added to sums of weights. No one value serves both, unless they count alike.
+        given = {name: n for name, n in _IN_WEIGHTS.items() if n}
+        given |= {name: n for name, n in map(self.setting, _IN_WEIGHTS) if name}
+        # Levels with fewer than `smallest` rows of the sample would only fit noise.
+        unit = max(share, smallest / max(float(given["cat_smooth"]), smallest))
+        if unit == 1:
+            return {}, 1.0
+        return {name: np.multiply(n, unit).tolist() for name, n in given.items()}, unit
+
+    def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
+        named = arguments.get("categorical_feature", "auto")
+        if not isinstance(named, str):
+            return positions_of(X, named)
+        if typed := typed_categories(X):  # these override the constructor's list
+            return typed
+        named = self.setting("categorical_feature")[1]
+        if isinstance(named, str):  # such as "0,2" or "name:shop,item"
+            parts = named.removeprefix("name:").split(",")
+            named = [int(part) if part.isdigit() else part for part in parts]
+        return [] if named is None else positions_of(X, np.ravel(named).tolist())
+
+    def validation_arguments(
+        self, convention: Convention, sets: list[ValidationSet], arguments: Arguments
+    ) -> Arguments:
+        changed = super().validation_arguments(convention, sets, arguments)
+        if convention.labels and not _encodes_eval_y():
+            codes = tuple(each.codes.astype(np.int32) for each in sets)
+            several = isinstance(arguments["eval_X"], tuple)
+            changed["eval_y"] = codes if several else codes[0]
+        return changed
+
+    def onnx_obstacle(self) -> str | None:
+        for name in ("zero_as_missing", "linear_tree", "linear_trees"):
+            if str(self.params.get(name)).lower() in ("true", "+"):
+                return f"{name}=True"
+        return "sigmoid" if float(self.params.get("sigmoid", 1)) != 1 else None
+
+    def onnx_converter(self) -> object:
+        from onnxmltools.convert.lightgbm.operator_converters import LightGbm
+
+        return LightGbm.convert_lightgbm
+
+    def setting(self, name: str) -> tuple[str, Any]:
+        # LightGBM prefers the main name, and after it the shortest.
+        aliases = sorted(_ALIASES.get(name, "").split(), key=lambda a: (len(a), a))
+        given = (each for each in (name, *aliases) if self.params.get(each) is not None)
+        found = next(given, "")
+        return found, self.params.get(found)
+
+
+def _as_booster(model: Any) -> Any:
+    import lightgbm
+
+    if isinstance(model, lightgbm.LGBMModel):
+        return model.booster_
+    if isinstance(model, lightgbm.Booster):
+        return model
+    return lightgbm.Booster(model_file=model)
+
+
+def _rescale(booster: Any, slope: float, shift: Floats) -> None:
+    body, tail = booster.model_to_string(num_iteration=-1).split("end of trees", 1)
+    head, *trees = re.split(r"\nTree=\d+\n", body)
+    for index in range(len(shift) if slope == 1 else len(trees)):
+        # The first tree of each class takes the shift.
+        added = shift[index] if index < len(shift) else 0.0
+        trees[index] = _rescale_tree(trees[index], slope, added)
+    texts = [f"Tree={index}\n{tree}\n" for index, tree in enumerate(trees)]
+    sizes = " ".join(str(len(text)) for text in texts)
+    head = re.sub(r"tree_sizes=.*", f"tree_sizes={sizes}", head)
+    booster.model_from_string(f"{head}\n{''.join(texts)}end of trees{tail}")
+
+
+def _rescale_tree(tree: str, slope: float, shift: float) -> str:
+    def rewrite(match: re.Match[str]) -> str:
+        added = shift if match[1] in _SHIFTED else 0.0
+        values = (repr(float(slope * float(old) + added)) for old in match[2].split())
+        return f"{match[1]}={' '.join(values)}"
+
+    return _VALUES.sub(rewrite, tree)
+
+
+@cache
+def _encodes_eval_y() -> bool:
+    """Tell whether LightGBM encodes the labels in eval_y. Version 4.7 does not."""
+    import lightgbm
+
+    X, y = np.zeros((4, 1)), np.array(["a", "b", "a", "b"])
+    model = lightgbm.LGBMClassifier(n_estimators=1, verbose=-1)
+    with Attempt() as attempt:
+        call(model.fit, X, y, eval_X=X, eval_y=y)
+    return not attempt.error
+
+
+ADAPTER = LightGBM

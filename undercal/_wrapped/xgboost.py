@@ -1,0 +1,240 @@
+"""XGBoost. Its models are edited in their JSON format."""
+
+import json
+from copy import deepcopy
+from importlib.util import find_spec
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy.special import logit
+
+from .._data import Arguments, Estimator, Floats, Rng, Table
+from .._data.containers import typed_categories
+from .adapter import (
+    PILOT_DEPTH,
+    PILOT_RATE,
+    PILOT_TREES,
+    Adapter,
+    Convention,
+    Family,
+    Schedule,
+    random_rows,
+    read_schedule,
+)
+
+_LOGISTIC = "binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax"
+
+
+class XGBoost(Adapter):
+    conventions = (
+        Convention("eval_set", None, "sample_weight_eval_set", "base_margin_eval_set"),
+    )
+    refuses_unseen_levels = True
+    offset_argument = "base_margin"
+    resume_argument = "xgb_model"
+
+    @property
+    def family(self) -> Family:
+        kinds = {kind.__name__ for kind in type(self.estimator).__mro__}
+        if "XGBRFClassifier" in kinds:
+            return "forest"
+        is_linear = self.params.get("booster") == "gblinear"
+        return "parametric" if is_linear else "booster"
+
+    def is_logistic(self) -> bool:
+        has_vector_leaves = self.params.get("multi_strategy") == "multi_output_tree"
+        return self.params.get("objective") in _LOGISTIC and not has_vector_leaves
+
+    def has_score_per_class(self) -> bool:
+        return str(self.params.get("objective")).startswith("multi:")
+
+    def raw_scores(self, X: Table) -> Floats:
+        return self.estimator.predict(X, output_margin=True)
+
+    def rescale(self, slope: float, shift: Floats) -> None:
+        # base_score stays as it is, so the shift supplies what the slope would add.
+        self._edit(slope, shift, base_score_factor=slope - 1)
+
+    def add_logs(self, logs: Floats, after_offsets: bool = False) -> None:
+        # Training ignored base_score in favour of the offsets, but prediction adds it.
+        self._edit(1.0, self.to_scores(logs), base_score_factor=-after_offsets)
+
+    def _edit(self, slope: float, shift: Floats, base_score_factor: float) -> None:
+        booster = self.estimator.get_booster()
+        model = _read(booster)
+        shift = shift + base_score_factor * _intercept(model, len(shift))
+        _rescale(model, slope, shift)
+        _load(booster, model)
+        self.prepare_for_export()
+
+    def shift_earlier(self, earlier: object, shift: Floats) -> object:
+        booster = _as_booster(earlier).copy()
+        model = _read(booster)
+        _rescale(model, 1.0, shift)
+        _load(booster, model)
+        return booster
+
+    def earlier_scores(self, earlier: object, X: Table) -> Floats:
+        import xgboost
+
+        missing = self.estimator.missing
+        rows = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
+        return _as_booster(earlier).predict(rows, output_margin=True)
+
+    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+        from xgboost.callback import EarlyStopping
+
+        given = self.params.get("callbacks") or ()
+        stopping = [deepcopy(each) for each in given if isinstance(each, EarlyStopping)]
+        quiet = {"verbose": False} if "eval_set" in arguments else {}
+        kept = [*stopping, *self.schedule_callbacks(arguments)]
+        return {"callbacks": kept or None}, quiet
+
+    def schedule_callbacks(self, arguments: Arguments) -> list[object]:
+        from xgboost.callback import LearningRateScheduler, TrainingCallback
+
+        return [
+            each
+            for each in self.params.get("callbacks") or ()
+            if isinstance(each, LearningRateScheduler)
+            or type(each).before_iteration is not TrainingCallback.before_iteration
+        ]
+
+    def as_pilot(self) -> Estimator | None:
+        if self.family != "booster":
+            return None
+        params = {name: value for name, value in self.params.items() if name != "eta"}
+        params |= {"n_estimators": PILOT_TREES, "learning_rate": PILOT_RATE}
+        params |= {"early_stopping_rounds": None, "callbacks": None}
+        params["max_depth"] = min(params.get("max_depth") or PILOT_DEPTH, PILOT_DEPTH)
+        return type(self.estimator)(**params)
+
+    def schedule(self) -> Schedule | None:
+        if self.family == "forest" or "eta" in self.params:
+            return None
+        return read_schedule(self.params, ("n_estimators", "learning_rate"), (100, 0.3))
+
+    def can_keep_first_rounds(self) -> bool:
+        params = self.params
+        drops_trees = params.get("rate_drop") or params.get("one_drop")
+        return params.get("booster") in (None, "gbtree") and not drops_trees
+
+    def keep_first_rounds(self, n_rounds: int) -> None:
+        self.estimator.get_booster().set_attr(best_iteration=str(n_rounds - 1))
+
+    def needs_all_rows(self) -> list[str]:
+        # The linear booster multiplies its penalties by the rows.
+        if self.family != "parametric":
+            return []
+        penalties = "reg_alpha", "reg_lambda", "alpha", "lambda"
+        return [name for name in penalties if self.params.get(name)]
+
+    def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
+        kinds = self.params.get("feature_types")
+        if kinds is None:
+            return typed_categories(X)
+        return [place for place, kind in enumerate(kinds) if kind == "c"]
+
+    def prepare_for_export(self) -> None:
+        # Booster.predict uses every tree, also those after the best round.
+        booster = self.estimator.get_booster()
+        best = booster.attr("best_iteration")
+        if best is None or self.family == "parametric":
+            return
+        if int(best) + 1 < booster.num_boosted_rounds():
+            model = _read(booster)
+            _booster(model).update(_booster(_read(booster[: int(best) + 1])))
+            _load(booster, model)
+
+    def made_up_rows(self, n_rows: int, rng: Rng) -> Table:
+        booster = self.estimator.get_booster()
+        rows = random_rows(n_rows, booster.num_features(), rng)
+        rows[:, np.flatnonzero(np.array(booster.feature_types or []) == "c")] = 0
+        if (
+            booster.feature_names and self.family == "parametric"
+        ):  # then it checks the names
+            library: Any = "pandas" if find_spec("pandas") else "polars"
+            return nw.from_numpy(
+                rows, booster.feature_names, backend=library
+            ).to_native()
+        return rows
+
+    def onnx_obstacle(self) -> str | None:
+        saved = _booster(_read(self.estimator.get_booster()))
+        # From XGBoost 3.4, "gbtree" can drop trees too.
+        weights = saved.get("weight_drop") or saved.get("model", {}).get("weight_drop")
+        kind = "dart" if set(weights or ()) - {1} else saved["name"]
+        if self.has_score_per_class() and self.estimator.n_classes_ == 2:
+            return "a 'multi:' objective for two classes"
+        return None if kind == "gbtree" else f"booster={kind!r}"
+
+    def onnx_converter(self) -> object:
+        from onnxmltools.convert.xgboost.operator_converters import XGBoost
+
+        self.prepare_for_export()
+        booster = self.estimator.get_booster()
+        # The later trees are gone, and the converter would count rounds as trees.
+        booster.set_attr(best_iteration=None)
+        if not self.has_score_per_class():  # it takes a round to be one tree
+            self.estimator.n_estimators = len(booster.get_dump())
+        booster.feature_names = None  # the converter wants f0, f1, ...
+        return XGBoost.convert_xgboost
+
+
+def _load(booster: Any, model: Arguments) -> None:
+    config = booster.save_config()  # loading a model resets the other settings
+    booster.load_model(bytearray(json.dumps(model), "utf-8"))
+    booster.load_config(config)
+
+
+def _as_booster(model: Any) -> Any:
+    import xgboost
+
+    if isinstance(model, xgboost.XGBModel):
+        return model.get_booster()
+    if isinstance(model, xgboost.Booster):
+        return model
+    return xgboost.Booster(model_file=model)
+
+
+def _read(booster: Any) -> Arguments:
+    return json.loads(booster.save_raw("json"))
+
+
+def _booster(model: Arguments) -> Arguments:
+    return model["learner"]["gradient_booster"]
+
+
+def _intercept(model: Arguments, n_outputs: int) -> Floats:
+    """Return base_score in log-odds; for two classes it is kept as a probability."""
+    stored = json.loads(model["learner"]["learner_model_param"]["base_score"])
+    score = np.broadcast_to(np.float32(stored), n_outputs).astype(np.float64)
+    return logit(score) if n_outputs == 1 else score
+
+
+def _rescale(model: Arguments, slope: float, shift: Floats) -> None:
+    """Rescale all but base_score. The first tree of each class takes the shift."""
+    booster = _booster(model)
+    if booster["name"] == "gblinear":
+        weights = slope * np.array(booster["model"]["weights"])
+        weights[-len(shift) :] += shift  # the biases come last
+        booster["model"]["weights"] = weights.tolist()
+        return
+    forest = booster.get("gbtree", booster)["model"]
+    tree_weights = booster.get("weight_drop") or forest.get("weight_drop")  # of dart
+    pending = dict(enumerate(shift))
+    for index, tree in enumerate(forest["trees"]):
+        added = pending.pop(forest["tree_info"][index], 0.0)
+        if added or slope != 1:
+            added /= tree_weights[index] if tree_weights else 1
+            # A leaf keeps its value where another node keeps its threshold.
+            values = np.array(tree["split_conditions"], dtype=np.float64)
+            is_leaf = np.array(tree["left_children"]) == -1
+            values[is_leaf] = slope * values[is_leaf] + added
+            tree["split_conditions"] = values.tolist()
+            of_nodes = slope * np.array(tree["base_weights"]) + added
+            tree["base_weights"] = of_nodes.tolist()
+
+
+ADAPTER = XGBoost
