@@ -47,6 +47,7 @@ def wide(n_rows=100_000):
 
 
 # The measure holds to second order, which overstates it for levels of a few events.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "most"), [("dense", 1.5), ("sparse", 2.2), ("weighted", 1.8)]
 )
@@ -57,11 +58,11 @@ def test_the_stated_loss_is_near_that_of_this_very_model(case, most):
     )
     on_all_rows = clone(EXACT).fit(X, y, weights)
     ratios = []
-    for seed in range(3):
+    for seed in range(15):  # single ratios scatter by a factor of two
         model = auto(seed=seed, tolerance=0.05, calibration=None).fit(X, y, weights)
         measured = lost_in_training(model, on_all_rows, X, y, weights)
         assert model.beta_ < 0.2
-        assert measured / 2 < model.sampling_loss_ < min(4 * measured, 0.05)
+        assert measured / 4 < model.sampling_loss_ < min(4 * measured, 0.05)
         ratios.append(model.sampling_loss_ / measured)
     assert 0.8 < np.mean(ratios) < most
 

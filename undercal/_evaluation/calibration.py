@@ -88,8 +88,10 @@ def calibrate(
         check_uncalibrated(trainer, fitted, self_check, holdout.rng)
         return replace(fitted, evidence=describe_calibration(reason))
 
-    # A transformer that reads the labels has seen the trial's held-out rows.
-    if trial and not learns_from_labels(trainer.pipeline or trainer.base.estimator):
+    # A transformer that reads the labels has seen the trial's held-out rows. And one
+    # fold of a splitter, such as a period, may be unlike the others.
+    has_leaked = learns_from_labels(trainer.pipeline or trainer.base.estimator)
+    if trial and holdout.makes_own_folds and not has_leaked:
         rows = score_unseen(fitted, data, trial, holdout.rng)
         if rows.d2() > 0 and not rows.is_off(WRONG_TOTAL):
             reason = "a trial and the dropped rows show the estimator to be sound"

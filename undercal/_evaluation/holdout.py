@@ -59,7 +59,7 @@ class Holdout:
     @property
     def is_random(self) -> bool:
         """Whether rows are held out one by one, and so are like all the others."""
-        return self._is_fold_count and self._groups is None
+        return self.makes_own_folds and self._groups is None
 
     def every_split(self) -> list[Split]:
         """Return all the folds, and refuse any that cannot be used."""
@@ -72,7 +72,7 @@ class Holdout:
             )
         splits = [self._split(*masks) for masks in self._masks(last_first=False)]
         for number, split in enumerate(splits):
-            if self._is_fold_count and not split.test.n_rows:
+            if self.makes_own_folds and not split.test.n_rows:
                 raise ValueError(
                     f"There are {number} groups, fewer than the {n_folds} folds of cv. "
                     "Lower cv."
@@ -83,7 +83,7 @@ class Holdout:
                     f"{labels.classes[split.train.counts == 0].tolist()}. Use a "
                     "stratified splitter, or fewer folds."
                 )
-        if not self._is_fold_count and has_copies(self.data):
+        if not self.makes_own_folds and has_copies(self.data):
             subsets = splits[0].train, splits[0].test
             events = (np.flatnonzero(subset.codes == rare) for subset in subsets)
             _warn_of_leaked_copies(self.data, *events)
@@ -122,7 +122,8 @@ class Holdout:
         return split if split.test.counts[self.data.rare] else None
 
     @property
-    def _is_fold_count(self) -> bool:
+    def makes_own_folds(self) -> bool:
+        """Whether `cv` is a number of folds, and no splitter of the user's."""
         return self.cv is None or is_count(self.cv, 2)
 
     @cached_property
@@ -156,7 +157,7 @@ class Holdout:
 
     def _masks(self, last_first: bool) -> Iterator[tuple[Mask, Mask]]:
         data = self.data
-        if self._is_fold_count:
+        if self.makes_own_folds:
             for fold in range(self._splitter.n_splits):
                 yield self._fold_of != fold, self._fold_of == fold
             return

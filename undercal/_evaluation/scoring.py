@@ -28,7 +28,7 @@ from .._wrapped.traits import chosen_settings, learns_from_labels
 from .holdout import Holdout
 
 # Folds are fitted until they hold out this many events, which fix a slope to a tenth.
-# Events that come in groups or in periods tell less, so it takes twice as many.
+# Events in groups tell less, and those in a few periods less still.
 ENOUGH_EVENTS = 150
 MOST_EVENTS = 1000  # of each class are scored
 _FOLD_TREES = 30  # a forest has a third of its trees on a fold, and at least this many
@@ -150,7 +150,8 @@ def hold_out_events(
     The result is their scores, if any fold could run, and in words where they are from.
     """
     data, folds, error = trainer.data, list[Fold](), None
-    wanted = ENOUGH_EVENTS * (1 if holdout.is_random else 2)
+    factor = 1 if holdout.is_random else 2 if holdout.makes_own_folds else 4
+    wanted = factor * ENOUGH_EVENTS
     largest = data.prior.argmax()
     if data.uneven.any():  # a few heavy rows decide the level
         wanted = data.n_rows
