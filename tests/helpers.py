@@ -66,6 +66,11 @@ def bare(estimator=None, **options):
     return wrap(estimator, calibration=None, **options)
 
 
+def formula(estimator=None, **options):
+    """Return it without a check too. A calibration would hide a wrong correction."""
+    return wrap(estimator, **{"calibration": None, "self_check": False, **options})
+
+
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]
 
 

@@ -271,3 +271,10 @@ def test_prevalence_starts_from_the_shares_that_a_frozen_base_shows():
     frozen = FrozenEstimator(LogisticRegression().fit(X[kept], y[kept]))
     model = PriorCorrectedClassifier(frozen, prevalence=y.mean()).fit(X, y)
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(truth.mean(), rel=0.15)
+
+
+def test_downsampled_rows_are_held_out_until_they_can_fix_the_level():
+    X, y, _ = logistic_data(6000, intercept=0)
+    model = PriorCorrectedClassifier(LogisticRegression(), beta=0.01).fit(X, y)
+    # One fold has enough events, but only 600 of the 3,000 other rows.
+    assert model.report_["held_out"]["source"] == "4 folds"

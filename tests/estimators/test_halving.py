@@ -14,10 +14,11 @@ from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    TunedThresholdClassifierCV,
     cross_val_score,
 )
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_html_repr
 
@@ -308,3 +309,11 @@ def test_a_callable_refit_picks_among_scores_from_every_fold():
     assert scores[is_dropped].max() > scores[~is_dropped].max()
     assert ranks[is_dropped].min() > ranks[~is_dropped].max()
     assert search.best_params_["var_smoothing"] < 0.3
+
+
+def test_a_candidate_with_a_tuned_threshold_fails_alone():
+    tuned = TunedThresholdClassifierCV(GaussianNB())
+    base, space = Pipeline([("model", GaussianNB())]), {"model": [tuned, GaussianNB()]}
+    with pytest.warns(RuntimeWarning, match="would not be on the scale"):
+        model = search(base, space, error_score=np.nan).fit(X, y)
+    assert model.best_index_ == 1

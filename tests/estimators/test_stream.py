@@ -54,7 +54,7 @@ def test_batches_give_the_populations_probabilities(base, options):
     # Small steps take some passes to get there, and until then a warning is right.
     for is_settled in (False, False, False, True):
         checks = is_settled or isinstance(base, GaussianNB)
-        stream(model.set_params(self_check=checks), np.arange(len(y)), 3000)
+        stream(model.set_params(self_check=checks), np.arange(len(y)), 10_000)
     assert event_ratio(model, X, truth) == pytest.approx(1, abs=0.2)
     assert_allclose(model.class_prior_, [1 - y.mean(), y.mean()])
     assert model.beta_ == 0.1

@@ -318,11 +318,13 @@ def test_the_users_offsets_keep_their_slope_of_one():
     assert true_d2(np.c_[1 - risk, risk]) > true_d2(np.c_[1 - alone, alone]) + 0.15
 
 
-def test_a_splitter_in_time_order_calibrates_on_its_last_fold(fits):
+def test_a_splitter_in_time_order_calibrates_on_its_last_folds(fits):
     X, y, _ = logistic_data(12_000, intercept=-2)
     options = {"calibration": "auto", "cv": TimeSeriesSplit(5)}
     wrap(RandomForestClassifier(50), **options).fit(X, y)
-    assert fits[1:] == [pytest.approx(2 * y[:10_000].sum(), rel=0.03)]
+    # The last two folds hold out enough events.
+    expected = [2 * y[:end].sum() for end in (10_000, 8000)]
+    assert fits[1:] == pytest.approx(expected, rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -530,3 +532,11 @@ def test_folds_do_not_search_again():
     base = GridSearchCV(Recording(), {"max_iter": [100, 200]}, cv=2)
     winner = wrap(base).fit(X, y).estimator_.best_params_["max_iter"]
     assert set(tried[5:]) == {winner}  # the kept model's own search takes five fits
+
+
+@pytest.mark.parametrize("cv", [5, TimeSeriesSplit()], ids=str)
+def test_a_trial_replaces_the_folds_unless_cv_is_a_splitter(cv):
+    model = auto(GaussianNB(), cv=cv, tolerance=0.1).fit(
+        *logistic_data(100_000, -5)[:2]
+    )
+    assert (model.report_["held_out"]["source"] == "a trial") == (cv == 5)

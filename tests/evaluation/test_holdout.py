@@ -68,3 +68,12 @@ def test_trials_follow_cv():
         for cv in (5, TimeSeriesSplit(4))
     ]
     assert d2[0] > 0 > d2[1]
+
+
+def test_the_latest_split_holds_out_the_last_rows_of_each_class_or_follows_groups():
+    test = Holdout(DATA, 5, {}, 0).latest_split().test.rows()
+    for code in (0, 1):
+        rows = np.flatnonzero(y == code)
+        assert test[y[test] == code].tolist() == rows[-(len(rows) // 5) :].tolist()
+    train, test = Holdout(DATA, 5, {"groups": GROUPS}, 0).latest_split()
+    assert not set(GROUPS[train.rows()]) & set(GROUPS[test.rows()])

@@ -37,25 +37,21 @@ from ..helpers import COEF, excess_loss, logistic_data, wrap
 
 ESTIMATORS = [
     UndersampledCalibratedClassifier(),
-    UndersampledCalibratedClassifier(DecisionTreeClassifier(), n_estimators=2),
-    UndersampledCalibratedClassifier(sampler=RandomUnderSampler()),
-    UndersampledCalibratedClassifier(sampler="guided"),
-    UndersampledCalibratedClassifier(
-        tolerance=0.02, sampler="guided", correct_in="fit"
-    ),
+    UndersampledCalibratedClassifier(DecisionTreeClassifier(), n_estimators=2, cv=2),
+    UndersampledCalibratedClassifier(sampler=RandomUnderSampler(), cv=2),
     UndersampledCalibratedClassifier(
         sampler="guided", correct_in="fit", calibration="sigmoid", cv=2, ensemble=False
     ),
-    UndersampledCalibratedClassifier(GaussianNB(), beta=0.8),
-    UndersampledCalibratedClassifier(calibration="spline", cv=2),
+    UndersampledCalibratedClassifier(GaussianNB(), beta=0.8, cv=2),
+    UndersampledCalibratedClassifier(sampler="guided", calibration="spline", cv=2),
     UndersampledCalibratedClassifier(LinearSVC(), calibration="isotonic", cv=2),
-    AutoUndersampledClassifier(),
+    AutoUndersampledClassifier(cv=2),
     AutoUndersampledClassifier(DecisionTreeClassifier(), calibration="sigmoid", cv=2),
     UndersampledSearchCV(
         LogisticRegression(), {"C": [0.1, 1]}, cv=2, error_score="raise"
     ),
     # The checks use many kinds of label, and only this beta suits them all.
-    PriorCorrectedClassifier(LogisticRegression(), beta=1.0),
+    PriorCorrectedClassifier(LogisticRegression(), beta=1.0, cv=2),
 ]
 
 

@@ -14,9 +14,9 @@ from ..helpers import (
     bare,
     event_ratio,
     excess_loss,
+    formula,
     learner,
     logistic_data,
-    wrap,
 )
 
 RESUME = {"lightgbm": "init_model", "xgboost": "xgb_model", "catboost": "init_model"}
@@ -46,9 +46,9 @@ def short(name, **settings):
 @pytest.mark.parametrize("name", BOOSTERS)
 @pytest.mark.parametrize("correct_in", ["fit", "predict"])
 def test_it_continues_from_an_undercal_model(name, correct_in):
-    first = wrap(learner(name), beta=0.2).fit(X, y)
+    first = formula(learner(name), beta=0.2).fit(X, y)
     before = first.predict_proba(X)
-    model = wrap(short(name), beta=0.04, correct_in=correct_in)
+    model = formula(short(name), beta=0.04, correct_in=correct_in)
     model.fit(X_new, y_new, **{RESUME[name]: first})
     assert excess_loss(model.predict_proba(X), truth) < 0.04
     assert model.report_["notes"] == []  # its beta is known, and need not be measured
@@ -56,7 +56,7 @@ def test_it_continues_from_an_undercal_model(name, correct_in):
 
 
 def test_a_model_without_one_booster_is_refused():
-    first = wrap(learner("lightgbm"), beta=0.2, n_estimators=2).fit(X, y)
+    first = formula(learner("lightgbm"), beta=0.2, n_estimators=2).fit(X, y)
     with pytest.raises(ValueError, match="no one booster to continue"):
         clone(first).fit(X, y, init_model=first)
     piped = Pipeline([("scale", StandardScaler()), ("model", learner("lightgbm"))])
@@ -69,7 +69,7 @@ def test_an_encoder_is_reused_or_else_refused():
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     columns = make_column_transformer((encoder, ["kind"]), remainder="passthrough")
     base = Pipeline([("encode", columns), ("model", learner("lightgbm", max_depth=3))])
-    first = wrap(base, sampling_strategy=0.25, correct_in="fit").fit(*day(0)[:2])
+    first = formula(base, sampling_strategy=0.25, correct_in="fit").fit(*day(0)[:2])
     frame, labels, truth = day(1, levels=150)
     model = clone(first).set_params(estimator__model__n_estimators=3)
     for earlier in (first, model):  # a reused encoder can be reused again
@@ -81,7 +81,7 @@ def test_an_encoder_is_reused_or_else_refused():
 
 def test_a_refitted_scaler_draws_no_warning():
     base = Pipeline([("scale", StandardScaler()), ("model", learner("lightgbm"))])
-    first = wrap(base, beta=0.1, correct_in="fit").fit(X, y)
+    first = formula(base, beta=0.1, correct_in="fit").fit(X, y)
     model = clone(first).fit(X_new, y_new, model__init_model=first.estimator_[-1])
     assert event_ratio(model, X_new, y_new) == pytest.approx(1, abs=0.12)
 
@@ -95,9 +95,9 @@ def test_categories_on_a_day_that_lacks_some(name, correct_in):
         settings = {"enable_categorical": True}
     (old, old_y, _), (new, new_y, truth) = day(0), day(1, levels=200)
     old, new = (frame.astype({"kind": "category"}) for frame in (old, new))
-    first = wrap(learner(name, **settings), beta=0.4, correct_in=correct_in)
+    first = formula(learner(name, **settings), beta=0.4, correct_in=correct_in)
     first.fit(old, old_y)
-    model = wrap(short(name, **settings), beta=0.1, correct_in=correct_in)
+    model = formula(short(name, **settings), beta=0.1, correct_in=correct_in)
     model.fit(new, new_y, **{RESUME[name]: first.estimator_})
     assert event_ratio(model, new, truth) == pytest.approx(1, abs=0.15)
     assert excess_loss(model.predict_proba(new), truth) < 0.03
@@ -114,8 +114,8 @@ def test_categories_on_a_day_that_lacks_some(name, correct_in):
 @pytest.mark.filterwarnings("ignore:(?s).*manually specified the `updater`")
 def test_xgboost_continues_in_its_own_way_where_trees_cannot_be_joined(earlier, later):
     options = {"beta": 0.1, "correct_in": "fit"}
-    first = wrap(learner("xgboost", **earlier), **options).fit(X, y)
-    model = wrap(learner("xgboost", **later), **options)
+    first = formula(learner("xgboost", **earlier), **options).fit(X, y)
+    model = formula(learner("xgboost", **later), **options)
     model.fit(X_new, y_new, xgb_model=first.estimator_)
     assert event_ratio(model, X, truth) == pytest.approx(1, abs=0.15)
 
@@ -123,7 +123,7 @@ def test_xgboost_continues_in_its_own_way_where_trees_cannot_be_joined(earlier, 
 def test_a_gap_that_is_beyond_chance_moves_the_earlier_model():
     flat = np.zeros((1000, 1))
     first = learner("lightgbm").fit(flat, np.arange(1000) < 30)
-    model = wrap(short("lightgbm"), beta=1, self_check=False)
+    model = formula(short("lightgbm"), beta=1, self_check=False)
     # Ten events where 30 were expected: a gap of 1.1, which is 3.5 standard errors.
     model.fit(flat, np.arange(1000) < 10, init_model=first)
     assert "its intercept was moved" in model.summary().replace("\n", " ")
@@ -135,7 +135,7 @@ def test_joined_trees_that_score_otherwise_are_refused():
     old = old.astype({"kind": "category"})
     backwards = sorted(set(new["kind"]), reverse=True)
     new["kind"] = new["kind"].astype("category").cat.reorder_categories(backwards)
-    first = wrap(learner("lightgbm"), beta=0.2, correct_in="fit").fit(old, old_y)
+    first = formula(learner("lightgbm"), beta=0.2, correct_in="fit").fit(old, old_y)
     with pytest.raises(ValueError, match="score these rows differently"):
         clone(first).fit(new, new_y, init_model=first.estimator_)
 
@@ -145,8 +145,8 @@ def test_joined_trees_that_score_otherwise_are_refused():
 def test_catboost_continues_trees_that_are_not_symmetric(policy, correct_in):
     X, y, truth = logistic_data(30_000, intercept=-5)
     base = learner("catboost", grow_policy=policy, n_estimators=25)
-    first = wrap(base, beta=0.3, correct_in=correct_in).fit(X, y)
-    second = wrap(base, beta=0.1, correct_in=correct_in).fit(X, y, init_model=first)
+    first = formula(base, beta=0.3, correct_in=correct_in).fit(X, y)
+    second = formula(base, beta=0.1, correct_in=correct_in).fit(X, y, init_model=first)
     assert second.estimator_.tree_count_ == 50
     assert event_ratio(second, X, truth) == pytest.approx(1, abs=0.2)
 

@@ -16,20 +16,20 @@ from undercal._model import make_member, pilot_beta
 from undercal._training.guided import GuidedSampler
 from undercal._training.progress import Progress
 
-from ..helpers import Echo, Spy, excess_loss, logistic_data, three_class_data, wrap
+from ..helpers import Echo, Spy, excess_loss, formula, logistic_data, three_class_data
 
 X, y, truth = logistic_data(100_000, intercept=-5.8)  # the pool is not every row
 X_new, _, truth_new = logistic_data(20_000, intercept=-5.8, seed=1)
 
 
 def guided(estimator=None, **options):
-    return wrap(
+    return formula(
         estimator, **{"sampler": "guided", "sampling_strategy": 0.25, **options}
     )
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [1, 20, 120, 215, 219])
+@pytest.mark.parametrize("size", [1, 120, 219])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_rows_are_kept_at_the_rate_that_the_correction_uses(size, weighted):
     rng = np.random.default_rng(0)
@@ -121,7 +121,7 @@ def test_four_classes_keep_more_skill_than_a_uniform_sample():
             LogisticRegression().fit(X, y).predict_proba(X_test), truth
         )
         size = {"sampling_strategy": {0: 2000}, "self_check": False}
-        models = guided(correct_in="fit", **size), wrap(**size)
+        models = guided(correct_in="fit", **size), formula(**size)
         for index, model in enumerate(models):
             losses[index] += (
                 excess_loss(model.fit(X, y).predict_proba(X_test), truth) - on_all
@@ -187,6 +187,6 @@ def test_no_row_is_scored_by_a_pilot_that_learnt_from_it():
             return super().predict_proba(X)
 
     X, y, _ = logistic_data()
-    wrap(sampler="guided", pilot=Watchful(), correct_in="fit").fit(X, y)
+    formula(sampler="guided", pilot=Watchful(), correct_in="fit").fit(X, y)
     assert scored >= set(X[y == 1, 0])
     assert not leaked

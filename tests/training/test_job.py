@@ -20,10 +20,10 @@ from ..helpers import (
     auto,
     event_ratio,
     excess_loss,
+    formula,
     learner,
     logistic_data,
     three_class_data,
-    wrap,
 )
 
 X, y, truth = logistic_data(40_000, intercept=-5)
@@ -33,7 +33,7 @@ OFFSET = {"lightgbm": "init_score", "xgboost": "base_margin", "catboost": "basel
 
 
 def in_fit(base=None, **options):
-    return wrap(base, **{"correct_in": "fit", "sampling_strategy": 0.1, **options})
+    return formula(base, **{"correct_in": "fit", "sampling_strategy": 0.1, **options})
 
 
 @pytest.mark.slow
@@ -109,9 +109,9 @@ def test_a_pilot_that_knows_its_rows_by_heart_leaks_no_label(pilot):
 
 
 def test_nothing_dropped_is_the_base_on_all_rows(data):
-    model = wrap(learner("lightgbm"), beta=1, sampler="guided", correct_in="fit").fit(
-        *data
-    )
+    model = formula(
+        learner("lightgbm"), beta=1, sampler="guided", correct_in="fit"
+    ).fit(*data)
     assert_allclose(
         model.predict_proba(X), learner("lightgbm").fit(*data).predict_proba(X)
     )
@@ -122,7 +122,8 @@ def test_bases_that_cannot_be_corrected_in_training(data):
         in_fit(make_pipeline(StandardScaler(), KNeighborsClassifier())).fit(*data)
     with pytest.raises(ValueError, match="one beta for all rows to PriorCorrected"):
         auto(KNeighborsClassifier()).fit(*data, sample_beta=np.full(len(data[1]), 0.5))
-    forest = in_fit(RandomForestClassifier(20), sampling_strategy="auto").fit(*data)
+    forest = in_fit(RandomForestClassifier(20), sampling_strategy="auto")
+    forest.set_params(calibration="auto").fit(*data)
     assert forest.predict_proba(X_new)[:, 1].mean() == pytest.approx(
         data[1].mean(), 0.2
     )
@@ -137,9 +138,9 @@ def test_monotone_constraints_hold_without_a_pilot_in_prediction():
     line = np.zeros((400, 4)) + np.outer(np.linspace(-3, 3, 400), [1, 0, 0, 0])
     assert np.diff(in_fit(base, **options).fit(X, y).decision_function(line)).min() >= 0
     with pytest.raises(ValueError, match="monotone constraints"):
-        wrap(base, **options).fit(X, y)
+        formula(base, **options).fit(X, y)
     assert (
-        np.diff(wrap(base, sampler="guided").fit(X, y).decision_function(line)).min()
+        np.diff(formula(base, sampler="guided").fit(X, y).decision_function(line)).min()
         >= 0
     )
 
@@ -152,9 +153,9 @@ def test_monotone_constraints_hold_without_a_pilot_in_prediction():
 )
 def test_boosting_continues_across_a_change_of_beta(name, correct_in, sampler):
     options = {"correct_in": correct_in, "sampler": sampler}
-    first = wrap(learner(name, n_estimators=50), beta=0.2, **options).fit(X, y)
+    first = formula(learner(name, n_estimators=50), beta=0.2, **options).fit(X, y)
     before = first.predict_proba(X)
-    model = wrap(
+    model = formula(
         learner(name, n_estimators=3, learning_rate=0.05), beta=0.04, **options
     )
     model.fit(X_new, y_new, **{RESUME[name]: first.estimator_})
@@ -189,7 +190,7 @@ def test_continuing_three_classes_from_a_file_with_early_stopping(name, tmp_path
 
 
 def test_continuing_under_a_new_pilot_is_refused():
-    first = wrap(learner("lightgbm"), sampler="guided").fit(X, y)
+    first = formula(learner("lightgbm"), sampler="guided").fit(X, y)
     with pytest.raises(ValueError, match=r"init_model.*correct_in='fit'"):
         clone(first).fit(X_new, y_new, init_model=first.estimator_)
 
@@ -198,7 +199,7 @@ def test_continuing_under_a_new_pilot_is_refused():
 def test_the_users_own_offsets_warn_and_are_kept(name):
     offsets = {OFFSET[name]: 1.2 * X[:, 0] - 5}
     for model in (
-        wrap(learner(name)),
+        formula(learner(name), self_check=True),
         PriorCorrectedClassifier(learner(name), beta=0.5),
     ):
         with pytest.warns(CalibrationWarning, match=f"trained from {OFFSET[name]}"):
@@ -233,7 +234,7 @@ def test_catboost_with_named_categories_fits_and_can_be_searched():
 def test_a_transformer_that_writes_into_x_harms_no_other_member(options):
     raw = X * 3 + 5
     models = [
-        wrap(
+        formula(
             make_pipeline(StandardScaler(copy=copy), LogisticRegression()), **options
         ).fit(raw, y)
         for copy in (True, False)

@@ -10,7 +10,7 @@ from undercal._data.labels import read_labels
 from undercal._data.table import Data
 from undercal._training.sample import Sample
 
-from ..helpers import Spy, logistic_data, wrap
+from ..helpers import Spy, formula, logistic_data
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -30,7 +30,7 @@ def test_chances_add_up_and_are_proportional_below_one(seed):
 def test_an_aggregated_table_gives_the_model_of_the_rows_it_stands_for(options, seed):
     X, y, truth = logistic_data(30_000, intercept=-4.5, seed=seed)
     heavy = (y == 0) & (np.random.default_rng(seed).random(len(y)) < 0.005)
-    model = wrap(**options, random_state=seed).fit(X, y, np.where(heavy, 200, 1))
+    model = formula(**options, random_state=seed).fit(X, y, np.where(heavy, 200, 1))
     # The heavy rows double the majority, which halves the odds.
     expected = expit(
         np.log(truth / (1 - truth))
@@ -46,7 +46,7 @@ def test_heavy_rows_are_kept_and_the_weight_of_the_class_is_exact():
     y = np.arange(5000) % 50 == 0
     weights = np.where(np.arange(5000) % 250 == 1, 1000.0, 1)
     weights[2::5] = 0
-    model = wrap(Spy(), self_check=False).fit(np.arange(5000)[:, None], y, weights)
+    model = formula(Spy(), self_check=False).fit(np.arange(5000)[:, None], y, weights)
     rows, given = model.sample_indices_, model.estimator_.weight_
     assert model.beta_ == 100 / 4900
     assert (len(rows), np.sum(weights[rows] == 1000), weights[rows].min()) == (
@@ -61,7 +61,8 @@ def test_heavy_rows_are_kept_and_the_weight_of_the_class_is_exact():
 def test_mildly_unequal_weights_leave_the_draw_alone(data):
     weights = np.random.default_rng(0).exponential(size=len(data[1]))
     assert_array_equal(
-        wrap().fit(*data, weights).sample_indices_, wrap().fit(*data).sample_indices_
+        formula().fit(*data, weights).sample_indices_,
+        formula().fit(*data).sample_indices_,
     )
 
 

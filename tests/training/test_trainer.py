@@ -17,10 +17,10 @@ from ..helpers import (
     BOOSTERS,
     Spy,
     excess_loss,
+    formula,
     learner,
     logistic_data,
     three_class_data,
-    wrap,
 )
 
 POPULATION, labels, truth = logistic_data(300_000, intercept=-5.5)
@@ -32,12 +32,12 @@ X, y, rates = POPULATION[kept], labels[kept], RATE[kept]
 
 MODELS = {
     "prior": PriorCorrectedClassifier,
-    "sampled": lambda base: wrap(base, sampling_strategy=0.2),
-    "guided": lambda base: wrap(base, sampling_strategy=0.2, sampler="guided"),
-    "headline": lambda base: wrap(
+    "sampled": lambda base: formula(base, sampling_strategy=0.2),
+    "guided": lambda base: formula(base, sampling_strategy=0.2, sampler="guided"),
+    "headline": lambda base: formula(
         base, tolerance=0.01, sampler="guided", correct_in="fit"
     ),
-    "calibrated": lambda base: wrap(
+    "calibrated": lambda base: formula(
         base, sampling_strategy=0.2, calibration="sigmoid", cv=3
     ),
 }
@@ -115,7 +115,7 @@ def test_a_validation_set_that_is_downsampled_alike_is_weighted_back():
 
 
 @pytest.mark.parametrize(
-    "model", [wrap(), PriorCorrectedClassifier(LogisticRegression())]
+    "model", [formula(), PriorCorrectedClassifier(LogisticRegression())]
 )
 @pytest.mark.parametrize(
     ("values", "labels", "message"),
@@ -135,7 +135,7 @@ def test_bad_rates(model, values, labels, message):
 
 def test_bases_that_cannot_take_them():
     with pytest.raises(ValueError, match="sample_beta corrects in training"):
-        wrap(KNeighborsClassifier()).fit(X, y, sample_beta=rates)
+        formula(KNeighborsClassifier()).fit(X, y, sample_beta=rates)
     with pytest.raises(ValueError, match="FrozenEstimator is not trained"):
         PriorCorrectedClassifier(FrozenEstimator(Spy().fit(X, y))).fit(
             X, y, sample_beta=rates
@@ -166,7 +166,7 @@ def test_a_users_pilot_may_read_columns_that_the_base_does_not():
     X, y, rates, _ = shops(1)
     table = np.column_stack([X, rates > 0.05])
     blind = make_column_transformer(("passthrough", [0, 1, 2, 3]))
-    model = wrap(
+    model = formula(
         make_pipeline(blind, learner("lightgbm")),
         sampler="guided",
         pilot=LogisticRegression(),

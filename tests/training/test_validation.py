@@ -19,9 +19,9 @@ from ..helpers import (
     bare,
     event_ratio,
     excess_loss,
+    formula,
     learner,
     logistic_data,
-    wrap,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
@@ -118,7 +118,7 @@ def test_early_stopping_stops_sooner_and_scores_better():
         "eval_set": [(X_val, y_val)],
         "callbacks": [lightgbm.early_stopping(20, verbose=False)],
     }
-    model = wrap(base, sampling_strategy=0.1).fit(X, y, **params)
+    model = formula(base, sampling_strategy=0.1).fit(X, y, **params)
     misled = base.fit(X[model.sample_indices_], y[model.sample_indices_], **params)
     assert 2 * model.estimator_.best_iteration_ < misled.best_iteration_
 
@@ -138,7 +138,7 @@ def test_several_sets_string_labels_and_partial_weights():
     names = np.array(["ok", "fraud"])
     sets = [(X_val, names[y_val]), (X_val[:3], ["ok"] * 3)]
     given = [None, np.array([1.0, 2, 3])]
-    model = wrap(Booster()).fit(X, names[y], eval_set=sets, eval_sample_weight=given)
+    model = formula(Booster()).fit(X, names[y], eval_set=sets, eval_sample_weight=given)
     seen = model.estimator_.params_
     assert seen["eval_set"] is sets
     assert np.average(y_val, weights=seen["weights"][0]) == pytest.approx(0.5)
@@ -148,7 +148,7 @@ def test_several_sets_string_labels_and_partial_weights():
 
 
 def test_a_base_without_validation_weights_gets_a_sample_of_its_set():
-    seen = wrap(Spy(), sampling_strategy=0.25).fit(X, y, X_val=X_val, y_val=y_val)
+    seen = formula(Spy(), sampling_strategy=0.25).fit(X, y, X_val=X_val, y_val=y_val)
     rows, labels = seen.estimator_.params_["X_val"], seen.estimator_.params_["y_val"]
     assert_allclose(rows[labels == 1], X_val[y_val == 1])
     assert labels.mean() == pytest.approx(0.2, abs=0.002)
@@ -156,14 +156,14 @@ def test_a_base_without_validation_weights_gets_a_sample_of_its_set():
 
 def test_bad_validation_sets():
     with pytest.raises(ValueError, match=r"labels \[2\], which y lacks"):
-        wrap(Booster()).fit(X, y, eval_set=[(X_val, y_val * 2)])
+        formula(Booster()).fit(X, y, eval_set=[(X_val, y_val * 2)])
     with pytest.raises(ValueError, match="lengths must match"):
-        wrap(Booster()).fit(X, y, eval_set=[(X_val[:5], y_val)])
+        formula(Booster()).fit(X, y, eval_set=[(X_val[:5], y_val)])
     with pytest.raises(ValueError, match=r"rows have the shape \(3,\)"):
-        wrap(Booster()).fit(X, y, eval_set=[(X_val[:, :3], y_val)])
+        formula(Booster()).fit(X, y, eval_set=[(X_val[:, :3], y_val)])
     base = Pipeline([("scale", StandardScaler()), ("model", Booster())])
     with pytest.raises(ValueError, match="4 of its columns are on another scale"):
-        wrap(base, sampler="guided", pilot=LogisticRegression()).fit(
+        formula(base, sampler="guided", pilot=LogisticRegression()).fit(
             X * 100 + 500, y, model__eval_set=[(X_val, y_val)]
         )
 
@@ -184,11 +184,11 @@ def best_round(booster):
 def test_early_stopping_in_every_mode_and_behind_a_scaler(name, correct_in, sampler):
     base, quiet = stopping(name)
     options = {"sampler": sampler, "correct_in": correct_in, "sampling_strategy": 0.1}
-    bare = wrap(base, **options).fit(X, y, eval_set=[(X_val, y_val)], **quiet)
+    bare = formula(base, **options).fit(X, y, eval_set=[(X_val, y_val)], **quiet)
     assert 10 < best_round(bare.estimator_) < 200
     assert event_ratio(bare, X, truth) == pytest.approx(1, abs=0.12)
 
-    piped = wrap(Pipeline([("scale", StandardScaler()), ("model", base)]), **options)
+    piped = formula(Pipeline([("scale", StandardScaler()), ("model", base)]), **options)
     params = {"eval_set": [(X_val * 100 + 500, y_val)], **quiet}
     piped.fit(
         X * 100 + 500, y, **{f"model__{key}": each for key, each in params.items()}
@@ -235,7 +235,9 @@ def test_validation_rows_are_scaled_once_for_the_booster_and_the_pilot(
     if search:
         base = GridSearchCV(base, {"model__C": [1]}, cv=2)
         params = {key: value[:5000] for key, value in params.items()}
-    model = wrap(base, sampler="guided", sampling_strategy=0.25).fit(raw, y, **params)
+    model = formula(base, sampler="guided", sampling_strategy=0.25).fit(
+        raw, y, **params
+    )
     fitted = model.estimator_.best_estimator_ if search else model.estimator_
     features, weights = fitted[-1].seen_
     assert np.abs(features.mean(axis=0)).max() < 1
@@ -258,7 +260,7 @@ def test_one_column_tells_whether_the_set_is_transformed(column):
     for table in (X, X_val):
         table[:, column] = 100 * table[:, column] + 200
     base = Pipeline([("scale", StandardScaler()), ("model", stopping("lightgbm")[0])])
-    model = wrap(base, sampling_strategy=0.1)
+    model = formula(base, sampling_strategy=0.1)
     model.fit(X, y, model__eval_set=[(X_val, y_val)])
     scaled = StandardScaler().fit(X).transform(X_val)
     with pytest.raises(ValueError, match=r"another scale.*it as raw as X"):
@@ -276,14 +278,14 @@ def test_the_scalers_own_weights_reach_the_copy_that_scales_the_set(routed, requ
         base[0].set_fit_request(sample_weight="scaler_weight")
         base[1].set_fit_request(eval_set=True)
         params = {"scaler_weight": weights, "eval_set": [(X_val, y_val)]}
-    fitted = wrap(base).fit(X, y, **params).estimator_
+    fitted = formula(base).fit(X, y, **params).estimator_
     assert_allclose(fitted[1].params_["eval_set"][0][0], fitted[0].transform(X_val))
 
 
 @pytest.mark.parametrize("ratio", [1, 0.12, 0.001])
 def test_it_does_not_matter_whether_the_set_was_downsampled(ratio):
     rows = bare(sampling_strategy=ratio).fit(X_val, y_val).sample_indices_
-    model = wrap(Booster(), sampling_strategy=0.25)
+    model = formula(Booster(), sampling_strategy=0.25)
     model.fit(X, y, eval_set=[(X_val[rows], y_val[rows])])
     (weights,) = model.estimator_.params_["weights"]
     assert np.average(y_val[rows], weights=weights) == pytest.approx(0.2)
@@ -292,7 +294,7 @@ def test_it_does_not_matter_whether_the_set_was_downsampled(ratio):
 def test_a_frame_is_put_in_the_order_of_x_and_other_columns_are_refused():
     pandas = pytest.importorskip("pandas")
     frame, given = (pandas.DataFrame(each, columns=[*"abcd"]) for each in (X, X_val))
-    model = wrap(Booster()).fit(frame, y, eval_set=[(given[[*"dcba"]], y_val)])
+    model = formula(Booster()).fit(frame, y, eval_set=[(given[[*"dcba"]], y_val)])
     assert model.estimator_.params_["eval_set"][0][0].equals(given)
     with pytest.raises(ValueError, match="its columns are"):
         model.fit(frame, y, eval_set=[(given.add_prefix("scaled "), y_val)])
@@ -302,7 +304,7 @@ def test_a_validation_set_turns_automatic_early_stopping_on_as_all_rows_would():
     base = HistGradientBoostingClassifier()
     if not has_fit_parameter(base, "X_val"):
         pytest.skip("This version lacks the argument.")
-    model = wrap(base).fit(X, y, X_val=X_val, y_val=y_val)
+    model = formula(base).fit(X, y, X_val=X_val, y_val=y_val)
     assert model.estimator_.n_iter_ < 60
     assert base.early_stopping == "auto"
 
@@ -317,7 +319,7 @@ def test_lightgbm_gets_its_validation_labels_encoded(names, prior):
     model = (
         PriorCorrectedClassifier(base, beta=1)
         if prior
-        else wrap(base, sampling_strategy=0.1)
+        else formula(base, sampling_strategy=0.1)
     )
     expected = best_round(model.fit(X, y, eval_X=X_val, eval_y=y_val).estimator_)
     model.fit(X, names[y], eval_X=X_val, eval_y=names[y_val])
@@ -326,7 +328,7 @@ def test_lightgbm_gets_its_validation_labels_encoded(names, prior):
 
 def test_a_catboost_pool_is_weighted_once_and_left_unchanged():
     base, catboost = stopping("catboost")[0], pytest.importorskip("catboost")
-    model = wrap(base, sampling_strategy=0.1)
+    model = formula(base, sampling_strategy=0.1)
     expected = best_round(model.fit(X, y, eval_set=(X_val, y_val)).estimator_)
     weights = 2 * LIKE_TABLE
     pool = catboost.Pool(X_val, y_val, weight=weights)
@@ -342,7 +344,7 @@ def test_threads_do_not_share_an_early_stopping_callback():
     }
     rounds = []
     for n_jobs in (1, 2):
-        model = wrap(
+        model = formula(
             learner("lightgbm", n_estimators=300), n_estimators=6, n_jobs=n_jobs
         )
         with joblib.parallel_config(backend="threading"):
@@ -359,5 +361,5 @@ def test_a_base_that_names_its_validation_set_as_ngboost_does():
             return super().fit(X, y)
 
     X, y, _ = logistic_data()
-    model = wrap(Natural()).fit(X, y, X_val=X, Y_val=y)
+    model = formula(Natural()).fit(X, y, X_val=X, Y_val=y)
     assert_allclose(model.estimator_.validation_, [y.sum(), y.sum()])

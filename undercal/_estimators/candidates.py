@@ -23,7 +23,7 @@ from .._core.draws import new_seed
 from .._data import Arguments, Estimator, Rng, Table
 from .._data.table import Data, Split
 from .._evaluation.holdout import Holdout
-from .._evaluation.size import Choice, fit_within
+from .._evaluation.size import fit_within
 from .._model import Model, first_member
 from .._training.guided import GuidedSampler
 from .._training.job import Fitted, Job
@@ -86,6 +86,7 @@ class Candidate:
         """Its trainer, not yet prepared. An unsuitable estimator fails here."""
         # It is scored without a calibration, so it needs probabilities of its own.
         check_base(self.model._base(), None, len(self.data.prior))
+        self.model._threshold_in_base(self.data.classes)  # it refuses a tuned one
         params = dict(self.params)
         weights = params.pop("sample_weight", None)
         trainer, _ = self.model._open(self.data, weights, params, Progress())
@@ -233,7 +234,7 @@ class CrossValidation:
         """Return a function that trains, its trainer, and any resources that bind."""
         (size, by_proxy), subset = resources, self.splits[fold].train
         shared = self._on_whole_table
-        is_linear = candidate.opened.base.adapter.family == "linear"
+        is_linear = candidate.opened.base.adapter.is_solved
         if candidate.transformers_key is None and not is_linear:
             trainer = candidate.trainer
         else:
@@ -346,8 +347,8 @@ def _run(job: Job, pipeline: Estimator | None, steps: list[Estimator]) -> Model:
 
 
 def _fit_within(trainer: Trainer) -> Model:
-    def fit_at(size: Size, choice: Choice) -> Fitted:
-        return choice.fitted or trainer.train(size)
+    def fit_at(size: Size, trial: object, fitted: Fitted | None) -> Fitted:
+        return fitted or trainer.train(size)
 
     fitted, _ = fit_within(trainer, Holdout(trainer.data, None, {}, 0), fit_at)
     put_together(fitted.model, trainer.pipeline, trainer.steps)

@@ -10,12 +10,13 @@ from sklearn.linear_model import LogisticRegression
 from .._compat import CallbackSupportMixin, callback_context
 from .._core.calibrators import METHODS
 from .._core.draws import make_rng, new_seed
+from .._core.scores import Scores
 from .._correction import correct
 from .._data import Arguments, Classes, Estimator, Ints, Seed, Table
 from .._data.table import Data, refuse_rebalancing_weights
-from .._evaluation.calibration import calibrate, calibrate_on_folds
+from .._evaluation.calibration import calibrate, calibrate_on_folds, check_can_score
 from .._evaluation.holdout import Holdout
-from .._evaluation.size import Choice, fit_within
+from .._evaluation.size import fit_within
 from .._model import Model, inner_beta
 from .._training.base import without_class_weights
 from .._training.job import Fitted
@@ -29,7 +30,7 @@ from .stream import new_stream
 
 # The mixin comes last, or its routing of metadata would hide ours.
 class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
-    """The parent of the sampling estimators. One of them lacks these options."""
+    """The parent of the sampling estimators, and the options that Auto lacks."""
 
     sampler: str | Estimator = "uniform"
     pilot: Estimator | None = None
@@ -100,12 +101,18 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
         return trainer, holdout
 
     def _fit_at(
-        self, trainer: Trainer, holdout: Holdout, size: Size, choice: Any = None
+        self,
+        trainer: Trainer,
+        holdout: Holdout,
+        size: Size,
+        trial: Scores | None = None,
+        fitted: Fitted | None = None,
     ) -> Fitted:
         """Train at this size, unless the search for it has done so, and calibrate."""
-        method, (*_, trial, fitted) = self.calibration, choice or Choice(0)
-        if method in METHODS:
-            return calibrate_on_folds(trainer, holdout, size, method, self.ensemble)
+        if (method := self.calibration) in METHODS:
+            fitted = calibrate_on_folds(trainer, holdout, size, method, self.ensemble)
+            check_can_score(holdout.data, fitted, self.self_check)
+            return fitted
         fitted = fitted or trainer.train(size)
         fitted = calibrate(trainer, holdout, fitted, method, self.self_check, trial)
         put_together(fitted.model, trainer.pipeline, trainer.steps)
@@ -128,13 +135,12 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
     def _describe(self, trainer: Trainer) -> Arguments:
         """Return what `_store` needs to know of a trainer, without any of its rows."""
         data = trainer.data
-        stream = new_stream(data)
         return {
             "classes": data.classes,
             "majority": data.majority,
             "upstream": upstream_of(data),
             "class_prior_": data.prior,
-            "_stream": stream,
+            "_stream": new_stream(data),
         }
 
     def _store(self, model: Model, X: Table, **attributes: Any) -> None:

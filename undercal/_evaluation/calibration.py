@@ -160,11 +160,10 @@ def calibrate_on_folds(
     n_rows = max(SOME_ROWS, 2 * ROWS_PER_EVENT * min(data.n_events, MOST_EVENTS))
     with scoring_the_table():
         scores = score_folds(trainer, holdout, folds, n_rows)
-    bounds = _epsilons(trainer, is_linear, scores)
-    line = best_line(
-        scores.condensed(), [None] if kept[0].member["margins"] else bounds
-    )
-    calibrator = fit_calibrator(method, scores, line["epsilon"])
+    epsilon, bounds = None, _epsilons(trainer, is_linear, scores)
+    if not kept[0].member["margins"]:
+        epsilon = best_line(scores.condensed(), bounds)["epsilon"]
+    calibrator = fit_calibrator(method, scores, epsilon)
     logs = apply_calibrator(calibrator, scores.logs, scores.beta)
     after = Scores.of(logs, scores.codes, scores.weights)
     if not ensemble and len(totals) == 2:
@@ -180,9 +179,7 @@ def calibrate_on_folds(
     evidence = describe_calibration(reason, calibrator, source, scores, after)
     model = kept[0].model | {"calibrator": calibrator, "calibration": method}
     model["folds"] = [each.predictor for each in kept]
-    fitted = replace(kept[0], model=model, evidence=evidence)
-    check_can_score(data, fitted, True)
-    return fitted
+    return replace(kept[0], model=model, evidence=evidence)
 
 
 def _epsilons(trainer: Trainer, is_linear: bool, scores: Scores) -> list[float | None]:

@@ -35,7 +35,7 @@ from .._training.methods import (
     steered_by,
 )
 from .._training.sample import focus_on_risk
-from .._training.trainer import Size, Trainer, at_beta
+from .._training.trainer import Trainer, at_beta
 from .._warnings import quiet_libraries, warn
 from .._wrapped.calls import Attempt
 from .._wrapped.transformers import hidden_transformers
@@ -89,9 +89,12 @@ Record = Callable[[float, int, float, float, float], None]
 
 
 def fit_within(
-    trainer: Trainer, holdout: Holdout, fit_at: Callable[[Size, Choice], Fitted]
+    trainer: Trainer, holdout: Holdout, fit_at: Callable[..., Fitted]
 ) -> tuple[Fitted, Arguments]:
-    """Choose a size for `fit_at`; return its model, `sampling_loss_` and `trials_`."""
+    """Choose a size for `fit_at`; return its model, `sampling_loss_` and `trials_`.
+
+    `fit_at` also gets the `trial` and the `fitted` model of the `Choice`.
+    """
     counts, progress, tried = trainer.data.counts, trainer.progress, []
 
     def title(size: float) -> str:
@@ -117,7 +120,7 @@ def fit_within(
         progress.announce(f"chose {title(size)}, which loses {loss:.1%} of the skill")
 
     start = time.perf_counter()
-    fitted = fit_at(at_beta(size / counts), choice)
+    fitted = fit_at(at_beta(size / counts), choice.trial, choice.fitted)
     if choice.fitted is None or choice.fitted.samples is not fitted.samples:
         rows, beta = fitted.samples[0].rows, fitted.samples[0].beta[counts.argmax()]
         tried.append((len(rows), beta, loss, np.nan, time.perf_counter() - start))
