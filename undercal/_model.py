@@ -138,6 +138,12 @@ def all_members(model: Model) -> list[Member]:
     return [member for fold in model["folds"] for member in fold["members"]]
 
 
+def members_and_pilot(model: Model) -> list[Member]:
+    """List the members, and any pilot that gives new rows their keep rates."""
+    guide = model["folds"][0]["guide"]
+    return all_members(model) + ([guide["pilot"]] if guide else [])
+
+
 def mean_beta(members: list[Member]) -> Floats:
     """Average the members' keep rates, in a way that leaves equal ones exact."""
     beta = np.array([member["rates"] for member in members])

@@ -17,7 +17,7 @@ from .._correction import normalise
 from .._data import Arguments, Floats, Ints, Rng
 from .._data.containers import chunks, some_rows, take_rows
 from .._data.table import Data, Split
-from .._model import Predictor, all_members, predictor_logs
+from .._model import Predictor, members_and_pilot, predictor_logs
 from .._training.job import Fitted
 from .._training.sample import class_limits, draw_to_score
 from .._training.trainer import Trainer, at_beta
@@ -106,8 +106,7 @@ def score_unseen(
     """
     subset, n_rows, parts = data.whole, SOME_ROWS, []
     if by_folds:
-        guide = fitted.predictor["guide"]
-        members = all_members(fitted.model) + ([guide["pilot"]] if guide else [])
+        members = members_and_pilot(fitted.model)
         seen = sorted_unique(np.concatenate([each["rows"] for each in members]))
         subset, n_rows = subset.without(seen), max(n_rows, len(by_folds.rows))
         parts.append(by_folds.only(np.isin(by_folds.rows, seen)))

@@ -93,8 +93,8 @@ class Base:
     @property
     def can_move_earlier_model(self) -> bool:
         """Whether there is one, and a constant can be added to its scores."""
-        is_editable = self.is_adjustable and self.adapter.is_logistic()
-        return self.earlier_model is not None and is_editable
+        has_one = self.earlier_model is not None
+        return has_one and self.is_adjustable and self.adapter.is_logistic()
 
     @property
     def final_arguments(self) -> Arguments:
@@ -145,6 +145,8 @@ class Base:
 
     def with_settings(self, settings: Arguments) -> "Base":
         """Return a copy whose final step has these parameters."""
+        if not settings:
+            return self
         final = self.adapter.estimator
         return self.edit(lambda part: settings if part.estimator is final else {})
 
@@ -245,7 +247,7 @@ def open_base(estimator: Estimator, params: Arguments, data: Data) -> tuple[Base
         per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
         base = Base(estimator, params, per_row, validation, earlier_beta=beta)
     settings = base.adapter.needed_settings(data.labels, base.validation is not None)
-    return base.with_settings(settings) if settings else base, data
+    return base.with_settings(settings), data
 
 
 def with_row_arguments(data: Data, estimator: Estimator, params: Arguments) -> Data:

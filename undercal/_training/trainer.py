@@ -14,7 +14,14 @@ from .._data import Arguments, Estimator, Floats, Ints, Rng
 from .._data.containers import GLANCE, some_rows, take_rows, unlisted_levels
 from .._data.labels import FEW_ROWS, event_class
 from .._data.table import Data, Subset, own_beta
-from .._model import Model, all_members, gives_log_odds, make_model, mean_beta
+from .._model import (
+    Model,
+    all_members,
+    gives_log_odds,
+    make_model,
+    mean_beta,
+    members_and_pilot,
+)
 from .._wrapped.adapter import SMALLEST_LEAF
 from .._wrapped.arguments import can_set_argument
 from .._wrapped.traits import seeded_copy
@@ -230,7 +237,6 @@ def at_beta(beta: Floats) -> Size:
 
 def put_together(model: Model, shell: Estimator | None, steps: list[Estimator]) -> None:
     """Put each classifier of a model back into a copy of any Pipeline."""
-    members, guide = all_members(model), model["folds"][0]["guide"]
-    for member in members + ([guide["pilot"]] if guide else []):
-        if shell is not None:
+    if shell is not None:
+        for member in members_and_pilot(model):
             member["estimator"] = assemble(shell, iter(steps), member["estimator"])
