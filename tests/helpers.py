@@ -1,5 +1,7 @@
 """Data with a known posterior, and bases that record or dictate what happens."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
@@ -97,6 +99,15 @@ def learner(name, **settings):
     return library.CatBoostClassifier(
         verbose=0, thread_count=1, allow_writing_files=False, **settings
     )
+
+
+def every_pair(**axes):
+    """Parametrize over half of all combinations, in which any two values still meet."""
+    assert len(axes) > 2
+    combinations = product(*map(enumerate, axes.values()))
+    cases = (zip(*each, strict=True) for each in combinations)
+    half = [values for places, values in cases if sum(places) % 2 == 0]
+    return pytest.mark.parametrize(list(axes), half)
 
 
 def event_ratio(model, X, truth):

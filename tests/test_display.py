@@ -69,7 +69,7 @@ def test_bad_input(data):
     with pytest.raises(NotFittedError):
         ReliabilityDisplay.from_estimator(wrap(), *data)
     for option in ("n_bins", "confidence_level"):
-        with pytest.raises(ValueError, match=f"{option} must be"):
+        with pytest.raises(ValueError, match=f"{option}.* must be"):
             ReliabilityDisplay.from_predictions([0, 1], [0.1, 0.2], **{option: 0})
 
 

@@ -166,7 +166,11 @@ def test_routed_weights_in_a_search(routing, data):
         ({"prevalence": 1.0}, [0, 1], "above 0"),
         ({"prevalence": {}}, [0, 1], "sum to 1"),
         ({"prevalence": {0: 0.9, 1: 0.2}}, [0, 1], "sum to 1"),
-        ({"prevalence": {0: 0.9, 1: 0.1}}, [0, 1, 2], r"lacks \[2\]"),
+        (
+            {"prevalence": {0: 0.9, 1: 0.1}},
+            [0, 1, 2],
+            r"each of the labels \[0, 1, 2\]",
+        ),
     ],
 )
 def test_bad_options(options, labels, message):

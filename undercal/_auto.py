@@ -13,7 +13,6 @@ from ._model import Model, first_member
 from ._training.methods import prepare
 from ._training.trainer import Trainer
 from ._training.validation import with_sampling
-from ._wrapped.arguments import can_set_argument
 
 
 class AutoUndersampledClassifier(SamplingClassifier):
@@ -28,7 +27,8 @@ class AutoUndersampledClassifier(SamplingClassifier):
     Settings that count rows are scaled to the sample, and validation sets are sampled
     too. Where sampling would save little, it trains on all rows. A sound base gives
     nearly the model of all rows. An overconfident one gets up to six majority rows for
-    each event, or more if events are few, and is calibrated.
+    each event, or more if events are few, and is calibrated. If it is a booster, it
+    loses any later rounds that make its held-out loss worse.
 
     How it chooses may change between releases. To fix the method, use
     :class:`UndersampledCalibratedClassifier`.
@@ -167,10 +167,10 @@ class AutoUndersampledClassifier(SamplingClassifier):
         # make little use of weights, scikit-learn's boosters are slowed by them, and
         # large ones derail stochastic gradient descent.
         is_boosted = adapter.offset_argument and adapter.family != "forest"
-        can_correct = base.takes_offsets or base.takes_weights
-        can_correct &= can_set_argument(base.estimator)
-        if (is_boosted or adapter.is_solved) and can_correct:
-            trainer.kind, trainer.in_fit = "pilot", True
+        if (is_boosted or adapter.is_solved) and base.takes_weights:
+            # A pilot's offsets make the steps of an unpenalised booster diverge.
+            trainer.kind = "uniform" if adapter.overshoots else "pilot"
+            trainer.in_fit = True
         sampler, correct_in = self._name_method(trainer).values()
         trainer.progress.log(f"using {sampler=} and {correct_in=}")
         # Offsets of the user's come with further ones for each set, which stay whole.

@@ -10,16 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
 
-from ._data import Floats, Ints
+from ._data import Floats
 from ._data.numbers import check_probabilities, check_rows_sum_to_one, check_shares
 
 # Below exp(-36) a probability vanishes when it is subtracted from 1 in float64.
 _RESOLVED_LOG = -36.0
 _SMALLEST = float(np.finfo(np.float64).smallest_subnormal)
-# Keep rates that vary are undone by a constant offset and by weights. The constant is
-# at most this many times their mean. A larger one would need heavier majority rows; a
-# smaller one would let a few risky rows weigh next to nothing.
-_CONSTANT_OVER_MEAN = 10
 
 
 def correct_proba(p_s: ArrayLike, beta: ArrayLike) -> Any:
@@ -123,19 +119,6 @@ def _check_arguments(
             f"{beta.shape} for {name} of shape {proba.shape}."
         )
     return proba, beta
-
-
-def constant_beta(beta: Floats, codes: Ints) -> Floats:
-    """Return one rate for each class, to split off from the (n, k) rates of a sample.
-
-    For rates that are constant already, it is those rates.
-    """
-    constants = np.ones(beta.shape[1])
-    for code in np.unique(codes):
-        own = beta[codes == code, code]
-        share_kept = len(own) / np.sum(1 / own)
-        constants[code] = min(own.max(), _CONSTANT_OVER_MEAN * share_kept)
-    return constants
 
 
 def correct(proba: Floats, beta: Floats) -> Floats:

@@ -191,7 +191,7 @@ def measure_curve(
     sizes, results = np.union1d(shares, [1.0]).tolist(), []
     for number, split in enumerate(splits):
         train, test = split.train.rows(), fold_scorer.on_rows(split.test.rows())
-        X, y = take_rows(data.X, train), data.labels.take(train)
+        X, y = take_rows(data.X, train), data.labels.only(train).as_given()
         if is_pairwise(estimator):
             rows = replace(test.data, X=take_kernel(test.data.X, train))
             X, test = take_kernel(X, train), replace(test, data=rows)

@@ -1,6 +1,7 @@
 """Draw what samples of several sizes cost and save."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _LABEL_HEIGHTS = 12, -20, 34, -42, 56  # in points, from the point that is labelled
 
 
+@dataclass(eq=False, repr=False)
 class SamplingCurveDisplay:
     """The held-out score at each size of sample, relative to that on all rows.
 
@@ -56,18 +58,9 @@ class SamplingCurveDisplay:
     0.1
     """
 
-    tolerance: float | None = None  # for displays that were saved without one
-
-    def __init__(
-        self,
-        curve: Mapping[str, ArrayLike],
-        *,
-        chosen_beta: float | None = None,
-        tolerance: float | None = None,
-    ) -> None:
-        self.curve = curve
-        self.chosen_beta = chosen_beta
-        self.tolerance = tolerance
+    curve: Mapping[str, ArrayLike]
+    chosen_beta: float | None = field(default=None, kw_only=True)
+    tolerance: float | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_estimator(

@@ -1,12 +1,13 @@
 """A decision curve: net benefit against the threshold."""
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._data import Label
-from ._display import ProbabilityDisplay, new_axes
+from ._data import Arguments, Label
+from ._display import ProbabilityDisplay
 from .metrics._measures import benefit_curve, check_thresholds, read_outcomes
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _ALL, _NONE = "Act on all", "Act on none"
 
 
+@dataclass(eq=False, repr=False)
 class DecisionCurveDisplay(ProbabilityDisplay):
     """Net benefit against the threshold, beside acting on all rows and on none.
 
@@ -53,18 +55,10 @@ class DecisionCurveDisplay(ProbabilityDisplay):
     'Net benefit'
     """
 
-    def __init__(
-        self,
-        thresholds: ArrayLike,
-        net_benefit: ArrayLike,
-        prevalence: float,
-        *,
-        name: str | None = None,
-    ) -> None:
-        self.thresholds = thresholds
-        self.net_benefit = net_benefit
-        self.prevalence = prevalence
-        self.name = name
+    thresholds: ArrayLike
+    net_benefit: ArrayLike
+    prevalence: float
+    name: str | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_predictions(
@@ -107,42 +101,13 @@ class DecisionCurveDisplay(ProbabilityDisplay):
         display = cls(cuts, benefit_curve(*outcomes, cuts), prevalence, name=name)
         return display.plot(ax, ref_line=ref_line, **kwargs)
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        name: str | None = None,
-        ref_line: bool = True,
-        **kwargs: Any,
-    ) -> "DecisionCurveDisplay":
-        """Draw the stored curve.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        name : str, default=None
-            The label in the legend, in place of the stored one.
-        ref_line : bool, default=True
-            Draw the benefit of acting on all rows, and on none.
-        **kwargs : dict
-            Passed to matplotlib's `plot`.
-
-        Returns
-        -------
-        self : DecisionCurveDisplay
-            The display.
-        """
-        ax = new_axes() if ax is None else ax
+    def _draw(self, ax: "Axes", ref_line: bool, style: Arguments) -> None:
         cuts, rate = np.asarray(self.thresholds, dtype=np.float64), self.prevalence
         if ref_line and _ALL not in ax.get_legend_handles_labels()[1]:
             ax.plot(cuts, rate - (1 - rate) * cuts / (1 - cuts), "k--", label=_ALL)
             ax.axhline(0, color="k", linestyle=":", label=_NONE)
-        style: dict[str, Any] = {"label": name or self.name or "Classifier"} | kwargs
         (self.line_,) = ax.plot(cuts, self.net_benefit, **style)
         if rate > 0:  # acting on all falls far below what is of interest
             ax.set_ylim(-0.25 * rate, 1.1 * rate)
         ax.set(xlabel="Threshold probability", ylabel="Net benefit")
         ax.legend(loc="upper right")
-        self.ax_, self.figure_ = ax, ax.figure
-        return self

@@ -1,15 +1,18 @@
 """A reliability diagram on log axes, and what the displays share."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from ._data import Estimator, Floats, Ints, Label, Table
-from ._data.numbers import check_count, check_fraction
+from ._data import Arguments, Estimator, Floats, Ints, Label, Table
+from ._data.numbers import check_fraction
 from .metrics._downsampled import weights_if_downsampled
 from .metrics._measures import positive_label, read_outcomes
 
@@ -24,6 +27,8 @@ class ProbabilityDisplay:
     """A plot of predicted probabilities against outcomes."""
 
     from_predictions: ClassVar[Callable[..., Any]]
+    _draw: ClassVar[Callable[..., None]]
+    name: str | None
 
     @classmethod
     def from_estimator(
@@ -75,7 +80,40 @@ class ProbabilityDisplay:
         name = type(estimator).__name__ if name is None else name
         return cls.from_predictions(y, proba, pos_label=label, name=name, **kwargs)
 
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        name: str | None = None,
+        ref_line: bool = True,
+        **kwargs: Any,
+    ) -> Any:
+        """Draw the stored curve.
 
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        name : str, default=None
+            The label in the legend, in place of the stored one.
+        ref_line : bool, default=True
+            Draw the lines to compare with: the diagonal of perfect calibration, or
+            the benefit of acting on all rows and on none.
+        **kwargs : dict
+            Passed to matplotlib's `plot`.
+
+        Returns
+        -------
+        self : object
+            The display.
+        """
+        ax = new_axes() if ax is None else ax
+        self._draw(ax, ref_line, {"label": name or self.name or "Classifier"} | kwargs)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+@dataclass(eq=False, repr=False)
 class ReliabilityDisplay(ProbabilityDisplay):
     """Observed event rate against predicted probability, on log axes.
 
@@ -119,20 +157,11 @@ class ReliabilityDisplay(ProbabilityDisplay):
     'log'
     """
 
-    def __init__(
-        self,
-        prob_true: ArrayLike,
-        prob_pred: ArrayLike,
-        lower: ArrayLike,
-        upper: ArrayLike,
-        *,
-        name: str | None = None,
-    ) -> None:
-        self.prob_true = prob_true
-        self.prob_pred = prob_pred
-        self.lower = lower
-        self.upper = upper
-        self.name = name
+    prob_true: ArrayLike
+    prob_pred: ArrayLike
+    lower: ArrayLike
+    upper: ArrayLike
+    name: str | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_predictions(
@@ -168,49 +197,18 @@ class ReliabilityDisplay(ProbabilityDisplay):
         display : ReliabilityDisplay
             The plotted display.
         """
-        check_count(n_bins, "n_bins", 1)
+        check_scalar(n_bins, "n_bins", Integral, min_val=1)
         check_fraction(confidence_level, "confidence_level")
         outcomes = read_outcomes(y_true, y_proba, sample_weight, pos_label)
         forecast, rate, *bounds = reliability_curve(*outcomes, n_bins, confidence_level)
         display = cls(rate, forecast, bounds[0], bounds[1], name=name)
         return display.plot(ax=ax, ref_line=ref_line, **kwargs)
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        name: str | None = None,
-        ref_line: bool = True,
-        **kwargs: Any,
-    ) -> "ReliabilityDisplay":
-        """Draw the stored curve.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        name : str, default=None
-            The label in the legend, in place of the stored one.
-        ref_line : bool, default=True
-            Draw the diagonal of perfect calibration.
-        **kwargs : dict
-            Passed to matplotlib's `plot`.
-
-        Returns
-        -------
-        self : ReliabilityDisplay
-            The display.
-        """
-        ax = new_axes() if ax is None else ax
-        x, y, lower, upper = (
-            np.asarray(values, dtype=np.float64)
-            for values in (self.prob_pred, self.prob_true, self.lower, self.upper)
-        )
+    def _draw(self, ax: "Axes", ref_line: bool, style: Arguments) -> None:
+        points = self.prob_pred, self.prob_true, self.lower, self.upper
+        x, y, lower, upper = np.array(points, dtype=np.float64)
         _frame_axes(ax, np.concatenate([x, y, upper]), ref_line)
-
-        label = name or self.name or "Classifier"
-        style: dict[str, Any] = {"marker": "o", "label": label} | kwargs
-        drawn = (x > 0) & (y > 0)
+        drawn, style = (x > 0) & (y > 0), {"marker": "o"} | style
         (self.line_,) = ax.plot(x[drawn], y[drawn], **style)
         color = self.line_.get_color()
         self.band_ = ax.fill_between(
@@ -218,10 +216,7 @@ class ReliabilityDisplay(ProbabilityDisplay):
         )
         for i in np.flatnonzero(~drawn):
             _mark_zero(ax, x[i], y[i], lower[i], upper[i], color)
-
         ax.legend(loc="upper left")
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
 
 
 def _frame_axes(ax: "Axes", values: Floats, ref_line: bool) -> None:

@@ -21,7 +21,6 @@ from ._core.draws import (
     guided_beta,
     make_rng,
     new_seed,
-    tempered_power,
 )
 from ._core.logistic import fit_intercepts
 from ._core.scores import MANY_ROWS
@@ -284,8 +283,7 @@ def _scan_guided(
         n_pool = max(_POOL_PER_EVENT * totals.min(), POOL_PER_KEPT_ROW * wanted[code])
         pooled = float(min(n_pool, totals[code]) / wanted[code])
         difficulty = difficulties(reweight(proba[codes == code], balance), code)
-        power = tempered_power(difficulty, None, len(totals) - 1)
-        rules[code] = fit_rule(difficulty, power, 1 / pooled) | {"pool": pooled}
+        rules[code] = fit_rule(difficulty, 1 / pooled) | {"pool": pooled}
         scales[:, code] *= _SURPLUS
         limits[:, code] = np.minimum(1, scales[:, code] * pooled)
     limits[beta == 1], scales[beta == 1] = 1, 1e9  # such a cell keeps every row

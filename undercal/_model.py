@@ -144,6 +144,12 @@ def members_and_pilot(model: Model) -> list[Member]:
     return all_members(model) + ([guide["pilot"]] if guide else [])
 
 
+def keep_first_rounds(predictor: Predictor, n_rounds: int) -> None:
+    """Make each member, a booster, predict with its first rounds only."""
+    for member in predictor["members"]:
+        adapter_for(output_model(member["estimator"])).keep_first_rounds(n_rounds)
+
+
 def mean_beta(members: list[Member]) -> Floats:
     """Average the members' keep rates, in a way that leaves equal ones exact."""
     beta = np.array([member["rates"] for member in members])

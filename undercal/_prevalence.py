@@ -8,15 +8,15 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
 from scipy.stats import chi2
 from sklearn.utils import Bunch
 
-from ._data import Floats, Label, Rng
+from ._data import Floats, Label
 from ._data.labels import FEWEST_ROWS, read_labels
 from ._data.numbers import check_fraction, check_probabilities, check_rows_sum_to_one
 from .metrics._measures import positive_label, read_outcomes
 
-_DRAWS = 2000  # of the bootstrap; they leave about ten beyond the alarm's quantile
 _ALARM = 0.005  # the share of true mixtures that are refused
 
 # Reference rows that a bin needs. Finer bins tell the classes apart better, but their
@@ -96,18 +96,20 @@ def estimate_prevalence(
             "proba_reference is all but constant, so it cannot tell the classes apart. "
             "Use a model with some skill."
         )
-    share, misfit = _fit_mixture(seen, low, high)
+    ends = np.geomspace(1e-6, 0.5, 1000)
+    shares = np.unique(np.r_[np.linspace(0, 1, 1001), ends, 1 - ends])
+    chi_square = _chi_square_of(seen, low, high)
+    misfits = chi_square(shares)
+    best = int(misfits.argmin())
+    between = shares[max(best - 1, 0)], shares[min(best + 1, len(shares) - 1)]
+    share = minimize_scalar(chi_square, bounds=between, options={"xatol": 1e-9}).x
     estimate = float(np.clip(share, 0.5 / len(new), 1 - 0.5 / len(new)))
-
-    # The draws come from the fitted mixture, so their misfit is that of a true one.
-    rng = np.random.default_rng(0)
-    mixture = (1 - estimate) * low / low.sum() + estimate * high / high.sum()
-    draws = _resample(seen, rng, mixture), _resample(low, rng), _resample(high, rng)
-    shares, misfits = _fit_mixture(*draws)
-    excesses = _chi_square_of(*draws)(np.full(_DRAWS, estimate)) - misfits
-    bounds = _plausible_shares(seen, low, high, confidence, excesses)
-    is_outside = not 0 <= share <= 1 and abs(share - estimate) > 3 * shares.std()
-    if misfit > max(np.quantile(misfits, 1 - _ALARM), 1) or is_outside:
+    # Unlike the spread of the estimate, a test stays valid where the scores hardly tell
+    # the classes apart.
+    critical = chi2.ppf(confidence, _degrees_of_freedom(low, high))
+    bounds = shares[misfits <= misfits[best] + critical]
+    n_free = max(len(seen) - 2 + (best in (0, len(shares) - 1)), 1)
+    if misfits[best] > chi2.isf(_ALARM, n_free):
         raise ValueError(
             "The new scores are not a mixture of the reference's two classes, so more "
             "than the prevalence has changed, and they cannot tell what it is. No "
@@ -178,11 +180,8 @@ def _histograms(
 def _chi_square_of(
     new: Floats, others: Floats, events: Floats
 ) -> Callable[[Floats], Floats]:
-    """Return the misfit of the mixture, as a function of the events' share.
-
-    The last axis holds counts; any before it are separate problems.
-    """
-    sizes = [counts.sum(axis=-1, keepdims=True) for counts in (new, others, events)]
+    """Return the misfit of the mixture, as a function of the events' share."""
+    sizes = new.sum(), others.sum(), events.sum()
     seen, low, high = new / sizes[0], others / sizes[1], events / sizes[2]
     # Half a row in each bin keeps an empty one from counting as certain.
     low_noise = (others + 0.5) / sizes[1] ** 2
@@ -197,62 +196,26 @@ def _chi_square_of(
     # A bin with too few of the reference's events by chance would seem less noisy, and
     # pull the share its way. So its noise counts its part of a rough fit's misfit too.
     weights = (high - low) / (seen + low + high + 1 / sizes[0])
-    moved, most = ((weights * (each - low)).sum(axis=-1) for each in (seen, high))
-    rough = np.clip(moved / (most + 1e-12), 0, 1)[..., None]
+    moved, most = weights @ (seen - low), weights @ (high - low)
+    rough = np.clip(moved / (most + 1e-12), 0, 1)
     pull = rough * (seen - low - rough * (high - low)) / variance(rough, high_noise)
     high_noise = high_noise * np.maximum(1 + pull / sizes[2], 0.5)
 
     def chi_square(share: Floats) -> Floats:
-        share = share[..., None]
+        share = np.asarray(share)[..., None]
         misfit = seen - low - share * (high - low)
         return (misfit**2 / variance(share, high_noise)).sum(axis=-1)
 
     return chi_square
 
 
-def _fit_mixture(new: Floats, others: Floats, events: Floats) -> tuple[Floats, Floats]:
-    """Return the events' share that minimises chi-square, and that minimum.
+def _degrees_of_freedom(others: Floats, events: Floats) -> float:
+    """Return those of the misfit at the true share, less the least misfit.
 
-    The share may leave [0, 1] a little, so that an interval can be formed before it is
-    clipped.
+    There is one if the classes' histograms differ clearly, and one for each bin but the
+    last if they differ by noise alone.
     """
-    chi_square = _chi_square_of(new, others, events)
-    # A pattern search with halving steps, of all the bootstrap draws at once.
-    least = chi_square(best := np.full(new.shape[:-1], 0.5))
-    for step in np.outer(0.5 ** np.arange(1, 25), [1, -1]).ravel():
-        misfit = chi_square(best + step)
-        best, least = best + step * (misfit < least), np.minimum(misfit, least)
-    return best, least
-
-
-def _plausible_shares(
-    new: Floats, others: Floats, events: Floats, confidence: float, excesses: Floats
-) -> Floats:
-    """Return the shares in [0, 1] that a chi-square test does not reject.
-
-    `excesses` are bootstrap draws of the test's statistic: the misfit at the true
-    share, less the least misfit. Unlike the spread of bootstrap estimates, the test
-    stays valid where the scores hardly tell the classes apart.
-    """
-    ends = np.geomspace(1e-6, 0.5, 1000)
-    shares = np.unique(np.r_[np.linspace(0, 1, 1001), ends, 1 - ends])
-    misfit = _chi_square_of(new, others, events)(shares)
-    # The excess over the best fit has one degree of freedom if the classes' histograms
-    # differ clearly, and one for each bin but the last if they differ by noise alone.
-    n_free, pooled = len(new) - 1, (others + events) / (others + events).sum()
+    n_free, pooled = len(others) - 1, (others + events) / (others + events).sum()
     gap = others / others.sum() - events / events.sum()
     signal = np.sum(gap**2 / pooled) / (1 / others.sum() + 1 / events.sum())
-    freedom = 1 + (n_free - 1) * min(1, 2 * n_free / max(signal, 1e-9)) ** 2
-    # The bootstrap takes any difference for real, so it has one degree of freedom.
-    # With few reference events it runs low, so theory sets a floor.
-    in_theory = chi2.ppf(confidence, 1)
-    widening = chi2.ppf(confidence, freedom) / in_theory
-    critical = widening * max(np.quantile(excesses, confidence), in_theory)
-    return shares[misfit <= misfit.min() + critical]
-
-
-def _resample(counts: Floats, rng: Rng, shares: Floats | None = None) -> Floats:
-    """Draw histograms of the same size, from these shares or the histogram's own."""
-    shares = counts if shares is None else shares
-    draws = rng.multinomial(int(counts.sum()), shares / shares.sum(), _DRAWS)
-    return draws.astype(np.float64, order="F")  # NumPy is slow along a short axis
+    return 1 + (n_free - 1) * min(1, 2 * n_free / max(signal, 1e-9)) ** 2

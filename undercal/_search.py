@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -53,18 +53,6 @@ from .metrics._sampled import (
 _TOLERANCE = 0.01  # the share of its skill that a linear candidate may lose on a fold
 
 Space = Mapping[str, Any] | Sequence[Mapping[str, Any]]
-
-
-class _Stored:
-    """Hides a parent's property, so that `fit` can set an attribute of that name."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, search: object, owner: type) -> Any:
-        if search is None:
-            return self
-        raise AttributeError(f"This {owner.__name__} has no {self.name}. Is it fitted?")
 
 
 class UndersampledSearchCV(Wrapper, SearchBase):
@@ -323,9 +311,15 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         is_listed = self.multimetric_ and not callable(self.scoring)
         return parts_of(scorer) if is_listed else scorer
 
-    # The parent class reads these two from best_estimator_, which needs a refit.
-    classes_ = _Stored()
-    n_features_in_ = _Stored()
+    # The parent class reads these two from best_estimator_, which needs a refit. Unlike
+    # its properties, cached ones let `fit` set attributes of the same names.
+    @cached_property
+    def classes_(self) -> Classes:
+        raise AttributeError("The search has no classes_, since it is not fitted.")
+
+    @cached_property
+    def n_features_in_(self) -> int:
+        raise AttributeError("The search has not been fitted on a table with columns.")
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router of metadata to the estimator, scorer and splitter."""

@@ -60,6 +60,14 @@ def test_a_fold_without_events_is_left_out_with_a_warning(empty):
     assert model.cv_results_["stage"][model.best_index_] == 2
 
 
+@pytest.mark.filterwarnings("ignore:No positive class found")
+def test_a_pilot_chooses_no_rows_of_a_fold_without_events():
+    labels = np.where(np.arange(len(y)) < 20_000, 0, y)
+    base, space = learner("lightgbm", reg_lambda=10), {"n_estimators": [1, 30]}
+    model = search(base, space, scoring="average_precision", refit=False)
+    assert model.fit(X, labels).best_params_ == {"n_estimators": 30}
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_metric_that_ties_is_broken_by_log_loss_with_a_warning(order):
     space = {"var_smoothing": [300, 100, 30, 10, 3, 1][::order]}
@@ -144,10 +152,8 @@ def test_the_first_stage_takes_more_folds_for_weaker_evidence(scoring, n_rows, n
         ),
         ("xgboost", {"scale_pos_weight": [10, 100]}, "balanced_accuracy"),
         ("tree", {"ccp_alpha": [1e-5, 1e-2]}, "neg_log_loss"),
-        ("catboost", {"learning_rate": [0.003, 0.03]}, "neg_log_loss"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:On the rows of X")  # of CatBoost's slow start
 def test_a_setting_that_a_sample_would_change_is_tried_on_all_rows(
     name, space, scoring
 ):

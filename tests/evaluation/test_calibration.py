@@ -201,11 +201,14 @@ def test_a_long_schedule_is_tested_though_its_trials_seem_calibrated(
     assert ("fold fit" in capsys.readouterr().out) == is_tested
 
 
-def test_a_booster_that_overshoots_on_rare_events_is_not_given_all_rows():
-    base = overconfident("lightgbm")
-    model = auto(base).fit(X[:30_000], y[:30_000])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("depth", [3, 6])
+def test_a_booster_that_overshoots_on_rare_events_gets_a_uniform_sample(depth, seed):
+    """On a guided one it has a fifth of this skill, and on some draws none."""
+    model = auto(overconfident("lightgbm", max_depth=depth), random_state=seed)
+    model.fit(X[:30_000], y[:30_000])
     assert len(model.sample_indices_) == 4000 + y[:30_000].sum()
-    assert true_d2(model.predict_proba(X_new)) > 0.2
+    assert true_d2(model.predict_proba(X_new)) > 0.5
 
 
 def test_a_tolerance_of_zero_is_not_calibrated():
@@ -289,13 +292,14 @@ def test_early_stopping_and_a_threshold_around_the_booster(name):
     assert_array_equal(cut.predict(X_new), expit(cut.decision_function(X_new)) >= 0.02)
 
 
-def test_boosting_continues_from_a_calibrated_model():
+def test_boosting_continues_from_a_model_that_was_stopped_early_and_calibrated():
     first = auto(overconfident("lightgbm")).fit(X[:30_000], y[:30_000])
-    second = auto(overconfident("lightgbm"))
+    second = auto(learner("lightgbm", reg_lambda=10, learning_rate=0.05))
     second.fit(X[30_000:], y[30_000:], init_model=first)
-    assert second.estimator_.booster_.num_trees() == 80
+    n_first, n_second = (k.estimator_.booster_.num_trees() for k in (first, second))
+    assert (n_first < 40, n_second) == (True, n_first + 40)
     before, after = (true_d2(each.predict_proba(X_new)) for each in (first, second))
-    assert after > max(before, 0.35)
+    assert after > max(before, 0.6)
 
 
 @pytest.mark.filterwarnings("ignore:The calibration slope")
@@ -304,7 +308,8 @@ def test_an_earlier_model_that_has_seen_the_rows_is_not_made_steeper():
     settings = {"num_leaves": 64, "max_depth": -1, "min_child_samples": 2}
     first = learner("lightgbm", learning_rate=0.1, reg_lambda=1, **settings).fit(X, y)
     base = overconfident("lightgbm", n_estimators=1, reg_lambda=100)
-    assert auto(base).fit(X, y, init_model=first).calibration_ is None
+    model = auto(base).fit(X, y, init_model=first)
+    assert model.report_["calibration"]["slope"] == pytest.approx(1)
 
 
 def test_the_users_offsets_keep_their_slope_of_one():

@@ -146,18 +146,3 @@ def test_skill_that_the_last_rows_do_not_confirm_calls_for_more_rows():
         for rows in (np.arange(len(y)), shuffled)
     )
     assert in_order.sampling_loss_ > 1.5 * mixed.sampling_loss_
-
-
-def test_what_the_solver_leaves_unsaved_is_added_to_the_loss(monkeypatch):
-    X, y, _ = logistic_data(100_000, intercept=-5.8)
-    solved = auto(tolerance=0.2).fit(X, y)
-    skill = log_loss(y, np.full(len(y), y.mean())) - log_loss(
-        y, solved.predict_proba(X)
-    )
-    monkeypatch.setattr(
-        "undercal._training.convergence.remaining_loss", lambda *_: skill / 10
-    )
-    stopped = auto(tolerance=0.2).fit(X, y)
-    assert stopped.sampling_loss_ - solved.sampling_loss_ == pytest.approx(
-        0.1, abs=0.03
-    )

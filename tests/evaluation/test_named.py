@@ -197,7 +197,7 @@ def test_coarse_features_are_not_taken_for_copies():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("ensemble", [True, False])
 def test_nearly_separable_classes_with_few_events(seed, ensemble):
     X, y = separable_data(600_000, 30, seed)

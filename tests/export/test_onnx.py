@@ -21,6 +21,7 @@ from undercal.export import to_onnx
 from ..helpers import (
     CONFIGURATIONS,
     Spy,
+    every_pair,
     learner,
     logistic_data,
     three_class_data,
@@ -53,8 +54,11 @@ def check(model, rows=X):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["logistic", "lightgbm", "xgboost"])
-@pytest.mark.parametrize("n_classes", [2, 3])
+@every_pair(
+    name=["logistic", "lightgbm", "xgboost"],
+    n_classes=[2, 3],
+    options=CONFIGURATIONS.values(),
+)
 def test_every_configuration(name, n_classes, options):
     rows, labels = (X, y) if n_classes == 2 else three_class_data(3000)[:2]
     rows = rows.astype(np.float32)

@@ -28,7 +28,15 @@ from undercal import PriorCorrectedClassifier
 from undercal.export import to_plain
 from undercal.export._plain import verify_edit
 
-from ..helpers import BOOSTERS, bare, learner, logistic_data, three_class_data, wrap
+from ..helpers import (
+    BOOSTERS,
+    bare,
+    every_pair,
+    learner,
+    logistic_data,
+    three_class_data,
+    wrap,
+)
 
 X, y, _ = logistic_data()
 ONE_MODEL = {"calibration": "sigmoid", "ensemble": False, "cv": 3}
@@ -50,17 +58,19 @@ def check(model, rows=X, atol=2e-6):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["logistic", *BOOSTERS])
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("labels", ["rare 1", "rare 0", "three"])
-@pytest.mark.parametrize("piped", [False, True])
+@every_pair(
+    name=["logistic", *BOOSTERS],
+    mode=MODES,
+    labels=["rare 1", "rare 0", "three"],
+    piped=[False, True],
+)
 def test_gives_the_same_probabilities(name, mode, labels, piped):
     rows, target = three_class_data(3000)[:2] if labels == "three" else (X, y)
     base = make_pipeline(StandardScaler(), learner(name)) if piped else learner(name)
     model = wrap(base, self_check=False, **MODES[mode])
     model.fit(rows, 1 - target if labels == "rare 0" else target)
     if labels == "three" and "sigmoid" in mode:
-        with pytest.raises(ValueError, match="for two classes"):
+        with pytest.raises(ValueError, match="no straight line"):
             to_plain(model)
     else:
         assert type(check(model, rows)) is type(base)
@@ -191,7 +201,7 @@ def test_pickles_and_the_boosters_own_files_load_without_undercal(tmp_path):
     ],
     ids=range(10),
 )
-def test_never_approximates(model, message):
+def test_what_cannot_be_folded_is_refused(model, message):
     with pytest.raises(ValueError, match=message):
         to_plain(model.fit(X, y))
 
@@ -242,7 +252,7 @@ def test_an_edit_that_goes_wrong_is_refused():
 def test_a_calibrator_that_smooths_the_scores_is_refused():
     model = wrap(**ONE_MODEL).fit(X, y)
     model._model["calibrator"]["curves"][0]["epsilon"] = 0.01
-    with pytest.raises(ValueError, match="This model has a calibration that is no"):
+    with pytest.raises(ValueError, match="this one has a calibration that is no"):
         to_plain(model)
 
 

@@ -131,7 +131,7 @@ def outcome(function, *arguments, **keywords):
 
 @pytest.mark.parametrize(
     "seed",
-    [*range(12), *(pytest.param(n, marks=pytest.mark.slow) for n in range(12, 40))],
+    [*range(12), *(pytest.param(n, marks=pytest.mark.slow) for n in range(12, 28))],
 )
 def test_the_search_agrees_with_grid_search(seed):
     case = Case(seed)

@@ -43,10 +43,11 @@ ESTIMATORS = [
         sampler="guided", correct_in="fit", calibration="sigmoid", cv=2, ensemble=False
     ),
     UndersampledCalibratedClassifier(GaussianNB(), beta=0.8, cv=2),
-    UndersampledCalibratedClassifier(sampler="guided", calibration="spline", cv=2),
-    UndersampledCalibratedClassifier(LinearSVC(), calibration="isotonic", cv=2),
+    UndersampledCalibratedClassifier(
+        LinearSVC(), sampler="guided", calibration="spline", cv=2
+    ),
     AutoUndersampledClassifier(cv=2),
-    AutoUndersampledClassifier(DecisionTreeClassifier(), calibration="sigmoid", cv=2),
+    AutoUndersampledClassifier(DecisionTreeClassifier(), calibration="isotonic", cv=2),
     UndersampledSearchCV(
         LogisticRegression(), {"C": [0.1, 1]}, cv=2, error_score="raise"
     ),

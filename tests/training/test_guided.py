@@ -157,7 +157,7 @@ def test_the_pilots_own_rows_are_weighed_when_it_is_tempered():
 
 def test_tempering_heeds_the_weights_of_the_pool():
     difficulty = np.repeat([0.1, 0.99], [900, 100])
-    assert tempered_power(difficulty, None, 1.0) < 0.5
+    assert tempered_power(difficulty, np.ones(1000), 1.0) < 0.5
     assert tempered_power(difficulty, np.repeat([1, 0.01], [900, 100]), 1.0) == 0.75
 
 

@@ -19,6 +19,7 @@ from ..helpers import (
     Spy,
     auto,
     event_ratio,
+    every_pair,
     excess_loss,
     formula,
     learner,
@@ -37,9 +38,11 @@ def in_fit(base=None, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["logistic", "hist", *BOOSTERS])
-@pytest.mark.parametrize("sampler", ["uniform", "guided"])
-@pytest.mark.parametrize("setting", ["bare", "pipeline", "routed pipeline", "weighted"])
+@every_pair(
+    name=["logistic", "hist", *BOOSTERS],
+    sampler=["uniform", "guided"],
+    setting=["bare", "pipeline", "routed pipeline", "weighted"],
+)
 def test_the_base_itself_predicts_for_the_population(name, sampler, setting, request):
     base, weights, expected = learner(name), None, truth_new
     if "pipeline" in setting:

@@ -183,17 +183,3 @@ def test_the_names_of_levels_change_neither_the_model_nor_the_table(text):
     assert_array_equal(model.predict_proba(named), expected)
     pd.testing.assert_frame_equal(named, before)
     assert named["shop"].cat.categories.dtype == names.dtype
-
-
-def test_lightgbm_gets_levels_that_are_quick_to_list():
-    held_as = set()
-
-    class Spy(type(learner("lightgbm"))):
-        def fit(self, X, y, sample_weight=None, init_score=None):
-            held_as.add(X["shop"].cat.categories.dtype)
-            return super().fit(X, y, sample_weight=sample_weight, init_score=init_score)
-
-    frame, y, _ = shops()
-    frame["shop"] = frame["shop"].astype("string[pyarrow]").astype("category")
-    auto(Spy(**learner("lightgbm").get_params())).fit(frame, y)
-    assert held_as == {np.dtype(object)}

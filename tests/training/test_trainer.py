@@ -16,6 +16,7 @@ from undercal import PriorCorrectedClassifier
 from ..helpers import (
     BOOSTERS,
     Spy,
+    every_pair,
     excess_loss,
     formula,
     learner,
@@ -44,9 +45,7 @@ MODELS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", MODELS)
-@pytest.mark.parametrize("name", ["logistic", "lightgbm"])
-@pytest.mark.parametrize("is_feature", [False, True])
+@every_pair(kind=MODELS, name=["logistic", "lightgbm"], is_feature=[False, True])
 def test_each_segment_gets_its_true_number_of_events(kind, name, is_feature):
     table = np.column_stack([POPULATION, country]) if is_feature else POPULATION
     base = learner(name) if name == "logistic" else learner(name, n_estimators=100)

@@ -18,6 +18,7 @@ from ..helpers import (
     Spy,
     bare,
     event_ratio,
+    every_pair,
     excess_loss,
     formula,
     learner,
@@ -69,9 +70,9 @@ KINDS = ["eval_set", "one pair", "eval_X", "eval_X tuple", "xgboost", "hist"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
-@pytest.mark.parametrize("setting", ["bare", "pipeline", "routed pipeline"])
+@every_pair(
+    kind=KINDS, weights=[None, WEIGHTS], setting=["bare", "pipeline", "routed pipeline"]
+)
 def test_the_booster_measures_its_loss_at_the_samples_mix(
     kind, weights, setting, request
 ):

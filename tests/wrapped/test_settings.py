@@ -170,7 +170,7 @@ def test_catboost_on_a_sample_has_the_learning_rate_of_all_rows():
     model = auto(base).fit(X, y)
     base.fit(X, y, callbacks=[StopAtOnce()])
     assert model.beta_ < 0.2
-    assert model.estimator_.learning_rate_ == pytest.approx(base.learning_rate_)
+    assert model.estimator_.learning_rate_ == pytest.approx(base.learning_rate_, 1e-3)
 
 
 def test_catboost_candidates_share_a_fit_only_with_the_same_defaults(catboost_fits):

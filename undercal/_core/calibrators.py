@@ -62,12 +62,13 @@ def choose_line(
     are_alike: bool,
     epsilons: list[float | None],
     most_slope: float = np.inf,
+    is_needed: bool = False,
 ) -> tuple[Line | None, str]:
     """Take the slope from the folds and the level from the model, and test the result.
 
     `by_model` has the kept model's scores for the rows that it never saw, and the
     folds' for the rest. `are_alike` says that both sets come from the same population.
-    The result is the line to apply, if any, and the reason.
+    With `is_needed`, the line is not tested. The result is the line, if any, and why.
     """
     tested = by_model if are_alike else by_folds
     before = tested.condensed()
@@ -83,6 +84,8 @@ def choose_line(
 
     if by_model.has_certainty():
         return line, "the estimator gives probabilities of exactly 0 or 1"
+    if is_needed:
+        return line, "the estimator's settings are known to overfit"
     if gains_clearly(before, after, noise):
         return line, "a sigmoid clearly lowers the held-out log loss"
     if by_model.is_off(WRONG_TOTAL):

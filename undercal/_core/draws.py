@@ -17,7 +17,7 @@ from .._data.numbers import is_count
 
 _FLOOR = 0.25  # the share of the sample that is uniform, in case the pilot is wrong
 # The power of the pilot's odds. At 1, too few rows of middling difficulty are kept.
-_POWER = 0.75
+POWER = 0.75
 _SOFTENING = 0.02  # keeps the odds of a pilot's exact 0 and 1 finite
 
 
@@ -162,7 +162,7 @@ class KeepRule(TypedDict):
     softening: float
 
 
-def fit_rule(difficulty: Floats, power: float, share: float) -> KeepRule:
+def fit_rule(difficulty: Floats, share: float, power: float = POWER) -> KeepRule:
     """Solve for the rule that keeps this share of the rows that the pilot scored."""
     floor, odds = _FLOOR * share, np.exp(power * _log_odds(difficulty, _SOFTENING))
 
@@ -205,9 +205,7 @@ def difficulties(proba: Floats, column: int) -> Floats:
     return proba[:, 1 - column] if proba.shape[1] == 2 else 1 - proba[:, column]
 
 
-def tempered_power(
-    difficulty: Floats, weights: Floats | None, pilot_odds: float
-) -> float:
+def tempered_power(difficulty: Floats, weights: Floats, pilot_odds: float) -> float:
     """Return the power of the odds, lowered where the pilot is overconfident.
 
     `pilot_odds` is the weight of the other classes over that of this one, among the
@@ -216,15 +214,14 @@ def tempered_power(
     until the mean is 1. A useless pilot ends at 0, which is uniform sampling.
     """
     log_ratio = _log_odds(difficulty, _SOFTENING) - np.log(pilot_odds)
-    if weights is not None and not weights.any():
-        weights = None
+    weights = weights + 1e-300  # all of them may be 0
 
     def excess(factor: float) -> float:
         return np.average(np.expm1(factor * log_ratio), weights=weights) / factor
 
     if excess(1) <= 0:
-        return _POWER
-    return 0.0 if excess(1e-6) >= 0 else _POWER * brentq(excess, 1e-6, 1, xtol=1e-9)
+        return POWER
+    return 0.0 if excess(1e-6) >= 0 else POWER * brentq(excess, 1e-6, 1, xtol=1e-9)
 
 
 def _log_odds(proba: Floats, softening: float) -> Floats:

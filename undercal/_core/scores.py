@@ -131,13 +131,13 @@ class Scores:
         wanted = min(int(is_event.sum()), 200) / 4
         return float(wanted / max(int(np.sum(risks[~is_event] >= high)), 1))
 
-    def condensed(self) -> "Scores":
+    def condensed(self, size: int | None = None) -> "Scores":
         """Keep the events at a mean weight of 1, and some other rows, mostly risky."""
         scores = self.only(self.weights > 0)
         is_event, risks = scores.is_event, scores.risks()
         weights = scores.weights / scores.weights[is_event].mean()
         events, others = np.flatnonzero(is_event), np.flatnonzero(~is_event)
-        if len(others) > (size := max(SOME_ROWS, 4 * len(events))):
+        if len(others) > (size := size or max(SOME_ROWS, 4 * len(events))):
             others = others[np.argsort(-risks[others], kind="stable")]
             above = np.searchsorted(np.sort(-risks[events]), -risks[others], "right")
             odds_above = (above + 1) / np.cumsum(weights[others])

@@ -15,23 +15,13 @@ from . import Ints, Mask, Table
 # Smaller chunks take less memory, and pay a model's cost per call more often.
 CHUNK_CELLS = 1 << 21
 GLANCE = 200  # rows that suffice to see what nearly every row would show
+_LIBRARIES = "pandas", "polars", "pyarrow", "dask"
 
 
 def library_of(data: Table) -> str:
     """Name the data library that `data` belongs to, without importing any."""
-    if isinstance(data, np.ndarray | list):
-        return ""
-    if nw.dependencies.is_pandas_dataframe(data) or nw.dependencies.is_pandas_series(
-        data
-    ):
-        return "pandas"
-    if nw.dependencies.is_polars_dataframe(data) or nw.dependencies.is_polars_series(
-        data
-    ):
-        return "polars"
-    # narwhals has no test for Dask's series and arrays, or Arrow's arrays and batches.
-    package = type(data).__module__.partition(".")[0]
-    return package if package in ("polars", "pyarrow", "dask") else ""
+    packages = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    return next((each for each in packages if each in _LIBRARIES), "")
 
 
 def is_lazy(data: Table) -> bool:
@@ -41,7 +31,7 @@ def is_lazy(data: Table) -> bool:
 
 def refuse_lazy(data: Table, name: str) -> None:
     """Point to `undersample` before anything loads a whole table by accident."""
-    if library_of(data) and is_lazy(data):
+    if is_lazy(data):
         raise TypeError(
             f"{name} is a lazy {library_of(data)} {type(data).__name__}, and rows must "
             "be in memory here. Sample the table with `sample, beta = "
@@ -73,10 +63,10 @@ def take_rows(data: Table, rows: Ints) -> Table:
     """Return the rows at these positions, in a container of the same type."""
     if type(data) is np.ndarray and data.flags.c_contiguous:
         return data.take(rows, axis=0)  # twice as fast as indexing
-    if library_of(data) in ("pandas", "pyarrow") or nw.dependencies.is_pandas_index(
-        data
-    ):
+    if library_of(data) in ("pandas", "pyarrow"):
         return data.take(rows)
+    if type(data).__name__ == "Pool":  # one of CatBoost's validation sets
+        return data.slice(rows)
     return data[rows] if hasattr(data, "shape") else [data[row] for row in rows]
 
 
@@ -118,7 +108,7 @@ def blocks(data: Table) -> Iterator[tuple[slice, Table]]:
     size = chunk_size(data)
     for start in range(0, count_rows(data) or 0, size):
         rows = slice(start, start + size)
-        yield rows, data.iloc[rows] if library_of(data) == "pandas" else data[rows]
+        yield rows, data.iloc[rows] if hasattr(data, "iloc") else data[rows]
 
 
 def spread(n_rows: int, size: int) -> Ints:
@@ -137,10 +127,9 @@ def private_copy(data: Table) -> Table:
 
 def typed_categories(X: Table) -> list[int]:
     """Return the positions of the columns whose data type is categorical."""
-    library = library_of(X)
-    if library == "pandas" and X.ndim == 2:
+    if nw.dependencies.is_pandas_dataframe(X):  # narwhals refuses repeated names
         return [place for place, kind in enumerate(X.dtypes) if kind.name == "category"]
-    if not (library and nw.dependencies.is_into_dataframe(X)):
+    if not nw.dependencies.is_into_dataframe(X):
         return []
     kinds = enumerate(nw.from_native(X, eager_only=True).schema.dtypes())
     return [place for place, kind in kinds if kind in (nw.Categorical, nw.Enum)]
@@ -158,20 +147,6 @@ def positions_of(X: Table, columns: Iterable[object]) -> list[int]:
         for each in columns
     )
     return [int(each) for each in found if isinstance(each, Integral) and each < width]
-
-
-def with_object_levels(X: Table) -> Table:
-    """Return an equal table whose pandas categories are held as Python objects.
-
-    pandas 3 holds text in Arrow arrays, which are slow to read one value at a time.
-    """
-    if library_of(X) != "pandas":
-        return X
-    X = X.copy(deep=False)
-    for position in typed_categories(X):
-        column = X.iloc[:, position].array
-        X.isetitem(position, column.rename_categories(column.categories.astype(object)))
-    return X
 
 
 def in_order(X: Table, names: list[object]) -> Table:
@@ -243,13 +218,8 @@ def unlisted_levels(X: Table) -> list[Ints]:
     return [level_codes(X, place) for place, kind in kinds if kind == nw.Categorical]
 
 
-def missing_values_beyond(X: Table, sample: Ints) -> list[Ints]:
-    """Return the rows with missing values, for each column whose sample has none."""
-    masks = (mask for mask in _missing_values(X) if mask.any())
-    return [np.flatnonzero(mask) for mask in masks if not mask[sample].any()]
-
-
-def _missing_values(X: Table) -> Iterator[Mask]:
+def missing_values(X: Table) -> Iterator[Mask]:
+    """Yield which rows lack a value, for each column that may have such rows."""
     is_pandas = library_of(X) == "pandas" and X.ndim == 2
     if is_pandas and set(X.dtypes) in ({np.dtype("f4")}, {np.dtype("f8")}):
         # A frame that wraps one array in row order is slow to scan by column.

@@ -33,16 +33,22 @@ class Labels:
     counts: Ints
     series: Table = None  # the pandas original, whose index a base may align with X
 
-    def take(self, rows: Ints) -> Table:
-        """Return the user's own labels at these positions."""
+    def only(self, rows: Ints) -> "Labels":
+        """Return the labels at these positions."""
+        series = None if self.series is None else self.series.iloc[rows]
+        codes = self.codes[rows]
+        return Labels(self.classes, codes, self.count(codes), series)
+
+    def as_given(self) -> Table:
+        """Return the user's own values, in a pandas Series if they came in one."""
         series = self.series
         if series is not None and series.dtype != object:
-            return series.iloc[rows]
+            return series
         # One string object per class lets the base sort them many times faster.
-        values = self.classes[self.codes[rows]]
+        values = self.classes[self.codes]
         if series is None:
             return values
-        return type(series)(values, series.index[rows], values.dtype, series.name)
+        return type(series)(values, series.index, values.dtype, series.name)
 
     def count(self, codes: Ints) -> Ints:
         """Count each class among `codes`; np.bincount would first widen them."""

@@ -23,14 +23,6 @@ def is_count(value: object, minimum: int) -> TypeGuard[int]:
     return is_number(value) and isinstance(value, Integral) and value >= minimum
 
 
-def check_count(value: object, name: str, minimum: int) -> None:
-    """Refuse anything but an integer of at least `minimum`."""
-    if not is_count(value, minimum):
-        raise ValueError(
-            f"{name} must be an integer of at least {minimum}; got {value!r}."
-        )
-
-
 def check_fraction(value: object, name: str) -> None:
     """Refuse anything but a number strictly between 0 and 1."""
     if not (is_number(value) and 0 < value < 1):
@@ -204,18 +196,12 @@ def population_shares(classes: Classes, prevalence: Shares) -> Floats:
         _require_standard_labels(classes, "prevalence", prevalence)
         given = [np.nan, prevalence]
     shares = np.array(given, dtype=np.float64)
-    omitted = np.isnan(shares)
     if len(classes) == 2:
-        shares[omitted] = 1 - shares[~omitted].sum()
-    elif omitted.any():
+        shares[np.isnan(shares)] = 1 - np.nansum(shares)
+    if not (abs(shares.sum() - 1) <= 1e-6 and shares.all()):
         raise ValueError(
-            f"prevalence lacks {classes[omitted].tolist()}. With more than two classes "
-            "give every label a share, so that they sum to 1."
-        )
-    if abs(shares.sum() - 1) > 1e-6 or not shares.all():
-        raise ValueError(
-            "prevalence must give every class a share above 0, and the shares must sum "
-            f"to 1; got {prevalence!r}."
+            f"prevalence must give each of the labels {classes.tolist()} a share above "
+            f"0, and the shares must sum to 1; got {prevalence!r}."
         )
     return shares / shares.sum()
 

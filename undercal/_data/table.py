@@ -9,13 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import Classes, Floats, Ints, Mask, Table
-from .containers import (
-    as_indexable,
-    count_rows,
-    missing_values_beyond,
-    refuse_lazy,
-    take_rows,
-)
+from .containers import as_indexable, count_rows, missing_values, refuse_lazy, take_rows
 from .labels import (
     FEWEST_ROWS,
     Labels,
@@ -34,6 +28,10 @@ FAR_OFF = 1.5
 # Weights count as uneven if a uniform draw would need this many times the rows to be as
 # precise. Below that, a draw by weight gains too little to pay for its pass over them.
 _UNEVEN = 2.5
+# Keep rates that vary are undone by a constant offset and by weights. The constant is
+# at most this many times their mean. A larger one would need heavier majority rows; a
+# smaller one would let a few risky rows weigh next to nothing.
+_CONSTANT_OVER_MEAN = 10
 
 
 @dataclass
@@ -101,6 +99,23 @@ class Data:
             return self.prior
         return Data(self.X, self.labels, self.weights).prior
 
+    @cached_property
+    def upstream_mean(self) -> Floats:
+        """The share of each class that upstream downsampling kept."""
+        if self.upstream is None:
+            return np.ones(len(self.counts))
+        # That is the harmonic mean of the rates of the class's own rows.
+        rates = own_beta(self.upstream, self.codes)
+        before = class_totals(self.codes, 1 / rates, len(self.counts))
+        is_present = self.counts > 0
+        return np.divide(self.counts, before, self.upstream.mean(0), where=is_present)
+
+    @cached_property
+    def upstream_constant(self) -> Floats:
+        """The part of each class's upstream rates that an offset undoes."""
+        largest = 1 if self.upstream is None else self.upstream.max(axis=0)
+        return np.minimum(largest, _CONSTANT_OVER_MEAN * self.upstream_mean)
+
     def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """Return ``function(X, *arguments)``, which is computed only once."""
         if (function, arguments) not in self._known:
@@ -109,14 +124,11 @@ class Data:
 
     def take(self, rows: Ints) -> "Data":
         """Return a table that holds only these rows."""
-        labels, codes = self.labels, self.codes[rows]
-        series = None if labels.series is None else labels.series.iloc[rows]
         weights, upstream, offsets = (
             None if values is None else values[rows]
             for values in (self.weights, self.upstream, self.offsets)
         )
-        labels = Labels(labels.classes, codes, labels.count(codes), series)
-        X = take_rows(self.X, rows)
+        X, labels = take_rows(self.X, rows), self.labels.only(rows)
         return Data(X, labels, weights, upstream, self.class_beta, offsets)
 
     def totals(self, codes: Ints) -> Floats:
@@ -128,7 +140,9 @@ class Data:
     @cached_property
     def gaps(self) -> list[Ints]:
         """For each column in which no event has a missing value, the rows that have."""
-        return missing_values_beyond(self.X, np.flatnonzero(self.codes == self.rare))
+        masks = filter(np.any, missing_values(self.X))
+        is_event = self.codes == self.rare
+        return [np.flatnonzero(each) for each in masks if not each[is_event].any()]
 
 
 def refuse_rebalancing_weights(data: Data) -> None:

@@ -9,7 +9,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -20,22 +20,25 @@ import numpy as np
 
 from .._compat import parts_of
 from .._core.draws import new_seed
-from .._data import Arguments, Estimator, Rng, Table
+from .._core.scores import Scores
+from .._correction import to_logs
+from .._data import Arguments, Estimator, Rng
+from .._data.containers import private_copy
 from .._data.table import Data, Split
 from .._evaluation.holdout import Holdout
 from .._evaluation.size import fit_within
-from .._model import Model, first_member
+from .._model import Model, first_member, keep_first_rounds
 from .._training.guided import GuidedSampler
 from .._training.job import Fitted, Job
 from .._training.methods import prepare, transform
 from .._training.progress import Progress
 from .._training.trainer import Size, Trainer, put_together
 from .._wrapped.adapter import adapter_for
-from .._wrapped.calls import Attempt
+from .._wrapped.calls import Attempt, read_proba
 from .._wrapped.traits import rebalancing_settings
 from .._wrapped.transformers import shell_of
-from .._wrapped.wrappers import argument_path, final_step, scoring_parts
-from ..metrics._sampled import Predicted, growth_needed
+from .._wrapped.wrappers import argument_path, final_step
+from ..metrics._sampled import Predicted, growth_needed, is_mean, sums_a_loss
 from .options import check_base
 from .sampling import SamplingClassifier
 from .scorers import FoldScorer, TestRows
@@ -49,8 +52,6 @@ _PROXY_RATE = 0.1  # larger steps would make deep trees look worse than they are
 # What a fit is given: the most rows of any class, and whether a booster takes fewer and
 # larger steps.
 Resources = tuple[int, bool]
-# It wraps a model as a fitted estimator, given some rows like those of X.
-Wrap = Callable[[Model, Table], Estimator]
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,12 @@ class Result:
     fit_time: float = 0.0
     score_time: float = 0.0
     n_rows: int = 0
+    resources: Resources | None = None  # None if more resources would not change it
+    row_limits: str = ""  # the settings that count rows, as the fit had them
     error: str | None = None  # the traceback of a fit that failed
     skill: float | None = None  # in log loss, whatever the scorer is
     flagged: float = np.nan  # rows that a cut at 0.5 flags, for each true event
-    row_limits: str = ""  # the settings that count rows, as the fit had them
     growth: float = 1.0  # a precise score needs this many times the held-out rows
-    resources: Resources | None = None  # None if more resources would not change it
-    model: tuple[Model, Wrap] | None = None  # kept while it may be scored again
 
 
 @dataclass(eq=False)
@@ -101,12 +101,8 @@ class Candidate:
     def needs_all_rows(self) -> list[str]:
         """The settings that would mean something else on a sample, by their names."""
         base, data = self.opened.base, self.opened.data
-        parts = (adapter_for(part) for _, part in scoring_parts(base.estimator))
-        tied = [
-            name for each in parts for name in each.tied_to_class_mix(data.prior.min())
-        ]
         rebalancing = rebalancing_settings(base.estimator, data.labels, data.mix)
-        return [*rebalancing, *base.needs_all_rows(), *tied]
+        return [*rebalancing, *base.needs_all_rows()]
 
     @cached_property
     def proxy_settings(self) -> Arguments:
@@ -135,10 +131,7 @@ class Candidate:
         """Return a key for the candidates that share a fit, and this one's rounds."""
         base = self.opened.base
         schedule = base.adapter.schedule()
-        is_plain = (
-            base.is_adjustable and not base.validation and base.earlier_model is None
-        )
-        if not (is_plain and schedule and base.adapter.can_keep_first_rounds()):
+        if not (schedule and base.plain_rounds):
             return self, None
         rounds, rate = self.proxy_settings.values() if by_proxy else schedule[1:]
         prefix = "".join(f"{link.name}__" for link in argument_path(base.estimator)[1:])
@@ -169,7 +162,7 @@ class CrossValidation:
         # What the candidates on one table share: samples, and the trainers that drew.
         self._on_whole_table: dict[object, Any] = {}
         self._on_own_tables: dict[object, dict[object, Any]] = {}
-        self._test_rows: dict[int, tuple[TestRows, TestRows]] = {}
+        self._test_rows: dict[int, TestRows] = {}
         self._growth = 1.0  # of the held-out rows, over their usual number
         self._pilot: GuidedSampler | None = None  # the first one on the whole table
 
@@ -194,8 +187,12 @@ class CrossValidation:
                 sharing = sorted(rounds, key=lambda each: -(rounds[each] or 0))
                 with self._failing(sharing, fold):  # this fits transformers and pilots
                     train, trainer, left = self._prepare(sharing[0], fold, given)
-                    wanted = [(_wrapper(k.model, trainer), rounds[k]) for k in sharing]
-                    yield train, wanted, left, *self.test_rows(fold)
+                    known = sharing[0].model._describe(trainer)
+                    wanted = [(each.model, rounds[each]) for each in sharing]
+                    if fold not in self._test_rows:
+                        options = self.splits[fold].test, self._growth, self._pilot
+                        self._test_rows[fold] = self.scoring.draw(*options, self.rng)
+                    yield train, wanted, known, left, self._test_rows[fold]
                     places.extend((each, fold) for each in sharing)
 
         results = chain(*self.progress.map(fit_and_score, jobs()))
@@ -203,21 +200,11 @@ class CrossValidation:
             each.results[fold] = result
         return bool(tables)
 
-    def test_rows(self, fold: int) -> tuple[TestRows, TestRows]:
-        """Return a fold's rows for the scorer, and those for the log loss."""
-        if fold not in self._test_rows:
-            test, growth = self.splits[fold].test, self._growth
-            rows = self.scoring.draw(test, growth, self._pilot, self.rng)
-            self._test_rows[fold] = rows
-        return self._test_rows[fold]
-
     def enlarge_test_rows(self, factor: float, candidates: list[Candidate]) -> None:
-        """Score the candidates' models again, and all further ones, on more rows."""
+        """Score further models on more rows, and forget these candidates' scores."""
         self._growth, self._test_rows = self._growth * factor, {}
         for each in candidates:
-            for fold, result in each.results.items():
-                if result.model:
-                    each.results[fold] = _score(result, *self.test_rows(fold))
+            each.results.clear()
 
     @contextmanager
     def _failing(self, candidates: list[Candidate], fold: int) -> Iterator[None]:
@@ -278,56 +265,48 @@ class CrossValidation:
 
 def fit_and_score(
     train: Callable[[], Model],
-    wanted: list[tuple[Wrap, int | None]],
+    wanted: list[tuple[SamplingClassifier, int | None]],
+    known: Arguments,
     resources: Resources | None,
     test: TestRows,
-    for_loss: TestRows,
 ) -> list[Result]:
     """Fit once, and score the model after each number of rounds, the most first."""
     start = time.perf_counter()
     with Attempt() as attempt:
-        model = train()
-    seconds, results = time.perf_counter() - start, list[Result]()
+        model = test.with_offsets(train())
+    seconds, results = time.perf_counter() - start, []
     if attempt.error:
         return [_failure(attempt.error, test, seconds)] * len(wanted)
-    for wrap, rounds in wanted:
+    member = first_member(model)
+    adapter = adapter_for(final_step(member["estimator"]))
+    n_rows = 0 if member["rows"] is None else len(member["rows"])
+    fit = Result(np.nan, seconds, 0.0, n_rows, resources, str(adapter.row_limits()))
+    for template, rounds in wanted:
         if rounds is not None and rounds != wanted[0][1]:
-            model = deepcopy(model) if results[-1].model else model
-            booster = final_step(first_member(model)["estimator"])
-            adapter_for(booster).keep_first_rounds(rounds)
-        fitted = Result(np.nan, seconds, resources=resources, model=(model, wrap))
-        results.append(_score(fitted, test, for_loss))
+            keep_first_rounds(model["folds"][0], rounds)
+        start, estimator = time.perf_counter(), copy(template)
+        estimator._store(model, test.data.X, **known)
+        found = _measure(estimator, test)
+        results.append(replace(fit, **found, score_time=time.perf_counter() - start))
     return results
 
 
-def _score(fitted: Result, test: TestRows, for_loss: TestRows) -> Result:
-    """Fill in the scores. The model is kept only if it needs more held-out rows."""
-    assert fitted.model is not None
-    start, (model, wrap) = time.perf_counter(), fitted.model
-    estimator, other = (
-        wrap(each.with_offsets(model), each.data.X) for each in (test, for_loss)
-    )
-    skill, growth, flagged, member = None, 1.0, np.nan, first_member(model)
+def _measure(estimator: Any, test: TestRows) -> Arguments:
+    """Return the scores, and what else a `Result` holds of the predictions."""
+    data, prior, found = test.data, estimator.class_prior_, {}
     with Attempt():  # if the model cannot predict, the scorer will report that
-        rows, prior = for_loss.predict(other), other.class_prior_
-        skill = rows.skill(prior)
-        if other._threshold() is None:
-            is_flagged = rows.proba.argmax(axis=1) != prior.argmax()
-            flagged = np.average(is_flagged, weights=rows.weights) / (1 - prior.max())
-        if test is for_loss:
-            estimator = Predicted(other, rows.proba)
-            growth = growth_needed(rows, test.chances)
-    return replace(
-        fitted,
-        scores=test.score(estimator),
-        score_time=time.perf_counter() - start,
-        n_rows=0 if member["rows"] is None else len(member["rows"]),
-        row_limits=str(adapter_for(final_step(member["estimator"])).row_limits()),
-        skill=skill,
-        flagged=flagged,
-        growth=growth,
-        model=fitted.model if growth > 1 else None,
-    )
+        proba = read_proba(estimator, private_copy(data.X), len(prior))
+        rows = Scores.of(to_logs(proba), data.codes, np.asarray(data.weights))
+        found["skill"] = rows.skill(prior)
+        if estimator._threshold() is None:
+            is_flagged = proba.argmax(axis=1) != prior.argmax()
+            share = np.average(is_flagged, weights=rows.weights)
+            found["flagged"] = share / (1 - prior.max())
+        if sums_a_loss(test.scorer):
+            found["growth"] = growth_needed(rows, test.chances)
+        if is_mean(test.scorer):
+            estimator = Predicted(estimator, proba)
+    return found | {"scores": test.score(estimator)}
 
 
 def _failure(
@@ -353,15 +332,3 @@ def _fit_within(trainer: Trainer) -> Model:
     fitted, _ = fit_within(trainer, Holdout(trainer.data, None, {}, 0), fit_at)
     put_together(fitted.model, trainer.pipeline, trainer.steps)
     return fitted.model
-
-
-def _wrapper(template: SamplingClassifier, trainer: Trainer) -> Wrap:
-    return partial(_wrap, template, template._describe(trainer))
-
-
-def _wrap(
-    template: SamplingClassifier, known: Arguments, model: Model, X: Table
-) -> Estimator:
-    estimator = copy(template)
-    estimator._store(model, X, **known)
-    return estimator

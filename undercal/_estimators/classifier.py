@@ -30,7 +30,7 @@ from .._data import (
 from .._data.containers import describe_features, in_order
 from .._data.labels import check_classes
 from .._data.numbers import is_number
-from .._data.table import Data, own_beta, read_row_beta, read_table
+from .._data.table import Data, read_row_beta, read_table
 from .._decisions import check_threshold, decide
 from .._model import (
     Member,
@@ -436,11 +436,5 @@ def upstream_of(data: Data) -> Upstream | None:
     """Summarise the rates at which the rows were downsampled before `fit`."""
     if data.upstream is None:
         return None
-    # The share of a class that was kept is the harmonic mean of its rows' rates.
-    codes, beta = data.codes, data.upstream
-    kept = np.bincount(codes, minlength=beta.shape[1])
-    before = np.bincount(codes, 1 / own_beta(beta, codes), beta.shape[1])
-    mean = np.where(kept > 0, kept / np.maximum(before, 1), beta.mean(axis=0))
-    return Upstream(
-        fixed=np.ones(len(mean)), row_mean=mean, varies=bool(np.ptp(beta, axis=0).any())
-    )
+    mean, varies = data.upstream_mean, bool(np.ptp(data.upstream, axis=0).any())
+    return Upstream(fixed=np.ones(len(mean)), row_mean=mean, varies=varies)

@@ -136,22 +136,19 @@ class Halving:
                     self.splits[fold].test.counts.all() or np.isfinite(scores).any()
                 ):
                     self.blind_folds.add(fold)
-            # A little growth is not worth scoring the models again.
-            while (growth := self._growth_needed(running)) >= 1.5:
-                self.depth[number] = number
-                self.cv.enlarge_test_rows(growth, running)
         leader = min(running, key=self.standing)
+        # The folds' errors partly cancel in their mean, and a little growth is not
+        # worth running the stage again.
+        growth = np.mean([each.growth for each in leader.results.values()])
+        if growth >= 2 * len(self.splits):
+            self.depth[number] = number
+            self.cv.enlarge_test_rows(float(growth) / len(self.splits), running)
+            return self._run_stage(number, running, resources)
         n_rows = np.mean([each.n_rows for each in leader.results.values()])
         progress.log(
             f"stage {number}: {len(running)} candidates on {len(resources)} folds of "
             f"{n_rows:,.0f} rows; the best score is {self.score(leader):.6g}"
         )
-
-    def _growth_needed(self, running: list[Candidate]) -> float:
-        """Return how many times its held-out rows the leader's score needs."""
-        results = min(running, key=self.standing).results.values()
-        # The folds' errors partly cancel in their mean.
-        return float(np.mean([each.growth for each in results])) / len(self.splits)
 
     def _resources(self, number: int) -> dict[int, Resources]:
         """Return a stage's resources by fold. Further stages have 4 times the rows."""

@@ -116,8 +116,9 @@ def check_base(base: Estimator, calibration: str | None, n_classes: int) -> None
         raise blamed(ValueError(message))
     if calibration is None:
         message = (
-            f"{name} has no predict_proba for the formula to correct. Set "
-            "calibration='auto' to learn probabilities from its decision_function."
+            f"{name} has no predict_proba for the formula to correct. Wrap it in "
+            "CalibratedClassifierCV. Outside a search, calibration='auto' also learns "
+            "probabilities from its decision_function."
         )
         raise blamed(ValueError(message))
     shape = getattr(final_step(base), "decision_function_shape", None)

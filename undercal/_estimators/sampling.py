@@ -91,7 +91,7 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
         if self.tolerance:
             base = base.pinned_to(data.counts)
         elif self.tolerance == 0 and base.validation:
-            base = replace(base, validation=base.validation.as_given())
+            base = replace(base, validation=replace(base.validation, keeps_shares=True))
         rng, is_seeded = make_rng(self.random_state), self.random_state is not None
         holdout = Holdout(data, self.cv, routed.get("splitter", {}), new_seed(rng))
         trainer = Trainer(base, data, rng, progress, is_seeded, self.n_estimators)

@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from .._compat import call_scorer, metric_of, parts_of
+from .._compat import call_scorer
 from .._core.scores import ROWS_PER_EVENT, SOME_ROWS, Scores
 from .._correction import to_logs
 from .._data import Arguments, Estimator, Floats, Ints, Rng
 from .._data.containers import as_indexable, private_copy, take_rows
 from .._data.numbers import check_weights
 from .._data.table import Data, Subset
-from .._evaluation.scoring import MOST_EVENTS
 from .._model import Model
 from .._training.guided import GuidedSampler
-from .._training.sample import class_limits, draw_to_score, focus_on_risk
+from .._training.sample import draw_to_score
 from .._wrapped.arguments import per_row_keys
-from .._wrapped.calls import read_proba
-from ..metrics._sampled import Scorer, sample_factor, sums_a_loss, takes_only_weights
+from ..metrics._sampled import Scorer, is_mean, sample_factor, takes_only_weights
 
 # Of the usual majority rows for each event, a pilot keeps this many. For a metric of
 # top ranks, such as average precision, it keeps the usual number out of all the rows.
@@ -49,16 +47,10 @@ class TestRows:
         beta = np.exp(offsets.min(axis=1, keepdims=True) - offsets)
         return {**model, "folds": [{**fold, "correction": fold["correction"] * beta}]}
 
-    def predict(self, estimator: Estimator) -> Scores:
-        """Return the rows with an estimator's probabilities."""
-        labels, X = self.data.labels, private_copy(self.data.X)
-        proba = read_proba(estimator, X, len(labels.classes))
-        return Scores.of(to_logs(proba), labels.codes, np.asarray(self.data.weights))
-
     def score(self, estimator: Estimator) -> Any:
         """Return a score or a dict of them. Failures are handled as in scikit-learn."""
         X = private_copy(self.data.X)  # a transformer may work in place
-        y = self.data.labels.take(np.arange(self.data.n_rows))
+        y = self.data.labels.as_given()
         unrouted = config_context(enable_metadata_routing=False)
         with unrouted if self.is_reweighted else nullcontext():
             return call_scorer(
@@ -104,12 +96,8 @@ class FoldScorer:
 
     def draw(
         self, test: Subset, growth: float, pilot: GuidedSampler | None, rng: Rng
-    ) -> tuple[TestRows, TestRows]:
-        """Draw `growth` times the usual rows for the scorer, and rows for the log loss.
-
-        The log loss breaks ties. The two are one object if the scorer sums a loss over
-        a sample, which may then have to grow.
-        """
+    ) -> TestRows:
+        """Draw `growth` times the usual rows, or the fold if the scorer needs it."""
         data = self.data
         factor = sample_factor(self.scorer) if self.can_reweight else None
 
@@ -120,18 +108,9 @@ class FoldScorer:
         n_drawn = size(factor * ROWS_PER_EVENT) if factor else test.n_rows
         n_kept = size(factor * _FOCUSED if factor else ROWS_PER_EVENT)
         rows, weights = draw_to_score(data, test, n_drawn, rng)
-        # Only scikit-learn's own metrics are known to read weights as rows.
-        metrics = [metric_of(each) for each in parts_of(self.scorer).values()]
-        are_means = all(
-            name and given.get("multi_class") != "ovo" for name, given in metrics
-        )
-        if pilot and self.can_reweight and are_means and n_kept < len(rows):
-            proba = pilot.score(rows)
-            kept, weights = focus_on_risk(data, (rows, weights), proba, n_kept, rng)
-            rows = rows[kept]
-        is_sampled = len(rows) < test.n_rows
-        for_scorer = self.on_rows(rows, weights if is_sampled else None)
-        if is_sampled and sums_a_loss(self.scorer):
-            return for_scorer, for_scorer
-        limits = class_limits(test.counts, SOME_ROWS, MOST_EVENTS)
-        return for_scorer, self.on_rows(*draw_to_score(data, test, limits, rng))
+        can_focus = self.can_reweight and is_mean(self.scorer) and n_kept < len(rows)
+        if pilot and can_focus and weights[data.codes[rows] == data.rare].any():
+            scores = Scores.of(to_logs(pilot.score(rows)), data.codes[rows], weights)
+            kept = scores.condensed(n_kept).weighted_to(scores.totals)
+            rows, weights = rows[kept.rows], kept.weights
+        return self.on_rows(rows, weights if len(rows) < test.n_rows else None)

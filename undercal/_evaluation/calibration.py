@@ -111,6 +111,7 @@ def calibrate(
             are_alike=holdout.is_random and not fold_settings(trainer.base.adapter),
             epsilons=_epsilons(trainer, can_hold, Scores.joined(by_folds, by_model)),
             most_slope=1 if is_flattered or data.n_events < FEW_ROWS else np.inf,
+            is_needed=trainer.overfits,
         )
     else:
         epsilon = None if member["margins"] else possible_epsilons(by_folds)[-1]

@@ -11,14 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.calibrators import after_line, fit_line
 from .._core.draws import sorted_unique
 from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._correction import normalise
 from .._data import Arguments, Floats, Ints, Rng
 from .._data.containers import chunks, some_rows, take_rows
 from .._data.table import Data, Split
-from .._model import Predictor, members_and_pilot, predictor_logs
+from .._model import Predictor, keep_first_rounds, members_and_pilot, predictor_logs
 from .._training.job import Fitted
+from .._training.progress import Progress
 from .._training.sample import class_limits, draw_to_score
 from .._training.trainer import Trainer, at_beta
 from .._warnings import quiet_libraries, warn
@@ -32,6 +34,7 @@ from .holdout import Holdout
 ENOUGH_EVENTS = 150
 MOST_EVENTS = 1000  # of each class are scored
 _FOLD_TREES = 30  # a forest has a third of its trees on a fold, and at least this many
+_FEWEST_ROUNDS = 5  # of a booster that is stopped early
 
 
 class Fold(NamedTuple):
@@ -175,8 +178,12 @@ def hold_out_events(
             # A model of few parameters scores quickly, and errs on a few outlying rows.
             n_rows = SOME_ROWS if trainer.base.adapter.can_overfit else MANY_ROWS
             with Attempt() as attempt:
-                source = f"{len(folds)} fold{'s' * (len(folds) > 1)}"
-                return score_folds(trainer, holdout, folds, n_rows), source
+                scores = score_folds(trainer, holdout, folds, n_rows)
+                if trainer.overfits and (rounds := trainer.base.plain_rounds):
+                    scores = _stop_early(
+                        fitted, rounds, folds, scores, trainer.progress
+                    )
+                return scores, f"{len(folds)} fold{'s' * (len(folds) > 1)}"
             error = attempt.error
     if error:
         warn(
@@ -186,6 +193,37 @@ def hold_out_events(
             "calibration=None."
         )
     return None, "the training rows, since no fold could run"
+
+
+def _stop_early(
+    kept: Fitted, most: int, folds: list[Fold], scores: Scores, progress: Progress
+) -> Scores:
+    """Halve a booster's rounds while that helps its folds, and return their scores.
+
+    Its later rounds mostly memorise the events, which no calibration can undo.
+    """
+
+    def calibrated_loss(rows: Scores) -> float:
+        rows = rows.condensed(len(rows.rows))
+        return after_line(rows, fit_line(rows, None)).loss()
+
+    rounds, least = most, calibrated_loss(scores)
+    while rounds // 2 >= _FEWEST_ROUNDS:
+        parts, rest = [], scores
+        for fold in folds:
+            keep_first_rounds(fold.predictor, rounds // 2)
+            is_own = fold.split.test.codes[rest.rows] == rest.codes
+            if is_own.any():  # folds may overlap
+                parts.append(score_fold(fold, rest.rows[is_own], rest.weights[is_own]))
+            rest = rest.only(~is_own)  # at last, any class that no fold holds out
+        fewer = Scores.joined(*parts, rest)
+        if (loss := calibrated_loss(fewer)) >= least:
+            break
+        rounds, scores, least = rounds // 2, fewer, loss
+    if rounds < most:
+        keep_first_rounds(kept.predictor, rounds)
+        progress.note(f"Kept the first {rounds} of {most} rounds; the rest overfit.")
+    return scores
 
 
 def _fit_fold(trainer: Trainer, kept: Fitted, split: Split, raw: Data) -> Fold | None:

@@ -34,7 +34,6 @@ from .._training.methods import (
     row_losses,
     steered_by,
 )
-from .._training.sample import focus_on_risk
 from .._training.trainer import Trainer, at_beta
 from .._warnings import quiet_libraries, warn
 from .._wrapped.calls import Attempt
@@ -171,22 +170,20 @@ def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) ->
     size, start = _STEPS[0] * first_size(data.whole), time.perf_counter()
     if np.minimum(counts, 2 * size).sum() > _DEAREST * data.n_rows:
         return Choice(np.inf, "a sample would save too little")
-    train, test = holdout.latest_split() or Split(data.whole, data.whole)
-    fitted, trial, given = first_fit(trainer, train), None, data.population_weights
+    split, given = holdout.latest_split(), data.population_weights
+    train = split.train if split else data.whole
+    fitted, trial, optimism = first_fit(trainer, train), None, 0.0
     losses, n_rows = row_losses(fitted, data), len(fitted.samples[0].rows)
-    means = []
-    for rows in (np.flatnonzero(each.codes == data.rare) for each in (train, test)):
-        weights = None if given is None else given[rows] + 1e-300
-        means.append(np.average(losses[rows], weights=weights))
-    # The part of the skill on training rows that held-out events do not confirm.
-    optimism = data.prior[data.rare] * max(means[1] - means[0], 0)
-    if train is not test:
+    if split:
         # If even the first fit is sound, the final one needs no fold. Its intercept is
         # the whole table's, while that of a fold is of its training rows.
         shares = data.population / data.totals(train.codes)
-        fold = Fold(fitted.predictor | {"correction": shares}, Split(train, test), data)
+        fold = Fold(fitted.predictor | {"correction": shares}, split, data)
         scores = score_folds(trainer, holdout, [fold], SOME_ROWS)
         trial = None if _judge(scores, fitted)[1] else scores
+        # The part of the skill on training rows that held-out rows do not confirm.
+        held_out = scores.loss() / scores.weights.sum()
+        optimism = max(held_out - np.average(losses, weights=given), 0)
     record(first_size(train), n_rows, start, np.nan, np.nan)
 
     while (n_rows := n_rows + np.minimum(counts, size).sum()) <= _DEAREST * data.n_rows:
@@ -199,10 +196,9 @@ def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) ->
         # whole adds the same to both sums, so no event is held out.
         own = sample.population_weights(data) @ (losses - before)[sample.rows]
         gap = np.average(losses - before, weights=given) - own / data.population.sum()
-        cost = abs(gap) / 2 + fitted.unsaved_loss
         skill = entropy(data.prior) - np.average(losses, weights=given)
         skill = max(skill - optimism, _LEAST_SHARE * skill)
-        loss = float(cost / (skill + cost)) if skill > 0 else 1.0
+        loss = float(abs(gap) / (2 * skill + abs(gap))) if skill > 0 else 1.0
         record(size, len(sample.rows), start, loss, np.nan)
         if loss <= tolerance:
             final = fitted if trainer.n_draws == 1 else None
@@ -234,12 +230,13 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
     spent = (cost(size, train.counts) + cost(_STEP * size, train.counts)) / speedup
     if spent > _BUDGET or max(cost(3 * data.n_events), cost(_STEP * size)) > _DEAREST:
         return Choice(np.inf, "a sample would save too little to pay for trials")
-    is_penalised = adapter.family == "booster" and adapter.has_leaf_penalty()
+    is_penalised = adapter.family == "booster" and not adapter.overshoots
     suspect = _SUSPECT_GAIN_BY_PROXY if settings and is_penalised else _SUSPECT_GAIN
     power = _SLOW_POWER if adapter.can_overfit else _POWER
     power = {"pilot": _POWER, "level": _POWER_BY_LEVEL}.get(trainer.kind, power)
-    smallest = np.clip(_CHEAP_SHARE * data.n_rows, 2 * SMALLEST_FIT, _SMALL_SAMPLE)
-    smallest, n_rows = max(smallest, data.n_events), data.counts.max()
+    # Trials share a bias that fades only with the size, so cheap rows are all taken.
+    cheap = min(_CHEAP_SHARE * data.n_rows, _SMALL_SAMPLE)
+    smallest, n_rows = max(data.n_events, overhead, cheap), data.counts.max()
 
     done: list[tuple[float, Scores]] = []  # each trial's place on the curve, and scores
     trials = _trials(trainer.for_trials(settings), holdout, Split(train, test), size)
@@ -256,12 +253,10 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
             return Choice(size, _OVERFITS)
         scale = max(loss / done[-1][0], 1e-12)
         needed = np.ceil(1 / ((tolerance / scale) ** (1 / power) + 1 / n_rows))
-        # With the formula alone, trials share a bias that fades only with the size. So
-        # the sample takes the rows that cost no more than a fit's overhead does.
-        needed = int(max(needed, smallest, 0 if trainer.in_fit else overhead))
+        needed = int(max(needed, smallest))
         spent += cost(_STEP * size, train.counts) / speedup
         is_last = spent > _BUDGET or cost(_STEP * size) > _DEAREST
-        is_near = needed <= _REACH * max(size, smallest)
+        is_near = needed <= max(_REACH * size, smallest)
         if cost(needed) <= _DEAREST and (is_last or is_near):
             loss = scale * max(1 / needed - 1 / n_rows, 0) ** power
             return Choice(needed, None, loss, None if is_overconfident else held_out)
@@ -289,10 +284,8 @@ def _trials(
             else:
                 # Nearly separable classes meet in a few rows. It takes many to find
                 # those, and few to keep them.
-                found = score_folds(trainer, holdout, [fold], SOME_ROWS)
-                drawn, rng = (found.rows, found.weights), holdout.rng
-                kept, weights = focus_on_risk(data, drawn, found.proba, SOME_ROWS, rng)
-                scores = first = replace(found.only(kept), weights=weights)
+                scores = score_folds(trainer, holdout, [fold], SOME_ROWS)
+                scores = first = scores.condensed(SOME_ROWS)
         yield size, fitted, scores.weighted_to(data.population), start
         size *= _STEP
 

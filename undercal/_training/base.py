@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._compat import copy_settings, remove_callbacks
+from .._compat import remove_callbacks
 from .._data import Arguments, Estimator, Floats, Ints
 from .._data.containers import as_indexable, take_rows
 from .._data.numbers import check_weights
@@ -95,6 +95,16 @@ class Base:
         """Whether there is one, and a constant can be added to its scores."""
         has_one = self.earlier_model is not None
         return has_one and self.is_adjustable and self.adapter.is_logistic()
+
+    @property
+    def plain_rounds(self) -> int | None:
+        """A booster's rounds, if its fit begins with the trees of any shorter one."""
+        schedule = self.adapter.schedule()
+        is_plain = (
+            self.is_adjustable and not self.validation and self.earlier_model is None
+        )
+        can_keep = is_plain and self.adapter.can_keep_first_rounds()
+        return schedule.rounds if schedule and can_keep else None
 
     @property
     def final_arguments(self) -> Arguments:
@@ -223,15 +233,8 @@ class Base:
 
     def as_small_pilot(self) -> "Base":
         """Return a small version, if there is one, for a pilot that is not kept."""
-        pilot = self.as_trial()
-        if (small := (adapter := pilot.adapter).as_pilot()) is None:
-            return pilot
-        names = self.validation.convention.arguments if self.validation else []
-        names += [*adapter.stopping_arguments, adapter.offset_argument or ""]
-        copy_settings(adapter.estimator, small)
-        if name := "__".join(link.name for link in argument_path(pilot.estimator)[1:]):
-            small = fresh_copy(pilot.estimator).set_params(**{name: small})
-        return replace(pilot.without(names), estimator=small, validation=None)
+        pilot = self.as_trial().without([self.adapter.offset_argument, "callbacks"])
+        return pilot.with_settings(self.adapter.pilot_settings())
 
 
 def open_base(estimator: Estimator, params: Arguments, data: Data) -> tuple[Base, Data]:

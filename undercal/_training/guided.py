@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._core.draws import (
+    POWER,
     KeepRule,
     classes_in_order,
     difficulties,
@@ -132,15 +133,18 @@ class GuidedSampler:
         self, places: Ints, code: int, share: float, n_rows: int
     ) -> tuple[KeepRule, Floats]:
         """Return the rule for a class, and the chances of its rows in the pool."""
-        pool, own = self.pool.take(places), self.mix[code]
-        difficulty = difficulties(self.proba[places], code)
-        # A kept pilot finds its own training rows too easy, so they are drawn evenly.
-        is_new = ~np.isin(pool.rows, self.seen[0] if self.is_kept else [])
-        is_new |= self.data.uneven[code] or not is_new.any()
-        weights = pool.weights(self.data.population_weights)[is_new]
-        odds = (self.mix.sum() - own) / own if 0 < own < self.mix.sum() else 1.0
-        power = tempered_power(difficulty[is_new], weights, odds)
-        rule = fit_rule(difficulty[is_new], power, share)
+        difficulty, power = difficulties(self.proba[places], code), POWER
+        is_new = np.ones(len(places), dtype=bool)
+        if self.is_kept:
+            # It finds its own training rows too easy, so they are drawn evenly.
+            pool, own = self.pool.take(places), self.mix[code]
+            is_new = ~np.isin(pool.rows, self.seen[0])
+            is_new |= self.data.uneven[code] or not is_new.any()
+            # Any noise in its keep rates would end up in the predictions.
+            weights = pool.weights(self.data.population_weights)[is_new]
+            odds = (self.mix.sum() - own) / own if 0 < own < self.mix.sum() else 1.0
+            power = tempered_power(difficulty[is_new], weights, odds)
+        rule = fit_rule(difficulty[is_new], share, power)
         chances = np.where(is_new, rule_beta(rule, difficulty), share)
         rule["base"] = float(share * np.sum(~is_new) / n_rows)
         rule["pool"] = float(is_new.sum() / n_rows)

@@ -3,7 +3,6 @@
 import time
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -20,10 +19,13 @@ from .._wrapped.traits import fit_arguments, is_pairwise
 from .._wrapped.transformers import apply_transformers, fit_transformers
 from .._wrapped.wrappers import argument_path, final_step
 from .base import Base
-from .convergence import solve, tighten_solver
 from .progress import Progress
 from .sample import Sample
 from .validation import Validation, final_arguments, suited_to
+
+# A weighted logistic regression gets this `tol` for each unit of the rare class's
+# share. One that is to imitate all rows gets this `max_iter`, for unscaled columns.
+_TOL_PER_SHARE, _MOST_STEPS = 2e-4, 1000
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,6 @@ class Fitted:
 
     model: Model
     samples: list[Sample]
-    unsaved_loss: float = 0.0  # because a solver has stopped short of its optimum
     evidence: Arguments = field(default_factory=dict)  # see `describe_calibration`
 
     @property
@@ -70,7 +71,7 @@ class Job:
             self.X = (
                 protect(estimator, data.X) if is_whole else _cut(estimator, data, rows)
             )
-            self.y = data.labels.take(rows)
+            self.y = data.labels.only(rows).as_given()
         self.params = dict((base if is_whole else base.take(rows)).params)
         if base.method != "fit" and "classes" in fit_arguments(estimator, base.method):
             self.params["classes"] = data.classes
@@ -87,11 +88,11 @@ class Job:
         result is a note on anything that had to be inferred.
         """
         adapter, sample, self.weights = base.adapter, self.sample, weights
-        if (
-            weights != (1 if data.weights is None else data.weights[sample.rows])
-        ).any():
+        own = 1 if data.weights is None else data.weights[sample.rows]
+        if np.any(weights != own):
             self._set("sample_weight", weights)
-            tighten_solver(self.estimator, np.bincount(self.codes, weights))
+            if adapter.is_solved:
+                self._solve_further()
         pending = np.ones(len(self.left))  # the rates that a shift will undo afterwards
         if base.takes_offsets and (beta is not None or data.offsets is not None):
             given = None if data.offsets is None else data.offsets[sample.rows]
@@ -120,16 +121,10 @@ class Job:
 
     def run(self) -> Fitted:
         """Fit the estimator in place."""
-        model, sample, unsaved = self.estimator, self.sample, 0.0
-        train = partial(
-            call, getattr(model, self.method), self.X, self.y, **self.params
-        )
-        if sample.start is None:
-            train()
-        else:
-            unsaved = solve(
-                model, sample.start, train, self.X, self.codes, self.weights
-            )
+        model, sample = self.estimator, self.sample
+        call(getattr(model, self.method), self.X, self.y, **self.params)
+        if sample.start is not None and "warm_start" in vars(model):
+            model.set_params(warm_start=False)
         member = make_member(model, self.classes, sample.beta, sample.rows, self.n_rows)
         if self.earlier:
             adapter_for(final_step(model)).check_continued(*self.earlier)
@@ -142,7 +137,7 @@ class Job:
                 )
             adapter_for(final_step(model)).add_logs(self.added_logs, self.has_offsets)
         samples = [replace(sample, synthetic=None)]  # too large to keep
-        return Fitted(make_model([member], self.left, sample.guide), samples, unsaved)
+        return Fitted(make_model([member], self.left, sample.guide), samples)
 
     def copy_callbacks(self) -> None:
         """Use copies, or fits would share state such as the best round."""
@@ -153,6 +148,26 @@ class Job:
 
     def _set(self, name: str | None, value: object) -> None:
         set_argument(self.estimator, self.params, name or "", value)
+
+    def _solve_further(self) -> None:
+        """Let a logistic regression reach its optimum under large weights.
+
+        The gradient of the mean loss is of the order of the rare class's share from
+        the start, so the default `tol` would end the fit before it has learnt much.
+        """
+        model, start = final_step(self.estimator), self.sample.start
+        if model.tol == 1e-4:  # values that the user has chosen stay
+            totals = np.bincount(self.codes, self.weights)
+            tol = _TOL_PER_SHARE * float(totals.min() / totals.sum())
+            # liblinear's is a share of the first gradient, which large values inflate.
+            model.set_params(tol=tol / 1000 if model.solver == "liblinear" else tol)
+        if start is not None and model.max_iter == 100:
+            model.set_params(max_iter=_MOST_STEPS)
+        if start is not None and "warm_start" in vars(model):
+            model.set_params(warm_start=True)
+            vars(model).update(
+                coef_=start.coef_.copy(), intercept_=start.intercept_.copy()
+            )
 
     def _start_from_offsets(
         self, adapter: Adapter, given: Floats | None, beta: Floats | None
@@ -173,7 +188,7 @@ class Job:
         sets, start = list(validation.sets), self.added_logs
         for place, each in enumerate(sets):
             if self.has_offsets and start is not None and start.any():
-                offsets = adapter.to_scores(np.tile(start, (len(each.codes), 1)))
+                offsets = adapter.to_scores(np.tile(start, (each.n_rows, 1)))
                 sets[place] = replace(each, offsets=offsets)
         given = final_arguments(self.estimator, self.params)
         changed = adapter.validation_arguments(validation.convention, sets, given)

@@ -15,7 +15,7 @@ import numpy as np
 from .._core.draws import strata_of
 from .._correction import normalise
 from .._data import Arguments, Estimator, Floats, Ints, Rng
-from .._data.containers import blocks, level_codes, with_object_levels
+from .._data.containers import blocks, level_codes
 from .._data.table import Data, Subset
 from .._model import Member
 from .._warnings import quiet_libraries
@@ -58,7 +58,12 @@ def prepare(opened: Trainer, table: tuple[list[Any], Data] | None = None) -> Tra
     elif new.tolerance is not None:
         _imitate_all_rows(new)
     if new.kind == "pilot":
-        fit_pilots = partial(_fit_pilots, new.pilot or _like_the_base(new))
+        # undercal's own pilot is like the base, and small unless it is kept.
+        base = new.base.without([new.base.adapter.resume_argument])
+        pilot = new.pilot or new.for_pilot(
+            base.as_small_pilot() if new.in_fit else base
+        )
+        fit_pilots = partial(_fit_pilots, pilot)
         new.sampler = GuidedSampler(new.data, fit_pilots, not new.in_fit, new.progress)
     return new
 
@@ -71,20 +76,20 @@ def transform(opened: Trainer) -> tuple[list[Estimator], Data]:
     # From a copy, so that the draws are the same with the transformers outside.
     seed = replace(opened, rng=deepcopy(opened.rng)).seed()
     path = shell_of(seeded_copy(base.estimator, seed))
-    y = data.labels.take(np.arange(data.n_rows))
+    y = data.labels.as_given()
     steps, X = fit_transformers(path, data.X, y, base.params)
     return steps, replace(data, X=X)
 
 
 def open_pilot(pilot: Estimator, params: Arguments | None, trainer: Trainer) -> Trainer:
-    """Return a trainer for the user's pilot. It undoes no upstream downsampling."""
-    pilot, data = fresh_copy(pilot), replace(trainer.data, upstream=None)
+    """Return a trainer for the user's pilot."""
+    pilot, data = fresh_copy(pilot), trainer.data
     if params is None:
         params = {}
         if data.weights is not None and takes_weights(pilot) and not routing_enabled():
             set_argument(pilot, params, "sample_weight", data.weights)
     base, data = open_base(pilot, params, data)
-    return Trainer(base, data, trainer.rng, trainer.progress, trainer.is_seeded)
+    return replace(trainer, data=data).for_pilot(base)
 
 
 def _unwraps(opened: Trainer) -> bool:
@@ -122,7 +127,7 @@ def _choose_correction(trainer: Trainer) -> None:
     elif in_fit:  # large weights would derail a base that steps by them
         is_shifted = base.is_shifted_after_training(len(trainer.data.prior))
         is_shifted &= base.adapter.steps_by_weight()
-        trainer.by_offsets = "class beta" if is_shifted else "none"
+        trainer.by_offsets = "constant" if is_shifted else "none"
 
 
 def _imitate_all_rows(trainer: Trainer) -> None:
@@ -141,12 +146,11 @@ def _imitate_all_rows(trainer: Trainer) -> None:
         levels = [data.once(level_codes, position) for position in columns]
     trainer.scales_weights = bool(levels) and base.is_adjustable
     many = max(_MANY_LEVELS, (data.n_rows - data.counts.max()) / _EVENTS_PER_LEVEL)
-    overshoots = adapter.family == "booster" and not adapter.has_leaf_penalty()
     if all(int(each.max()) + 1 < many for each in levels):
-        if trainer.is_calibrated and base.is_overconfident:
+        if trainer.overfits:
             # Weights or smaller leaves would only add to its overconfidence.
             trainer.smallest_leaf *= 2
-        elif trainer.by_offsets == "all" and not overshoots:
+        elif trainer.by_offsets == "all" and not adapter.overshoots:
             trainer.by_offsets = "all" if adapter.scales_penalty_by_weight else "most"
     elif adapter.encodes_by_counts:
         # Favouring the levels that have events would leak the labels into those
@@ -155,10 +159,9 @@ def _imitate_all_rows(trainer: Trainer) -> None:
     else:
         trainer.kind, trainer.sampler = "level", partial(draw_by_level, data, levels)
         trainer.scales_weights = True
-        if trainer.in_fit and not overshoots:
+        if trainer.in_fit and not adapter.overshoots:
             trainer.by_offsets = "none"
-        if adapter.lists_levels:  # that can take half the time of a small fit
-            trainer.data = replace(data, X=data.once(with_object_levels))
+        if adapter.drops_rare_levels:
             trainer.smallest_leaf = 1
 
 
@@ -183,14 +186,6 @@ def draw_by_level(
         risks *= np.sqrt(lifts).take(levels)
     strata = max(columns, key=np.max)
     return draw_samples(data, subset, sizes, n_draws, rng, risks, strata)
-
-
-def _like_the_base(trainer: Trainer) -> Trainer:
-    """Return a trainer for undercal's own pilot, which is small unless it is kept."""
-    base, data = trainer.base, replace(trainer.data, upstream=None)
-    base = base.without([base.adapter.resume_argument])
-    base = base.as_small_pilot() if trainer.in_fit else base
-    return Trainer(base, data, trainer.rng, trainer.progress, trainer.is_seeded)
 
 
 def _fit_pilots(pilot: Trainer, samples: list[Sample]) -> list[Member]:

@@ -20,7 +20,6 @@ from .._core.draws import (
 )
 from .._data import Estimator, Floats, Ints, Mask, Rng, Table
 from .._data.containers import library_of, take_rows
-from .._data.labels import Labels
 from .._data.numbers import is_number, sample_sizes
 from .._data.table import Data, Subset, own_beta
 from .._model import Guide
@@ -151,21 +150,6 @@ def draw_to_score(data: Data, subset: Subset, limits: int | Ints, rng: Rng) -> W
     """
     (sample,) = draw_samples(data, subset, np.minimum(subset.counts, limits), 1, rng)
     return sample.rows, sample.population_weights(data)
-
-
-def focus_on_risk(
-    data: Data, drawn: Weighted, proba: Floats, size: int, rng: Rng
-) -> Weighted:
-    """Keep `size` of the majority rows; return their places in `drawn`, and weights.
-
-    `proba` holds any model's probabilities for the rows. Most of a loss comes from the
-    few majority rows that look like events, so these matter most.
-    """
-    codes, risk = data.codes[drawn[0]], 1 - proba[:, data.majority]
-    own = Data(None, Labels(data.classes, codes, data.labels.count(codes)), drawn[1])
-    sizes = np.minimum(own.counts, class_limits(data.counts, size, len(codes)))
-    (sample,) = draw_samples(own, own.whole, sizes, 1, rng, risk / (1.05 - risk))
-    return sample.rows, sample.population_weights(own)
 
 
 def class_limits(counts: Ints | Floats, majority: int, others: int) -> Ints:

@@ -9,7 +9,6 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from .._core.draws import new_seed
-from .._correction import constant_beta
 from .._data import Arguments, Estimator, Floats, Ints, Rng
 from .._data.containers import GLANCE, some_rows, take_rows, unlisted_levels
 from .._data.labels import FEW_ROWS, event_class
@@ -66,7 +65,7 @@ class Trainer:
     is_random: bool = True  # every row has a known keep rate, as the formula needs
     # The part of the keep rates that offsets undo, or a shift after training. Weights
     # undo the rest. None leaves all of them to the formula.
-    by_offsets: Literal["all", "most", "constant", "class beta", "none"] | None = None
+    by_offsets: Literal["all", "most", "constant", "none"] | None = None
     smallest_leaf: int = SMALLEST_LEAF  # limits on rows are scaled down no further
     scales_weights: bool = False  # see `Adapter.in_sample_units`
     # If the classifier was taken out of a Pipeline: that Pipeline, its fitted
@@ -74,6 +73,13 @@ class Trainer:
     pipeline: Estimator | None = None
     steps: list[Estimator] = field(default_factory=list)
     within: Callable[[Ints, bool], "Trainer"] | None = None
+
+    @property
+    def overfits(self) -> bool:
+        """Whether its settings overfit, and it has a tolerance and a calibration."""
+        return (
+            bool(self.tolerance) and self.is_calibrated and self.base.is_overconfident
+        )
 
     def train(self, size: Size, subset: Subset | None = None, role: str = "") -> Fitted:
         """Draw from all rows or from a subset, and fit a model on what was drawn."""
@@ -134,6 +140,11 @@ class Trainer:
         """Return a trainer whose fits the user's callbacks and logs do not notice."""
         return replace(self, base=self.base.as_trial().with_settings(settings or {}))
 
+    def for_pilot(self, base: Base) -> "Trainer":
+        """Return a plain trainer of another base. It undoes no downsampling."""
+        data = replace(self.data, upstream=None)
+        return Trainer(base, data, self.rng, self.progress, self.is_seeded)
+
     def with_every_level(self, sample: Sample) -> Sample:
         """Add a row for each level that the base would refuse if it had not seen it."""
         refuses = self.base.adapter.refuses_unseen_levels
@@ -153,7 +164,7 @@ class Trainer:
         if data.upstream is not None:
             to_undo *= data.upstream[sample.rows]
             if base.takes_offsets or base.is_shifted_after_training(len(sample.beta)):
-                by_offsets *= constant_beta(data.upstream, data.codes)
+                by_offsets *= data.upstream_constant
         if self.by_offsets:
             to_undo *= sample.row_beta
             by_offsets *= self._part_for_offsets(sample, codes)
@@ -216,9 +227,7 @@ class Trainer:
             counts = np.bincount(codes, minlength=len(sample.beta))
             ratios = _WEIGHT_PER_RATIO * counts / counts[event_class(counts)]
             return np.minimum(1, sample.row_beta * np.maximum(_LEAST_WEIGHT, ratios))
-        if self.by_offsets == "constant":
-            return constant_beta(sample.row_beta, codes)
-        parts = {"all": sample.row_beta, "class beta": sample.beta}
+        parts = {"all": sample.row_beta, "constant": sample.beta}
         return parts.get(str(self.by_offsets), 1.0)
 
     def _average(self, draws: list[Fitted]) -> Fitted:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core.draws import draw_by_chance
-from .._data import Arguments, Estimator, Floats, Ints, Mask, Table
+from .._data import Arguments, Estimator, Floats, Mask, Table
 from .._data.containers import (
     GLANCE,
     as_indexable,
@@ -21,17 +21,11 @@ from .._data.containers import (
     some_rows,
     take_rows,
 )
-from .._data.labels import Labels, among, read_labels
+from .._data.labels import among, read_labels
 from .._data.numbers import check_weights, is_number
 from .._data.table import Data, own_beta
 from .._model import pilot_beta
-from .._wrapped.adapter import (
-    LIBRARIES,
-    Convention,
-    ValidationSet,
-    adapter_class,
-    adapter_for,
-)
+from .._wrapped.adapter import LIBRARIES, Convention, adapter_class, adapter_for
 from .._wrapped.arguments import get_argument, key_for
 from .._wrapped.traits import fit_arguments
 from .._wrapped.transformers import apply_transformers
@@ -56,12 +50,13 @@ class Validation:
     """The validation sets, and the way in which they were given."""
 
     convention: Convention
-    sets: list[ValidationSet]
+    sets: list[Data]
     takes_weights: bool  # the estimator has an argument for their weights
     # They have not been through the transformers, and no Pipeline will see to that.
     needs_transform: bool = False
     # Fits on a sample use a sample of each set, which is this many times the usual.
     sample_factor: int | None = None
+    keeps_shares: bool = False  # even without weights, the sets' class shares count
 
     def keys(self, estimator: Estimator) -> set[str | None]:
         """Name the arguments of the estimator's `fit` that describe the sets."""
@@ -69,13 +64,8 @@ class Validation:
 
     def after(self, steps: list[Estimator]) -> "Validation":
         """Return the sets as they come out of fitted transformers."""
-        tables = (as_indexable(apply_transformers(steps, each.X)) for each in self.sets)
-        pairs = zip(self.sets, tables, strict=True)
-        return replace(self, sets=[replace(each, X=X) for each, X in pairs])
-
-    def as_given(self) -> "Validation":
-        """Return sets that keep their own class shares."""
-        return replace(self, sets=[replace(k, has_own_weights=True) for k in self.sets])
+        sets = [replace(k, X=apply_transformers(steps, k.X)) for k in self.sets]
+        return replace(self, sets=sets)
 
 
 def final_arguments(estimator: Estimator, params: Arguments) -> Arguments:
@@ -118,38 +108,33 @@ def find_validation(
     return Validation(convention, sets, bool(usable), is_raw) if sets else None
 
 
-def _read_set(
-    X: Table, y: Table, weights: object, data: Data, name: str
-) -> ValidationSet:
-    codes = among(read_labels(y, name), data.classes, name).codes
-    if count_rows(X) != len(codes):
+def _read_set(X: Table, y: Table, weights: object, data: Data, name: str) -> Data:
+    labels = among(read_labels(y, name), data.classes, name)
+    if count_rows(X) != (n_rows := len(labels.codes)):
         raise ValueError(
-            f"{name} has {len(codes)} labels for {count_rows(X)} validation rows; the "
+            f"{name} has {n_rows} labels for {count_rows(X)} validation rows; the "
             "lengths must match."
         )
-    checked = None if weights is None else check_weights(weights, len(codes))
-    if type(X).__name__ == "Pool":  # it has weights of 1 unless it was given any
-        return ValidationSet(X, y, codes, checked, bool(np.any(checked != 1)))
-    X = in_order(X, column_names(data.X))
-    if difference := _difference(as_indexable(X), codes, data):
+    X = in_order(as_indexable(X), column_names(data.X))
+    rows = Data(X, labels, None if weights is None else check_weights(weights, n_rows))
+    if type(X).__name__ != "Pool" and (difference := _difference(rows, data)):
         raise ValueError(
             f"The validation set is not like X: {difference}. Pass it as raw as X, "
             "since undercal applies the transformers of a Pipeline inside it. If X has "
             "been transformed in front of undercal, transform the set in the same way."
         )
-    return ValidationSet(X, y, codes, checked, checked is not None)
+    return rows
 
 
-def _difference(X: Table, codes: Ints, data: Data) -> str | None:
+def _difference(rows: Data, data: Data) -> str | None:
     """Say how a set's columns or their scale differ from those of the table."""
-    names, wanted_names = column_names(X), column_names(data.X)
+    names, wanted_names = column_names(rows.X), column_names(data.X)
     if names and wanted_names and names != wanted_names:
         return f"its columns are {names!r:.200}"
-    own, wanted = (np.shape(some_rows(each, 1))[1:] for each in (X, data.X))
+    own, wanted = (np.shape(some_rows(each, 1))[1:] for each in (rows.X, data.X))
     if own != wanted:
         return f"its rows have the shape {own}, and those of X have {wanted}"
-    sizes = _magnitudes(X, codes == data.majority)
-    usual = _magnitudes(data.X, data.codes == data.majority)
+    sizes, usual = (_magnitudes(k.X, k.codes == data.majority) for k in (rows, data))
     gaps = [max(sizes[k] / usual[k], usual[k] / sizes[k]) for k in sizes.keys() & usual]
     n_off = sum(gap > _MOST_COLUMNS_OFF for gap in gaps)
     if n_off > len(gaps) / 2 or max(gaps, default=1) > _ANY_COLUMN_OFF:
@@ -196,21 +181,25 @@ def suited_to(
 
     The rates of any pilot that the sample keeps come on top of them.
     """
-    sets = []
+    sets, rng = [], np.random.default_rng(0)
     for rows in validation.sets:
+        has_own_weights = validation.keeps_shares or rows.weights is not None
         if validation.sample_factor and (sample.beta < 1).any():
-            rows = _sampled(rows, data, validation.sample_factor)
+            limit = max(_ROWS_PER_EVENT * rows.counts[data.rare], _LEAST_ROWS)
+            limit *= validation.sample_factor
+            if rows.counts.max() > 2 * limit:
+                kept, weights = draw_to_score(rows, rows.whole, limit, rng)
+                rows = replace(rows.take(kept), weights=weights)
         # First to the population's class shares, and from there to those of training.
-        if rows.has_own_weights:  # they mean what those of X do
+        if has_own_weights:  # they mean what those of X do
             by_class = 1 / (1 if data.class_beta is None else data.class_beta)
         else:
-            totals = np.bincount(rows.codes, rows.weights, len(data.prior))
-            by_class = data.prior / np.where(totals > 0, totals, np.inf)
+            by_class = data.prior / np.where(rows.counts, rows.population, np.inf)
         factors = own_beta(by_class * beta, rows.codes)
         if sample.guide:
             row_beta = pilot_beta(sample.guide, sample.beta, rows.X)
             factors *= own_beta(row_beta, rows.codes)
-        if not (rows.has_own_weights and validation.takes_weights):
+        if not (has_own_weights and validation.takes_weights):
             factors /= factors.max()
         if np.allclose(factors, 1, rtol=1e-12, atol=0):
             sets.append(rows)
@@ -218,22 +207,5 @@ def suited_to(
             given = 1 if rows.weights is None else rows.weights
             sets.append(replace(rows, weights=factors * given))
         else:  # it is sampled as the training rows were
-            (kept,) = draw_by_chance(factors, 1, np.random.default_rng(0))
-            sets.append(_take(rows, kept, None))
+            sets.append(rows.take(draw_by_chance(factors, 1, rng)[0]))
     return replace(validation, sets=sets)
-
-
-def _sampled(rows: ValidationSet, data: Data, factor: int) -> ValidationSet:
-    labels = Labels(data.classes, rows.codes, data.labels.count(rows.codes))
-    limit = factor * max(_ROWS_PER_EVENT * labels.counts[data.rare], _LEAST_ROWS)
-    if labels.counts.max() <= 2 * limit:
-        return rows
-    own = Data(rows.X, labels, rows.weights)
-    return _take(rows, *draw_to_score(own, own.whole, limit, np.random.default_rng(0)))
-
-
-def _take(rows: ValidationSet, kept: Ints, weights: Floats | None) -> ValidationSet:
-    is_pool = type(rows.X).__name__ == "Pool"
-    X = rows.X.slice(kept) if is_pool else take_rows(as_indexable(rows.X), kept)
-    y = take_rows(as_indexable(rows.y), kept)
-    return replace(rows, X=X, y=y, codes=rows.codes[kept], weights=weights)

@@ -1,17 +1,16 @@
 """Facts about a classifier's library. The defaults suit an unknown one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from .._data import Arguments, Estimator, Floats, Ints, Rng, Table
+from .._data import Arguments, Floats, Ints, Rng, Table
 from .._data.containers import CHUNK_CELLS
 from .._data.labels import Labels
 from .._data.numbers import is_count, is_number
+from .._data.table import Data
 
 LIBRARIES = "sklearn", "lightgbm", "xgboost", "catboost"  # each has a module here
 # "linear" is a logistic regression that is solved to its optimum, and "parametric" any
@@ -41,18 +40,6 @@ class Convention(NamedTuple):
         return [name for name in names if name]
 
 
-@dataclass(frozen=True)
-class ValidationSet:
-    """Rows on which a booster decides when to stop."""
-
-    X: Table
-    y: Table
-    codes: Ints
-    weights: Floats | None = None
-    has_own_weights: bool = False  # without any, its class shares do not count
-    offsets: Floats | None = None
-
-
 class Schedule(NamedTuple):
     """A booster's rounds and learning rate, and the names of those two settings."""
 
@@ -77,14 +64,12 @@ class Adapter:
     conventions: ClassVar[tuple[Convention, ...]] = ()
     offset_argument: ClassVar[str | None] = None  # per-row log-odds to start from
     resume_argument: ClassVar[str | None] = None  # an earlier model to continue
-    # Arguments of fit, beside validation sets, that a short pilot must not get.
-    stopping_arguments: ClassVar[tuple[str, ...]] = ()
     # It raises an error when it predicts on a level that it was not trained on.
     refuses_unseen_levels: ClassVar[bool] = False
     # It encodes a level by the numbers of its rows and events, and ignores weights.
     encodes_by_counts: ClassVar[bool] = False
-    # It goes through all the levels of a column in each fit and each prediction.
-    lists_levels: ClassVar[bool] = False
+    # It ignores the levels that have fewer rows than its limits ask for.
+    drops_rare_levels: ClassVar[bool] = False
     # It multiplies its penalty by the mean weight of the rows.
     scales_penalty_by_weight: ClassVar[bool] = False
 
@@ -110,6 +95,11 @@ class Adapter:
     def can_overfit(self) -> bool:
         """Whether it is flexible enough to memorise its events."""
         return self.family not in ("linear", "parametric")
+
+    @property
+    def overshoots(self) -> bool:
+        """Whether it is a booster without any bound on the step that a leaf takes."""
+        return self.family == "booster" and not self.has_leaf_penalty()
 
     @property
     def is_solved(self) -> bool:
@@ -206,9 +196,18 @@ class Adapter:
         """Return the time of a fit on very few rows, as a number of further rows."""
         return 1000 + 120 * self.count_leaves() * (self.family == "booster")
 
-    def as_pilot(self) -> Estimator | None:
-        """Return a version with few trees and no early stopping, if it has trees."""
-        return None
+    def pilot_settings(self) -> Arguments:
+        """Return the settings of a version with few and small trees, if it has any."""
+        small: Arguments = {}
+        if self.family in ("booster", "forest"):
+            small = {"n_estimators": PILOT_TREES, "oob_score": False}
+            small["min_samples_leaf"] = SMALLEST_LEAF
+        if self.family == "booster" and self.count_leaves() > 2**PILOT_DEPTH:
+            small["max_depth"] = PILOT_DEPTH
+        small = {name: value for name, value in small.items() if name in self.params}
+        if schedule := self.schedule():
+            small |= zip(schedule.names, (PILOT_TREES, PILOT_RATE), strict=True)
+        return small
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         """Return the settings and fit arguments that hide a trial fit from the user.
@@ -304,33 +303,27 @@ class Adapter:
         return [(X, y, weights.get(index)) for index, (X, y) in enumerate(pairs)]
 
     def validation_arguments(
-        self, convention: Convention, sets: list[ValidationSet], arguments: Arguments
+        self, convention: Convention, sets: list[Data], arguments: Arguments
     ) -> Arguments:
         """Return the arguments that must change, for `fit` to get these sets."""
         changed: Arguments = {}
         given = self.validation_pairs(convention, arguments)
         if any(each.X is not X for each, (X, _, _) in zip(sets, given, strict=True)):
+            X, y = zip(*((k.X, k.labels.as_given()) for k in sets), strict=True)
             if convention.labels is None:
-                changed[convention.features] = [(each.X, each.y) for each in sets]
+                changed[convention.features] = list(zip(X, y, strict=True))
             elif isinstance(arguments[convention.features], tuple):
-                changed[convention.features] = tuple(each.X for each in sets)
-                changed[convention.labels] = tuple(each.y for each in sets)
+                changed = {convention.features: X, convention.labels: y}
             else:
-                changed[convention.features] = sets[0].X
-                changed[convention.labels] = sets[0].y
+                changed = {convention.features: X[0], convention.labels: y[0]}
         if any(each.weights is not None for each in sets):
             weights = [
-                np.ones(len(each.codes)) if each.weights is None else each.weights
-                for each in sets
+                np.ones(k.n_rows) if k.weights is None else k.weights for k in sets
             ]
             changed[convention.weights] = weights if convention.listed else weights[0]
         if convention.offsets and sets[0].offsets is not None:
             changed[convention.offsets] = [each.offsets for each in sets]
         return changed
-
-    def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
-        """Name the settings that do better on a sample than they would on all rows."""
-        yield from ()
 
     # Export
 

@@ -1,16 +1,16 @@
 """CatBoost. Its validation sets carry their weights and offsets in a Pool."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from .._data import Arguments, Estimator, Floats, Ints, Rng, Table
+from .._data import Arguments, Floats, Ints, Rng, Table
 from .._data.containers import positions_of
 from .._data.labels import Labels
-from .._data.numbers import is_count
+from .._data.table import Data
 from .adapter import (
     PILOT_RATE,
     PILOT_TREES,
@@ -18,57 +18,27 @@ from .adapter import (
     Convention,
     Family,
     Schedule,
-    ValidationSet,
     random_rows,
     read_schedule,
 )
+from .calls import call
 
 _COLUMN_KINDS = ("cat_features", "text_features", "embedding_features")
 _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
-_DEFAULT_ROUNDS, _DEFAULT_RATE = 1000, 0.03
-# CatBoost chooses the rate exp(b) * rows ** a * (rounds / 1000) ** c, unless one of
-# `_LEAF_SETTINGS` is given. These are its (a, b, c), from its options_helper.cpp, by
-# task_type, the loss, use_best_model and boost_from_average.
-_RATES: dict[object, tuple[float, float, float]] = {
-    ("CPU", "Logloss", False, False): (0.427, -7.525, -0.917),
-    ("CPU", "Logloss", False, True): (0.408, -7.299, -0.928),
-    ("CPU", "Logloss", True, False): (0.247, -5.158, -0.435),
-    ("CPU", "Logloss", True, True): (0.246, -5.127, -0.451),
-    ("CPU", "MultiClass", False, False): (0.051, -2.889, -0.845),
-    ("CPU", "MultiClass", True, False): (0.02, -2.364, -0.382),
-    ("GPU", "Logloss", False, False): (-0.055, -3.01, -0.896),
-    ("GPU", "Logloss", False, True): (0.427, -7.316, -0.907),
-    ("GPU", "Logloss", True, False): (-0.085, -2.055, -0.414),
-    ("GPU", "Logloss", True, True): (0.04, -3.226, -0.488),
-    ("GPU", "MultiClass", False, False): (0.204, -4.144, -0.833),
-    ("GPU", "MultiClass", True, False): (0.101, -2.95, -0.437),
-}
-_LEAF_SETTINGS = {
-    *("l2_leaf_reg", "reg_lambda"),
-    *("leaf_estimation_method", "leaf_estimation_iterations"),
+# The settings from which CatBoost derives its learning rate and other defaults.
+_SET_DEFAULTS = {
+    *(*_ROUNDS, "l2_leaf_reg", "reg_lambda", "boost_from_average", "use_best_model"),
+    *("leaf_estimation_method", "leaf_estimation_iterations", "eval_fraction"),
 }
 # With fewer rounds, CatBoost combines no category columns, and on a narrow table it
-# takes one step for each leaf. Otherwise it takes these, by the loss and the method.
+# takes one step for each leaf.
 _MANY_ROUNDS = 200
-_LEAF_STEPS: dict[object, int] = {
-    ("Logloss", "Newton"): 10,
-    ("Logloss", "Gradient"): 40,
-    ("CrossEntropy", "Newton"): 10,
-    ("CrossEntropy", "Gradient"): 40,
-    ("MultiClass", "Gradient"): 10,
-    ("MultiClassOneVsAll", "Gradient"): 10,
-}
 _REFUSE_OFFSETS = {  # CatBoost refuses a baseline with any of these settings
     *("boost_from_average", "posterior_sampling", "langevin", "model_shrink_rate")
 }
 _QUIET = {"verbose": False, "silent": True, "logging_level": "Silent"}
 _NO_FILES = {"allow_writing_files": False, "save_snapshot": False}
 _REPORTING = {*_QUIET, "callbacks", "verbose_eval", "plot", "save_snapshot"}
-_NOT_FOR_PILOTS = {
-    *(*_ROUNDS, "eta", "leaf_estimation_iterations", "max_ctr_complexity"),
-    *("early_stopping_rounds", "od_type", "od_wait", "od_pval", "use_best_model"),
-    *("eval_fraction", "best_model_min_trees", "save_snapshot"),
-}
 
 
 class CatBoost(Adapter):
@@ -82,7 +52,6 @@ class CatBoost(Adapter):
         per_object_feature_penalties"""
     offset_argument = "baseline"
     resume_argument = "init_model"
-    stopping_arguments = ("early_stopping_rounds", "use_best_model", *_REPORTING)
     encodes_by_counts = True
     scales_penalty_by_weight = True
 
@@ -161,47 +130,36 @@ class CatBoost(Adapter):
         return positions_of(X, self._column_kinds(arguments).get("cat_features", ()))
 
     def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
-        params, pinned = self.params, {}
-        rounds = params.get(self._name_of(*_ROUNDS), _DEFAULT_ROUNDS)
-        if not is_count(rounds, 1):  # CatBoost will refuse it
-            return {}
+        params = self.params | arguments
+        given = {name: params[name] for name in params.keys() & _SET_DEFAULTS}
         loss = self._loss() or ("Logloss" if len(counts) == 2 else "MultiClass")
-        if not params.keys() & {"learning_rate", "eta"}:
-            pinned["learning_rate"] = self._own_rate(loss, rounds, counts, arguments)
-        if rounds >= _MANY_ROUNDS:  # a proxy model may have fewer
-            method = params.get("leaf_estimation_method", "Newton")
-            if steps := _LEAF_STEPS.get((loss, method)):
-                pinned["leaf_estimation_iterations"] = steps
+        given["loss_function"] = loss if isinstance(loss, str) else "Logloss"
+        small, large = (_defaults(given, n, "eval_set" in params) for n in (200, 2000))
+        # The rate grows with a power of the rows, up to 0.5.
+        growth = large["learning_rate"] / small["learning_rate"]
+        rate = large["learning_rate"] * growth ** np.log10(counts.sum() / 2000)
+        pinned = {
+            self._name_of("learning_rate", "eta"): round(float(min(rate, 0.5)), 6)
+        }
+        if large["iterations"] >= _MANY_ROUNDS:  # a proxy model may have fewer
+            pinned["leaf_estimation_iterations"] = large["leaf_estimation_iterations"]
             pinned["max_ctr_complexity"] = 4
         return {name: value for name, value in pinned.items() if name not in params}
 
-    def _own_rate(
-        self, loss: object, rounds: int, counts: Ints, arguments: Arguments
-    ) -> float:
-        """Return the learning rate that CatBoost would choose on all rows."""
-        params = self.params | arguments
-        held_out = params.get("eval_fraction", 0)
-        stops = params.get("use_best_model", "eval_set" in params or held_out > 0)
-        device, start = params.get("task_type", "CPU"), params.get("boost_from_average")
-        fit = _RATES.get((device, loss, bool(stops), bool(start)))
-        if fit is None or params.keys() & _LEAF_SETTINGS:
-            return _DEFAULT_RATE
-        by_rows, constant, by_rounds = fit
-        rate = np.exp(constant) * (counts.sum() * (1 - held_out)) ** by_rows
-        return round(float(min(rate * (rounds / _DEFAULT_ROUNDS) ** by_rounds, 0.5)), 6)
-
-    def as_pilot(self) -> Estimator:
-        params = {k: v for k, v in self.params.items() if k not in _NOT_FOR_PILOTS}
+    def pilot_settings(self) -> Arguments:
         # A symmetric tree learns about half as much as another.
-        params |= {"iterations": 2 * PILOT_TREES, "learning_rate": PILOT_RATE}
-        return type(self.estimator)(**params | self.for_trials({})[0])
+        small: Arguments = {self._name_of(*_ROUNDS): 2 * PILOT_TREES}
+        small[self._name_of("learning_rate", "eta")] = PILOT_RATE
+        return small | {"leaf_estimation_iterations": 1, "max_ctr_complexity": 1}
 
     def schedule(self) -> Schedule | None:
         params = self.params
         names = self._name_of(*_ROUNDS), self._name_of("learning_rate", "eta")
-        if names[1] not in params:  # the rate depends on the rows; see `_own_rate`
+        if (
+            names[1] not in params
+        ):  # the rate depends on the rows; see `pinned_settings`
             return None
-        return read_schedule(params, names, (_DEFAULT_ROUNDS, _DEFAULT_RATE))
+        return read_schedule(params, names, (1000, 0.03))
 
     def validation_pairs(
         self, convention: Convention, arguments: Arguments
@@ -209,10 +167,12 @@ class CatBoost(Adapter):
         import catboost
 
         given = arguments["eval_set"]
-        found = []
+        found: list[tuple[Table, Table, object]] = []
         for each in given if isinstance(given, list) else [given]:
             if isinstance(each, catboost.Pool):
-                found.append((each, each.get_label(), each.get_weight()))
+                weights = np.array(each.get_weight())  # 1, unless it was given any
+                has_own = (weights != 1).any()
+                found.append((each, each.get_label(), weights if has_own else None))
             elif isinstance(each, tuple):
                 found.append((each[0], each[1], None))
             else:
@@ -223,32 +183,22 @@ class CatBoost(Adapter):
         return found
 
     def validation_arguments(
-        self, convention: Convention, sets: list[ValidationSet], arguments: Arguments
+        self, convention: Convention, sets: list[Data], arguments: Arguments
     ) -> Arguments:
         import catboost
 
         kinds, pools = self._column_kinds(arguments), []
         for each in sets:
             if isinstance(each.X, catboost.Pool):  # a slice leaves the user's unchanged
-                pool = each.X.slice(np.arange(each.X.num_row()))
+                pool = each.X.slice(np.arange(each.n_rows))
             else:
-                pool = catboost.Pool(each.X, each.y, **kinds)
+                pool = catboost.Pool(each.X, each.labels.as_given(), **kinds)
             if each.weights is not None:
                 pool.set_weight(each.weights)
             if each.offsets is not None:
-                pool.set_baseline(each.offsets.reshape(len(each.codes), -1))
+                pool.set_baseline(each.offsets.reshape(each.n_rows, -1))
             pools.append(pool)
         return {"eval_set": pools}
-
-    def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
-        # On all rows it starts at even odds, and may end before it has reached the
-        # event rate. With one step for each leaf, a round lowers the log-odds by about
-        # its learning rate. With several, it covers that share of the remaining way.
-        schedule, way = self.schedule(), -np.log(rare_share)
-        is_quick = self.params.get("leaf_estimation_iterations", 1) > 1
-        needed = np.log(10 * way) if is_quick else 1 + way
-        if schedule and schedule.length < needed:
-            yield schedule.names[1]
 
     def prepare_for_export(self) -> None:
         scale, bias = self.estimator.get_scale_and_bias()
@@ -275,6 +225,17 @@ class CatBoost(Adapter):
         """Return the lists of special columns, from `fit` or else the constructor."""
         settings = self.params | {k: v for k, v in arguments.items() if v is not None}
         return {k: settings[k] for k in _COLUMN_KINDS if settings.get(k) is not None}
+
+
+def _defaults(settings: Arguments, n_rows: int, validates: bool) -> Arguments:
+    """Ask CatBoost for its defaults on so many rows, by one round on made-up ones."""
+    import catboost
+
+    rows = np.arange(n_rows)[:, None] % 3, np.arange(n_rows) % 2
+    model = catboost.CatBoost(settings | {"allow_writing_files": False, "verbose": 0})
+    stop = SimpleNamespace(after_iteration=lambda _: False)
+    call(model.fit, *rows, eval_set=rows if validates else None, callbacks=[stop])
+    return model.get_all_params()
 
 
 def _as_model(model: Any) -> Any:

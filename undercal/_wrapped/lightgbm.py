@@ -2,25 +2,14 @@
 
 import re
 from copy import deepcopy
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from .._data import Arguments, Estimator, Floats, Table
+from .._data import Arguments, Floats, Table
 from .._data.containers import positions_of, typed_categories
-from .adapter import (
-    PILOT_DEPTH,
-    PILOT_RATE,
-    PILOT_TREES,
-    Adapter,
-    Convention,
-    Family,
-    Schedule,
-    ValidationSet,
-    read_schedule,
-)
-from .calls import Attempt, call
+from .._data.table import Data
+from .adapter import Adapter, Convention, Family, Schedule, read_schedule
 
 # The other names under which LightGBM takes a setting that is read here.
 _ALIASES = {
@@ -28,8 +17,6 @@ _ALIASES = {
     "boosting": "boost boosting_type",
     "num_iterations": "n_iter nrounds max_iter num_tree num_round num_trees "
     "num_rounds num_iteration num_boost_round",
-    "learning_rate": "eta shrinkage_rate",
-    "early_stopping_round": "early_stopping n_iter_no_change early_stopping_rounds",
     "lambda_l2": "lambda l2_regularization reg_lambda",
     "lambda_l1": "l1_regularization reg_alpha",
     "min_sum_hessian_in_leaf": "min_hessian min_sum_hessian min_sum_hessian_per_leaf "
@@ -66,8 +53,7 @@ class LightGBM(Adapter):
     need_all_rows = "cegb_penalty_split cegb_penalty_feature_lazy"
     offset_argument = "init_score"
     resume_argument = "init_model"
-    lists_levels = True
-    stopping_arguments = ("callbacks", "eval_names", "eval_metric", "eval_class_weight")
+    drops_rare_levels = True
 
     @property
     def family(self) -> Family:
@@ -130,28 +116,17 @@ class LightGBM(Adapter):
         given = arguments.get("callbacks") or ()
         return [each for each in given if getattr(each, "before_iteration", False)]
 
-    def as_pilot(self) -> Estimator:
-        names = "num_iterations", "learning_rate", "early_stopping_round"
-        dropped = " ".join(f"{name} {_ALIASES[name]}" for name in names)
-        params = {k: v for k, v in self.params.items() if k not in dropped.split()}
-        params |= {"n_estimators": PILOT_TREES, "learning_rate": PILOT_RATE}
-        params["num_leaves"] = min(self.count_leaves(), 2**PILOT_DEPTH)
-        # Larger leaves than the default would leave its few rows without a split.
-        name, least = self.setting("min_data_in_leaf")
-        params[name or "min_child_samples"] = min(least or 20, 20)
-        return type(self.estimator)(**params | self.for_trials({})[0])
-
     def schedule(self) -> Schedule | None:
-        # The rounds under any other name would beat a proxy model's n_estimators.
-        if self.setting("num_iterations")[0] or self.family == "forest":
-            return None
-        return read_schedule(self.params, ("n_estimators", "learning_rate"))
+        # The rounds under any other name take precedence over n_estimators.
+        names = self.setting("num_iterations")[0] or "n_estimators", "learning_rate"
+        return None if self.family == "forest" else read_schedule(self.params, names)
 
     def can_keep_first_rounds(self) -> bool:
         return self.setting("boosting")[1] in (None, "gbdt")
 
     def keep_first_rounds(self, n_rounds: int) -> None:
-        self.estimator.booster_.best_iteration = n_rounds
+        booster = self.estimator.booster_
+        booster.model_from_string(booster.model_to_string(num_iteration=n_rounds))
 
     def row_limits(self) -> dict[str, int]:
         name, leaf = self.setting("min_data_in_leaf")
@@ -191,10 +166,13 @@ class LightGBM(Adapter):
         return [] if named is None else positions_of(X, np.ravel(named).tolist())
 
     def validation_arguments(
-        self, convention: Convention, sets: list[ValidationSet], arguments: Arguments
+        self, convention: Convention, sets: list[Data], arguments: Arguments
     ) -> Arguments:
+        import lightgbm
+
         changed = super().validation_arguments(convention, sets, arguments)
-        if convention.labels and not _encodes_eval_y():
+        # This version encodes the labels in y and eval_set, but not those in eval_y.
+        if convention.labels and lightgbm.__version__ == "4.7.0":
             codes = tuple(each.codes.astype(np.int32) for each in sets)
             several = isinstance(arguments["eval_X"], tuple)
             changed["eval_y"] = codes if several else codes[0]
@@ -249,18 +227,6 @@ def _rescale_tree(tree: str, slope: float, shift: float) -> str:
         return f"{match[1]}={' '.join(values)}"
 
     return _VALUES.sub(rewrite, tree)
-
-
-@cache
-def _encodes_eval_y() -> bool:
-    """Tell whether LightGBM encodes the labels in eval_y. Version 4.7 does not."""
-    import lightgbm
-
-    X, y = np.zeros((4, 1)), np.array(["a", "b", "a", "b"])
-    model = lightgbm.LGBMClassifier(n_estimators=1, verbose=-1)
-    with Attempt() as attempt:
-        call(model.fit, X, y, eval_X=X, eval_y=y)
-    return not attempt.error
 
 
 ADAPTER = LightGBM

@@ -1,10 +1,9 @@
 """scikit-learn's own classifiers, and those that build on its base classes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -20,30 +19,18 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
 from .._compat import rescale_hist_boosting
-from .._data import Arguments, Estimator, Floats, Ints, Rng, Table
+from .._data import Arguments, Floats, Ints, Rng, Table
 from .._data.containers import as_indexable, positions_of, some_rows, typed_categories
 from .._data.labels import FEW_ROWS, Labels
 from .._data.numbers import is_count
-from .adapter import (
-    PILOT_RATE,
-    PILOT_TREES,
-    SMALLEST_LEAF,
-    Adapter,
-    Convention,
-    Family,
-    Schedule,
-    random_rows,
-    read_schedule,
-)
+from .adapter import Adapter, Convention, Family, Schedule, random_rows, read_schedule
 
-_FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 _BOOSTERS = (HistGradientBoostingClassifier, GradientBoostingClassifier)
-_PARAMETRIC = (SGDClassifier, LinearSVC, LinearDiscriminantAnalysis, GaussianNB)
 _FAMILIES: dict[Family, tuple[type, ...]] = {
     "linear": (LogisticRegression,),
-    "parametric": _PARAMETRIC,
+    "parametric": (SGDClassifier, LinearSVC, LinearDiscriminantAnalysis, GaussianNB),
     "booster": _BOOSTERS,
-    "forest": (*_FORESTS, DecisionTreeClassifier),
+    "forest": (RandomForestClassifier, ExtraTreesClassifier, DecisionTreeClassifier),
 }
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "identity": np.asarray,
@@ -143,17 +130,6 @@ class ScikitLearn(Adapter):
         quiet = {"verbose": 0} if self.params.get("verbose") else {}
         return quiet, super().for_trials(arguments)[1]
 
-    def as_pilot(self) -> Estimator | None:
-        if not isinstance(self.estimator, _BOOSTERS + _FORESTS):
-            return None
-        small: Arguments = {"max_iter": PILOT_TREES, "n_estimators": PILOT_TREES}
-        small |= {"learning_rate": PILOT_RATE, "min_samples_leaf": SMALLEST_LEAF}
-        small |= {"early_stopping": False, "oob_score": False}
-        own = {name: value for name, value in small.items() if name in self.params}
-        if "early_stopping" not in own and self.family == "booster":
-            own["n_iter_no_change"] = None
-        return clone(self.estimator).set_params(**own)
-
     def schedule(self) -> Schedule | None:
         if not isinstance(self.estimator, _BOOSTERS):
             return None
@@ -182,10 +158,6 @@ class ScikitLearn(Adapter):
         is_on = self.params.get("early_stopping") == "auto"
         is_on &= counts.sum() > _AUTO_STOPPING_ROWS
         return {"early_stopping": True} if is_on else {}
-
-    def tied_to_class_mix(self, rare_share: float) -> Iterator[str]:
-        if self.params.get("n_neighbors"):
-            yield "n_neighbors"
 
     def made_up_rows(self, n_rows: int, rng: Rng) -> Table:
         rows = random_rows(n_rows, self.estimator.n_features_in_, rng)

@@ -80,7 +80,7 @@ def apply_transformers(steps: list[Estimator], X: Table) -> Table:
     X = private_copy(X) if steps else X
     for step in steps:
         X = call(step.transform, X)
-    return X
+    return as_indexable(X)
 
 
 def inner_arguments(path: list[Link], params: Arguments) -> Arguments:

@@ -1,6 +1,8 @@
 """XGBoost. Its models are edited in their JSON format."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from importlib.util import find_spec
 from typing import Any
@@ -9,19 +11,9 @@ import narwhals as nw
 import numpy as np
 from scipy.special import logit
 
-from .._data import Arguments, Estimator, Floats, Rng, Table
+from .._data import Arguments, Floats, Rng, Table
 from .._data.containers import typed_categories
-from .adapter import (
-    PILOT_DEPTH,
-    PILOT_RATE,
-    PILOT_TREES,
-    Adapter,
-    Convention,
-    Family,
-    Schedule,
-    random_rows,
-    read_schedule,
-)
+from .adapter import Adapter, Convention, Family, Schedule, random_rows, read_schedule
 
 _LOGISTIC = "binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax"
 
@@ -54,25 +46,17 @@ class XGBoost(Adapter):
 
     def rescale(self, slope: float, shift: Floats) -> None:
         # base_score stays as it is, so the shift supplies what the slope would add.
-        self._edit(slope, shift, base_score_factor=slope - 1)
+        _rescale(self.estimator.get_booster(), slope, shift, of_base_score=slope - 1)
+        self.prepare_for_export()
 
     def add_logs(self, logs: Floats, after_offsets: bool = False) -> None:
         # Training ignored base_score in favour of the offsets, but prediction adds it.
-        self._edit(1.0, self.to_scores(logs), base_score_factor=-after_offsets)
-
-    def _edit(self, slope: float, shift: Floats, base_score_factor: float) -> None:
-        booster = self.estimator.get_booster()
-        model = _read(booster)
-        shift = shift + base_score_factor * _intercept(model, len(shift))
-        _rescale(model, slope, shift)
-        _load(booster, model)
+        booster, shift = self.estimator.get_booster(), self.to_scores(logs)
+        _rescale(booster, 1.0, shift, of_base_score=-after_offsets)
         self.prepare_for_export()
 
     def shift_earlier(self, earlier: object, shift: Floats) -> object:
-        booster = _as_booster(earlier).copy()
-        model = _read(booster)
-        _rescale(model, 1.0, shift)
-        _load(booster, model)
+        _rescale(booster := _as_booster(earlier).copy(), 1.0, shift)
         return booster
 
     def earlier_scores(self, earlier: object, X: Table) -> Floats:
@@ -100,15 +84,6 @@ class XGBoost(Adapter):
             if isinstance(each, LearningRateScheduler)
             or type(each).before_iteration is not TrainingCallback.before_iteration
         ]
-
-    def as_pilot(self) -> Estimator | None:
-        if self.family != "booster":
-            return None
-        params = {name: value for name, value in self.params.items() if name != "eta"}
-        params |= {"n_estimators": PILOT_TREES, "learning_rate": PILOT_RATE}
-        params |= {"early_stopping_rounds": None, "callbacks": None}
-        params["max_depth"] = min(params.get("max_depth") or PILOT_DEPTH, PILOT_DEPTH)
-        return type(self.estimator)(**params)
 
     def schedule(self) -> Schedule | None:
         if self.family == "forest" or "eta" in self.params:
@@ -143,25 +118,22 @@ class XGBoost(Adapter):
         if best is None or self.family == "parametric":
             return
         if int(best) + 1 < booster.num_boosted_rounds():
-            model = _read(booster)
-            _booster(model).update(_booster(_read(booster[: int(best) + 1])))
-            _load(booster, model)
+            with _editing(booster) as learner:
+                first_rounds = _read(booster[: int(best) + 1])["learner"]
+                learner["gradient_booster"] = first_rounds["gradient_booster"]
 
     def made_up_rows(self, n_rows: int, rng: Rng) -> Table:
         booster = self.estimator.get_booster()
         rows = random_rows(n_rows, booster.num_features(), rng)
         rows[:, np.flatnonzero(np.array(booster.feature_types or []) == "c")] = 0
-        if (
-            booster.feature_names and self.family == "parametric"
-        ):  # then it checks the names
-            library: Any = "pandas" if find_spec("pandas") else "polars"
-            return nw.from_numpy(
-                rows, booster.feature_names, backend=library
-            ).to_native()
-        return rows
+        if not (booster.feature_names and self.family == "parametric"):
+            return rows
+        # Only the linear booster checks the names.
+        library: Any = "pandas" if find_spec("pandas") else "polars"
+        return nw.from_numpy(rows, booster.feature_names, backend=library).to_native()
 
     def onnx_obstacle(self) -> str | None:
-        saved = _booster(_read(self.estimator.get_booster()))
+        saved = _read(self.estimator.get_booster())["learner"]["gradient_booster"]
         # From XGBoost 3.4, "gbtree" can drop trees too.
         weights = saved.get("weight_drop") or saved.get("model", {}).get("weight_drop")
         kind = "dart" if set(weights or ()) - {1} else saved["name"]
@@ -182,12 +154,6 @@ class XGBoost(Adapter):
         return XGBoost.convert_xgboost
 
 
-def _load(booster: Any, model: Arguments) -> None:
-    config = booster.save_config()  # loading a model resets the other settings
-    booster.load_model(bytearray(json.dumps(model), "utf-8"))
-    booster.load_config(config)
-
-
 def _as_booster(model: Any) -> Any:
     import xgboost
 
@@ -202,25 +168,34 @@ def _read(booster: Any) -> Arguments:
     return json.loads(booster.save_raw("json"))
 
 
-def _booster(model: Arguments) -> Arguments:
-    return model["learner"]["gradient_booster"]
+@contextmanager
+def _editing(booster: Any) -> Iterator[Arguments]:
+    """Yield a booster's model as a dict, and then load the changes into the booster."""
+    model, config = _read(booster), booster.save_config()
+    yield model["learner"]
+    booster.load_model(bytearray(json.dumps(model), "utf-8"))
+    booster.load_config(config)  # loading a model resets the other settings
 
 
-def _intercept(model: Arguments, n_outputs: int) -> Floats:
-    """Return base_score in log-odds; for two classes it is kept as a probability."""
-    stored = json.loads(model["learner"]["learner_model_param"]["base_score"])
-    score = np.broadcast_to(np.float32(stored), n_outputs).astype(np.float64)
-    return logit(score) if n_outputs == 1 else score
+def _rescale(
+    booster: Any, slope: float, shift: Floats, of_base_score: float = 0.0
+) -> None:
+    """Rescale all but base_score, and add this multiple of its log-odds."""
+    with _editing(booster) as learner:
+        stored = json.loads(learner["learner_model_param"]["base_score"])
+        start = np.broadcast_to(np.float32(stored), len(shift)).astype(np.float64)
+        # For two classes it is kept as a probability.
+        shift = shift + of_base_score * (logit(start) if len(shift) == 1 else start)
+        if (saved := learner["gradient_booster"])["name"] == "gblinear":
+            weights = slope * np.array(saved["model"]["weights"])
+            weights[-len(shift) :] += shift  # the biases come last
+            saved["model"]["weights"] = weights.tolist()
+        else:
+            _rescale_trees(saved, slope, shift)
 
 
-def _rescale(model: Arguments, slope: float, shift: Floats) -> None:
-    """Rescale all but base_score. The first tree of each class takes the shift."""
-    booster = _booster(model)
-    if booster["name"] == "gblinear":
-        weights = slope * np.array(booster["model"]["weights"])
-        weights[-len(shift) :] += shift  # the biases come last
-        booster["model"]["weights"] = weights.tolist()
-        return
+def _rescale_trees(booster: Arguments, slope: float, shift: Floats) -> None:
+    """Rescale every leaf. The first tree of each class takes the shift."""
     forest = booster.get("gbtree", booster)["model"]
     tree_weights = booster.get("weight_drop") or forest.get("weight_drop")  # of dart
     pending = dict(enumerate(shift))

@@ -7,6 +7,7 @@ steps after it mirror those of `_model`, in float64 and on names of tensors.
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -70,10 +71,7 @@ class Graph:
         return self("Gather", table, np.array([index]), axis=1)
 
     def mean(self, parts: list[str]) -> str:
-        total = parts[0]
-        for part in parts[1:]:
-            total = self("Add", total, part)
-        return self("Div", total, len(parts))
+        return self("Div", reduce(partial(self, "Add"), parts), len(parts))
 
     def normalise(self, table: str, n_columns: int) -> str:
         return self("Div", table, self("MatMul", table, np.ones((n_columns, 1))))
@@ -101,56 +99,57 @@ def add_probabilities(g: Graph, model: Model, score: AddScores) -> str:
     results = []
     for each in model["folds"]:
         scores = g.mean([score(member) for member in each["members"]])
-        row_beta, n_classes = _beta(g, each, score), len(each["correction"])
-        margins = each["members"][0]["margins"]
+        beta, n_classes = _beta(g, each, score), len(each["correction"])
+        logs = partial(_logs, g, scores, each["members"][0]["margins"])
         if line := model["line"]:
-            logs = scores if margins else g.log(g("Add", scores, line["epsilon"] or 0))
-            logs = g("Sub", logs, g.log(g("Concat", *row_beta, axis=1)))
-            logs = g("Add", g("Mul", logs, line["slope"]), line["intercepts"][None])
-            proba = g("Softmax", logs, axis=1)
-        elif model["calibrator"] is None:
-            divided = g("Div", scores, g("Concat", *row_beta, axis=1))
-            proba = g.normalise(divided, n_classes)
+            corrected = g("Sub", logs(line["epsilon"]), g.log(beta))
+            z = g("Add", g("Mul", corrected, line["slope"]), line["intercepts"][None])
+            results.append(g("Softmax", z, axis=1))
+        elif calibrator := model["calibrator"]:
+            results.append(_calibrate(g, calibrator, logs, beta, n_classes))
         else:
-            proba = _calibrate(g, model["calibrator"], scores, row_beta, margins)
-        results.append(proba)
+            results.append(g.normalise(g("Div", scores, beta), n_classes))
     return g.mean(results)
 
 
-def _beta(g: Graph, predictor: Predictor, score: AddScores) -> list[str]:
-    """Return a column of keep rates for each class, with one row or with n."""
+def _logs(g: Graph, scores: str, are_margins: bool, epsilon: float | None) -> str:
+    return scores if are_margins else g.log(g("Add", scores, epsilon or 0))
+
+
+def _beta(g: Graph, predictor: Predictor, score: AddScores) -> str:
+    """Return each class's keep rate, in one row or in n."""
     guide, beta = predictor["guide"], predictor["correction"]
     if guide is None:
-        return [g("Identity", np.full((1, 1), share)) for share in beta]
+        return g("Identity", beta[None])
     proba = score(guide["pilot"])
-    if guide["pilot"]["margins"]:
-        proba = g("Softmax", proba, axis=1)
-    columns = []
-    for index, rule in enumerate(guide["rules"]):
-        own = g.column(proba, index)
-        if rule is None:
-            columns.append(g("Add", g("Mul", own, 0), beta[index]))
-            continue
-        soft = rule["softening"]
-        odds = g("Div", g("Sub", 1 + soft, own), g("Add", own, soft))
-        by_odds = g("Mul", rule["scale"], g("Pow", odds, rule["power"]))
-        chance = g("Min", g("Add", rule["floor"], by_odds), 1)
-        columns.append(g("Add", rule["base"], g("Mul", rule["pool"], chance)))
-    return columns
+    proba = g("Softmax", proba, axis=1) if guide["pilot"]["margins"] else proba
+    # A class without a rule has its beta as the base, and no pool.
+    pairs = zip(guide["rules"], beta, strict=True)
+    rules: list[Any] = [rule or {"base": own, "softening": 1} for rule, own in pairs]
+    base, pool, floor, scale, power, soft = (
+        np.array([rule.get(key, 0.0) for rule in rules], dtype=np.float64)
+        for key in ("base", "pool", "floor", "scale", "power", "softening")
+    )
+    odds = g("Div", g("Sub", 1 + soft, proba), g("Add", proba, soft))
+    chance = g("Min", g("Add", floor, g("Mul", scale, g("Pow", odds, power))), 1)
+    return g("Add", base, g("Mul", pool, chance))
 
 
 def _calibrate(
-    g: Graph, calibrator: Calibrator, scores: str, row_beta: list[str], margins: bool
+    g: Graph,
+    calibrator: Calibrator,
+    read: Callable[..., str],
+    beta: str,
+    n_classes: int,
 ) -> str:
-    n_classes, columns = len(row_beta), []
+    columns = []
     for column, curve in zip(calibrator["columns"], calibrator["curves"], strict=True):
-        logs = scores if margins else g.log(g("Add", scores, curve["epsilon"] or 0))
+        logs = read(curve["epsilon"])
         raw = _against_rest(g, logs, column, n_classes)
-        corrected = g("Sub", logs, g.log(g("Concat", *row_beta, axis=1)))
-        shift = g("Sub", _against_rest(g, corrected, column, n_classes), raw)
+        corrected = _against_rest(g, g("Sub", logs, g.log(beta)), column, n_classes)
         intercept, slope, shift_slope = curve["coef"]
-        z = g("Add", intercept, g("Mul", slope, raw))
-        z = g("Add", z, g("Mul", shift_slope, shift))
+        shift = g("Mul", shift_slope, g("Sub", corrected, raw))
+        z = g("Add", g("Add", intercept, g("Mul", slope, raw)), shift)
         columns.append(_bend(g, calibrator["method"], curve, z))
     if n_classes > 2:
         return g.normalise(g("Concat", *columns, axis=1), n_classes)
@@ -159,11 +158,8 @@ def _calibrate(
 
 
 def _against_rest(g: Graph, logs: str, column: int, n_classes: int) -> str:
-    rest = [g.column(logs, other) for other in range(n_classes) if other != column]
-    peak = g("Max", *rest)
-    mean = g.mean([g("Exp", g("Sub", each, peak)) for each in rest])
-    own = g("Sub", g.column(logs, column), peak)
-    return g("Sub", own, g.log(g("Mul", mean, len(rest))))
+    rest = g("Gather", logs, np.delete(np.arange(n_classes), column), axis=1)
+    return g("Sub", g.column(logs, column), g("ReduceLogSumExp", rest, axes=[1]))
 
 
 def _bend(g: Graph, method: str, curve: Curve, z: str) -> str:
@@ -285,7 +281,7 @@ def _member_scores(
         raise ValueError("A model on a precomputed kernel cannot be converted to ONNX.")
     names = [variable.full_name for variable in inputs]
     types = [(variable.raw_name, variable.type) for variable in inputs]
-    is_table = len(inputs) > 1 or _is_numeric(inputs[0].type)
+    is_table = len(inputs) > 1 or not isinstance(inputs[0].type, StringTensorType)
     if is_table and not _takes_columns(estimator):
         # Trees, for one, convert for float32 only.
         floats = [g("Cast", name, to=TensorProto.FLOAT) for name in names]
@@ -380,7 +376,10 @@ def convertible(estimator: Estimator) -> Estimator:
     """Strip what only matters in training, and make the boosters known to skl2onnx."""
     link = output_link(estimator)
     if link and isinstance(estimator, Pipeline):
-        steps = [(name, _unfrozen(step)) for name, step in link.transformers]
+        steps = [
+            (name, step.estimator if isinstance(step, FrozenEstimator) else step)
+            for name, step in link.transformers
+        ]
         return Pipeline([*steps, (link.name, convertible(link.part))])
     if link and link.is_transparent:
         return convertible(link.part)
@@ -400,10 +399,6 @@ def convertible(estimator: Estimator) -> Estimator:
     return estimator
 
 
-def _unfrozen(step: Estimator) -> Estimator:
-    return step.estimator if isinstance(step, FrozenEstimator) else step
-
-
 def _takes_columns(estimator: Estimator) -> bool:
     """Tell whether the first step picks columns, and so needs them one by one."""
     first = [*transformers_of(estimator), output_model(estimator)][0]
@@ -411,7 +406,3 @@ def _takes_columns(estimator: Estimator) -> bool:
         return _takes_columns(first)
     is_ours = is_undercal(estimator) or is_undercal(first)
     return is_ours or isinstance(first, ColumnTransformer)
-
-
-def _is_numeric(kind: Handle) -> bool:
-    return isinstance(kind, FloatTensorType | DoubleTensorType | Int64TensorType)

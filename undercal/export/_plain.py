@@ -18,12 +18,6 @@ from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import read_raw
 from .._wrapped.wrappers import all_parts, is_undercal, output_link, output_model
 
-_WOULD_WORK = (
-    "to_plain needs one member (n_estimators=1); uniform sampling or correct_in='fit'; "
-    "and calibration='auto' or None, or for two classes 'sigmoid' with ensemble=False. "
-    "to_onnx covers the other settings."
-)
-
 
 def to_plain(model: Estimator) -> Estimator:
     """Return a fitted copy of the base that gives the model's probabilities by itself.
@@ -118,18 +112,19 @@ def _only_base(model: Model) -> Estimator:
     """Return the one member, if a straight line takes its logs to the model's."""
     member, is_straight = first_member(model), as_line(model)[2]
     obstacles = {
-        "several members": len(all_members(model)) > 1,
-        "a pilot in every prediction": model["folds"][0]["guide"] is not None,
-        "a precomputed kernel": member["kernel_width"] is not None,
-        "a base without predict_proba": member["margins"],
-        "a base with its classes in another order": member["order"] is not None,
-        "a calibration that is no straight line in the base's log-odds": not (
-            is_straight or model["line"]
-        ),
+        "several members. Set n_estimators=1 and ensemble=False": all_members(model)[
+            1:
+        ],
+        "a pilot in every prediction. Set correct_in='fit'": model["folds"][0]["guide"],
+        "a precomputed kernel. Keep it as it is": member["kernel_width"],
+        "a base without predict_proba. Use to_onnx": member["margins"],
+        "a base with its classes in another order. Use to_onnx": member["order"],
+        "a calibration that is no straight line in the base's log-odds. Set "
+        "calibration='auto', or use to_onnx": not (is_straight or model["line"]),
     }
     for obstacle, applies in obstacles.items():
         if applies:
-            raise NotPlain(f"This model has {obstacle}. {_WOULD_WORK}")
+            raise NotPlain(f"No plain model is possible: this one has {obstacle}.")
     if not is_straight:
         raise NotPlain(
             "This model's calibration bounds the estimator's scores, so it cannot be "

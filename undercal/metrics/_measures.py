@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
-from scipy.special import expit, logit
+from scipy.special import logit
 from sklearn.isotonic import isotonic_regression
 from sklearn.utils import Bunch
 
-from .._core.logistic import fit_logistic, of_two_classes
+from .._core.logistic import fit_intercepts, fit_logistic, of_two_classes
 from .._data import Floats, Label
 from .._data.labels import read_labels
 from .._data.numbers import check_probabilities, check_rows_sum_to_one, check_weights
@@ -100,13 +99,8 @@ def calibration_intercept(
     events, proba, weights = read_outcomes(y_true, y_proba, sample_weight, pos_label)
     if np.ptp(events) == 0:
         return np.inf if events[0] else -np.inf
-    z, rate = logit(np.clip(proba, _EPS, 1 - _EPS)), np.average(events, weights=weights)
-    # The likelihood is greatest where the predicted total is the observed one.
-    return brentq(
-        lambda a: np.average(expit(z + a), weights=weights) - rate,
-        logit(rate) - z.max() - 1,
-        logit(rate) - z.min() + 1,
-    )
+    logs = of_two_classes(logit(np.clip(proba, _EPS, 1 - _EPS)))
+    return float(fit_intercepts(logs, events.astype(np.intp), weights)[1])
 
 
 def calibration_slope(

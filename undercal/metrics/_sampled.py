@@ -156,6 +156,12 @@ def takes_only_weights(scorer: Scorer, params: Arguments) -> bool:
     )
 
 
+def is_mean(scorer: Scorer) -> bool:
+    """Tell whether each metric is scikit-learn's, and so reads weights as rows."""
+    parts = map(metric_of, parts_of(scorer).values())
+    return all(name and given.get("multi_class") != "ovo" for name, given in parts)
+
+
 def sums_a_loss(scorer: Scorer) -> bool:
     """Tell whether a few badly predicted rows can make up most of a scorer's result."""
     names = (metric_of(each)[0] for each in parts_of(scorer).values())
@@ -192,6 +198,10 @@ class Predicted(FrozenEstimator):
 
     def predict_proba(self, X: Table) -> Floats:
         return self.proba
+
+    def decision_function(self, X: Table) -> Floats:
+        logs = to_logs(np.asarray(self.proba, dtype=np.float64) + 1e-300)
+        return logs if logs.shape[1] > 2 else logs[:, 1] - logs[:, 0]
 
 
 class _SampledScorer:
@@ -240,7 +250,9 @@ class _SampledScorer:
                 )
             if growth == 1:
                 with config_context(enable_metadata_routing=False):
-                    return scorer(model, some, labels.take(rows), sample_weight=weights)
+                    return scorer(
+                        model, some, labels.only(rows).as_given(), sample_weight=weights
+                    )
             limits = np.minimum(limits * growth, labels.counts).astype(np.intp)
         return scorer(estimator, X, y, **params)
 
