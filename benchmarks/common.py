@@ -1,7 +1,5 @@
-"""Data, timing and tables for the benchmarks."""
+"""Simulated data, timing and tables for the benchmarks."""
 
-import importlib.util
-import json
 import os
 import re
 import subprocess
@@ -12,11 +10,6 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder
-
-RESULTS = Path(__file__).parent / "results"
 
 
 def simulate(n_rows, prevalence, seed, n_columns=20):
@@ -36,47 +29,11 @@ def simulate(n_rows, prevalence, seed, n_columns=20):
     return X, (rng.random(n_rows) < truth).astype(int), truth
 
 
-def encoder():
-    """Fill in missing numbers, and one-hot encode texts."""
-    return make_column_transformer(
-        (
-            SimpleImputer(strategy="median", keep_empty_features=True),
-            make_column_selector(dtype_include="number"),
-        ),
-        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
-    )
-
-
 def timed(function, *args, **kwargs):
     """Return the result of one call, and the seconds that it took."""
     start = time.perf_counter()
     result = function(*args, **kwargs)
     return result, time.perf_counter() - start
-
-
-def cpu_timed(function, *args, **kwargs):
-    """Like `timed`, but in processor time, which other programs disturb less."""
-    start = time.process_time()
-    result = function(*args, **kwargs)
-    return result, time.process_time() - start
-
-
-def cached(name, function, *args, fresh=False):
-    """Return what `function` returned when it was first called under this name."""
-    path = RESULTS / f"{name}.json"
-    if fresh or not path.exists():
-        result = function(*args)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(result))
-    return json.loads(path.read_text())
-
-
-def earlier_version(folder):
-    """Import another version of the package, so that both are timed in one run."""
-    spec = importlib.util.spec_from_file_location("earlier", f"{folder}/__init__.py")
-    sys.modules["earlier"] = package = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(package)
-    return package
 
 
 def fastest(*calls, repeats):
@@ -85,8 +42,8 @@ def fastest(*calls, repeats):
 
 
 def in_own_process(script, *arguments, **variables):
-    """Run a script with `--child` three times; return the numbers that it prints."""
-    command = [sys.executable, script, "--child", *arguments]
+    """Run a script three times; return the numbers that it prints."""
+    command = [sys.executable, script, *arguments]
     env = os.environ | {"POLARS_MAX_THREADS": "2"} | variables
     runs = [subprocess.check_output(command, env=env).split() for _ in range(3)]
     return np.array(runs, float)

@@ -1,12 +1,10 @@
 """Measure `undersample` on generated Parquet files, beside the engines' own scans.
 
-    python benchmarks/large_data.py [--rows 5000000]
-
-It writes 11 times that many rows, 2 GB by default, to a temporary folder. Each
-measurement has its own process, whose peak resident memory includes the imports.
+It writes 2 GB to a temporary folder. Each measurement has its own process, whose peak
+resident memory includes the imports.
 """
 
-import argparse
+import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +15,7 @@ from common import in_own_process, peak_megabytes, show, timed, verdict
 
 from undercal import undersample
 
-FILE_ROWS = 500_000
+FILE_ROWS, N_ROWS = 500_000, 5_000_000
 TASKS = [
     "polars filter",
     "polars undersample",
@@ -73,16 +71,8 @@ def measure(task, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    if args.child:
-        print(timed(prepare(*args.child))[1], peak_megabytes())
-        return
-
     tables = []
-    for n_rows in (args.rows, 10 * args.rows):
+    for n_rows in (N_ROWS, 10 * N_ROWS):
         with TemporaryDirectory() as folder:
             write(folder, n_rows)
             runs = [measure(task, folder) for task in TASKS]
@@ -110,5 +100,5 @@ def main():
             )
 
 
-if __name__ == "__main__":
-    main()
+if __name__ == "__main__":  # the process of one measurement
+    print(timed(prepare(*sys.argv[1:]))[1], peak_megabytes())

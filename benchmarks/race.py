@@ -1,105 +1,120 @@
-"""Race AutoUndersampledClassifier and its rivals against a tuned learner on all rows.
+"""AutoUndersampledClassifier and its rivals against all rows, on whole large tables."""
 
-    python benchmarks/race.py [TABLE ...] [--learner lightgbm] [--seeds 3] [--plot PNG]
+from dataclasses import replace
+from pathlib import Path
 
-`--rounds 5` gives the booster five times the rounds, at a fifth of the rate.
-`--earlier` takes the path of another version's `undercal` folder, which then runs too.
-"""
-
-import argparse
-import warnings
-
-import numpy as np
 import pandas as pd
-from common import earlier_version, geometric_mean, show, timed, verdict
-from tasks import GRIDS, WeightedSample, make, measure, read_tasks, tuned
-from threadpoolctl import threadpool_limits
+from common import geometric_mean, show, verdict
+from learners import (
+    WeightedSample,
+    isotonic_rival,
+    one_hot,
+    seeded,
+    solved,
+    tf_idf,
+    tuned,
+    untuned,
+)
+from matplotlib.figure import Figure
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from tasks import DENSE, IDS, read_task, run_grouped, run_once
 
-from undercal import AutoUndersampledClassifier, UndersampledCalibratedClassifier
-
-OURS, RIVAL, EARLIER = "AutoUndersampledClassifier", "weighted 1:20", "earlier version"
-METHODS = {
-    OURS: lambda base, seed: AutoUndersampledClassifier(base, random_state=seed),
-    RIVAL: lambda base, seed: WeightedSample(base, 20, seed),
-    "1:1 with the formula": lambda base, seed: UndersampledCalibratedClassifier(
-        base, calibration=None, random_state=seed
-    ),
-}
-RATIOS = "skill", "average precision", "riskiest"
-
-
-def run(model, train, test):
-    seconds = timed(model.fit, train.X, train.y)[1]
-    final = model.trials_["fit_time"][-1] if hasattr(model, "trials_") else seconds
-    return measure(model, train, test) | {
-        "seconds": seconds,
-        "rows kept": len(getattr(model, "sample_indices_", train.y)) / len(train.y),
-        "stated loss": getattr(model, "sampling_loss_", np.nan),
-        "final fit's share": final / seconds,
-    }
+TABLES = [*DENSE, *IDS]
+AUTO, DEFAULT, WEIGHTED = "automatic", "default class", "weighted 1:20"
+TUNED, LOOSE = "tuned LightGBM", ["LightGBM", "XGBoost"]
+PICTURE = Path(__file__).parent.parent / "docs" / "img" / "race.png"
 
 
-def compare(task, learner, seed, methods, rounds):
-    """Yield each method's result, as a ratio to that of all rows."""
-    settings = tuned(learner, task)
-    train, test = task.prepared(learner).split(seed)
-    base = make(learner, train.X, **settings, random_state=seed)
-    if rounds != 1:
-        rate = base.get_params()["learning_rate"] / rounds
-        base.set_params(
-            n_estimators=rounds * settings["n_estimators"], learning_rate=rate
-        )
-    reference = run(base, train, test)
-    for method, make_model in methods.items():
-        result = run(make_model(base, seed), train, test)
-        yield result | {
-            "data": task.name,
-            "method": method,
-            "times faster": reference["seconds"] / result["seconds"],
-            **{key: result[key] / reference[key] for key in RATIOS},
-        }
-
-
-def report(results, rounds):
-    means = dict.fromkeys([*RATIOS, "stated loss", "rows kept", "seconds"], "mean")
-    means |= {"final fit's share": "mean", "times faster": geometric_mean}
-    groups = results.groupby(["method", "data"], sort=False)
-    by_set = groups.agg(means).assign(worst=groups["skill"].min())
-    show("By table; the first three are ratios to all rows", by_set)
-    overall = by_set.groupby("method", sort=False).agg(means)
-    show("Means", overall)
-    ours = by_set.loc[OURS]
-    understated = 1 - ours["skill"] - ours["stated loss"]
-    verdict("mean skill kept", ours["skill"].mean(), at_least=0.98)
-    verdict("measured loss above the stated", understated.max(), at_most=0.03)
-    speed, skill = overall["times faster"], overall["skill"]
-    verdict("times faster", speed[OURS], at_least=10)
-    if RIVAL in speed and rounds > 1:
-        verdict("skill below the rival's", skill[RIVAL] - skill[OURS], at_most=0.01)
-        verdict("times the rival's speed", speed[OURS] / speed[RIVAL], at_least=2.5)
-    if EARLIER in speed:
-        print(f"times the earlier version's speed: {speed[OURS] / speed[EARLIER]:.3f}")
-    return by_set
-
-
-def plot(by_set, path):
-    """Draw a line for each table, with the methods' skill and speed side by side."""
-    from matplotlib import pyplot as plt
-
-    figure, axes = plt.subplots(
-        1, 2, figsize=(10, 4.2), sharey=True, layout="constrained"
+def heats(task):
+    """Yield each learner, with the training and held-out rows in the form it takes."""
+    train, test = task.without_text().split()
+    yield f"{TUNED} on ids" if task.name in IDS else TUNED, tuned(train), train, test
+    if task.name in IDS:
+        yield "one-hot", one_hot(train.X), train, test
+        if "text" in task.X:
+            yield "TF-IDF", tf_idf(), *task.split()
+        return
+    train, test = task.as_numbers().split()
+    for name in LOOSE:
+        yield name, seeded(untuned()[name]), train, test
+    scaler = make_pipeline(SimpleImputer(), StandardScaler()).fit(train.X)
+    scaled = (pd.DataFrame(scaler.transform(k.X), dtype=float) for k in (train, test))
+    yield (
+        "logistic",
+        solved(),
+        replace(train, X=next(scaled)),
+        replace(test, X=next(scaled)),
     )
-    for place, method in enumerate(by_set.index.unique("method")):
-        points = by_set.loc[method]
-        style = {
-            "marker": "os^x"[place],
-            "s": 80 if method == OURS else 35,
-            "label": method,
-        }
-        for ax, column in zip(axes, ["skill", "times faster"], strict=True):
-            ax.scatter(
-                points[column], points.index, zorder=3 - (method == OURS), **style
-            )
+
+
+def measure(folder, table, packages, n_seeds):
+    """Yield each method's result, with its ratios to that of all rows."""
+    best = None
+    for learner, base, train, test in heats(read_task(folder, table)):
+        whole = run_once(base, train, test)
+        best = best or whole["D2"]
+        rivals = [WeightedSample(base, seed=seed) for seed in range(3)]
+        found = [(WEIGHTED, run_once(each, train, test)) for each in rivals]
+        if learner == TUNED:
+            found.append(("isotonic", run_once(isotonic_rival(base), train, test)))
+        for seed in range(n_seeds):
+            kinds = {
+                AUTO + k: v.AutoUndersampledClassifier for k, v in packages.items()
+            }
+            if learner == TUNED:
+                kinds[DEFAULT] = packages[""].UndersampledCalibratedClassifier
+            for method, kind in kinds.items():
+                model = kind(base, random_state=seed)
+                found.append((method, run_grouped(model, train, test)))
+        for method, result in [*found, ("all rows", whole)]:
+            yield result | {
+                "table": table,
+                "learner": learner,
+                "method": method,
+                "skill kept": result["D2"] / whole["D2"],
+                "of tuned": result["D2"] / best,
+                "precision kept": result["precision"] / whole["precision"],
+                "times faster": whole["cost"] / result["cost"],
+            }
+
+
+def report(results):
+    columns = ["skill kept", "of tuned", "precision kept", "stated loss", "rows"]
+    means = dict.fromkeys(columns, "mean") | {"times faster": geometric_mean}
+
+    def summarise(keys):
+        groups = results.groupby(keys, sort=False)
+        worst = groups[columns[:2]].min().add_prefix("worst ")
+        return groups.agg(means).join(worst).sort_index(level=0, sort_remaining=False)
+
+    by_table = summarise(["learner", "method", "table"])
+    overall = summarise(["learner", "method"])
+    show("By table", by_table.drop(index="all rows", level="method"))
+    show("Means", overall)
+    ours = by_table.loc[TUNED, AUTO]
+    understated = 1 - ours["skill kept"] - ours["stated loss"]
+    verdict("tuned, skill kept", ours["skill kept"].mean(), at_least=0.98)
+    verdict("tuned, measured loss above the stated", understated.max(), at_most=0.03)
+    loose = overall.xs(AUTO, level="method").loc[LOOSE]
+    verdict("defaults, share of the tuned D²", loose["of tuned"].mean(), at_least=0.89)
+    verdict(
+        "defaults, times faster", geometric_mean(loose["times faster"]), at_least=5.5
+    )
+    plot(by_table.loc[TUNED])
+
+
+def plot(by_table):
+    """Draw a line for each table, with the methods' skill and speed side by side."""
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    axes = figure.subplots(1, 2, sharey=True)
+    names = {AUTO: "AutoUndersampledClassifier", WEIGHTED: WEIGHTED}
+    names[DEFAULT] = "UndersampledCalibratedClassifier, at 1:1"
+    for marker, (method, label) in zip("os^", names.items(), strict=True):
+        points, size = by_table.loc[method], 80 if method == AUTO else 35
+        for ax, column in zip(axes, ["skill kept", "times faster"], strict=True):
+            ax.scatter(points[column], points.index, size, marker=marker, label=label)
     for ax in axes:
         ax.axvline(1, color="k", linestyle=":")
         ax.grid(axis="y", alpha=0.3)
@@ -107,38 +122,6 @@ def plot(by_set, path):
     axes[0].set(xlabel="Skill kept")
     axes[1].set(xlabel="Times faster than all rows", xscale="log")
     axes[1].xaxis.set_major_formatter("{x:g}")
-    figure.legend(
-        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4
-    )
-    figure.savefig(path, dpi=90)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", help="files with a 0/1 'target' column")
-    parser.add_argument("--learner", choices=GRIDS, default="lightgbm")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--plot", help="where to save the picture")
-    parser.add_argument("--rounds", type=int, default=1, help="times the tuned rounds")
-    parser.add_argument("--earlier", help="the package folder of another version")
-    args = parser.parse_args()
-    methods = {name: METHODS[name] for name in args.methods}
-    if args.earlier:
-        kind = earlier_version(args.earlier).AutoUndersampledClassifier
-        methods[EARLIER] = lambda base, seed: kind(base, random_state=seed)
-    results = pd.DataFrame(
-        row
-        for task in read_tasks(args.tables)
-        for seed in range(args.seeds)
-        for row in compare(task, args.learner, seed, methods, args.rounds)
-    )
-    by_set = report(results, args.rounds)
-    if args.plot:
-        plot(by_set, args.plot)
-
-
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    with threadpool_limits(1):
-        main()
+    handles = axes[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside upper center", ncols=3)
+    figure.savefig(PICTURE, dpi=90)

@@ -1,27 +1,20 @@
-"""Count how often the default fit changes a logistic regression that is the true model.
-
-python benchmarks/sound.py [--seeds 100]
-"""
-
-import argparse
+"""How often the default fit changes a logistic regression that is the true model."""
 
 import numpy as np
-import pandas as pd
 from common import show, verdict
 from scipy.optimize import brentq
 from scipy.special import expit
-from threadpoolctl import threadpool_limits
 
 from undercal import UndersampledCalibratedClassifier
 
 # Events, columns, and the standard deviation of the true log-odds.
-CASES = [
+TABLES = [
     *((400, 6, spread) for spread in (0.6, 1.5, 3)),
     (1000, 10, 2),
     (4000, 20, 1.5),
     (400, 20, 1.5),
 ]
-RATE = 0.01
+RATE, N_TABLES = 0.01, 100
 
 
 def table(n_rows, n_columns, spread, rng):
@@ -36,26 +29,22 @@ def skill(model, X, truth):
     return np.sum(truth * np.log(model.predict_proba(X) / [1 - RATE, RATE]))
 
 
-def runs(n_seeds):
-    for n_events, n_columns, spread in CASES:
-        case = {"events": n_events, "columns": n_columns, "spread": spread}
-        for seed in range(n_seeds):
-            rng = np.random.default_rng(seed)
-            X, y, _ = table(int(n_events / RATE), n_columns, spread, rng)
-            model = UndersampledCalibratedClassifier(random_state=seed).fit(X, y)
-            gain = np.nan
-            if changed := model.calibration_ is not None:
-                X_new, _, truth = table(50_000, n_columns, spread, rng)
-                calibrated = skill(model, X_new, truth)
-                model.set_params(calibration=None, self_check=False).fit(X, y)
-                gain = calibrated / skill(model, X_new, truth) - 1
-            yield case | {"changed": changed, "skill gained where changed": gain}
+def measure(folder, case, packages, n_seeds):
+    n_events, n_columns, spread = case
+    where = {"events": n_events, "columns": n_columns, "spread": spread}
+    for seed in range(N_TABLES):
+        rng = np.random.default_rng(seed)
+        X, y, _ = table(int(n_events / RATE), n_columns, spread, rng)
+        model = UndersampledCalibratedClassifier(random_state=seed).fit(X, y)
+        gain = np.nan
+        if changed := model.calibration_ is not None:
+            X_new, _, truth = table(50_000, n_columns, spread, rng)
+            calibrated = skill(model, X_new, truth)
+            model.set_params(calibration=None, self_check=False).fit(X, y)
+            gain = calibrated / skill(model, X_new, truth) - 1
+        yield where | {"changed": changed, "skill gained where changed": gain}
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100)
-    with threadpool_limits(1):
-        results = pd.DataFrame(runs(parser.parse_args().seeds))
+def report(results):
     show("By case", results.groupby(["events", "columns", "spread"]).mean())
     verdict("share that is changed", results["changed"].mean(), at_most=0.05)

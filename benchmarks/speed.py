@@ -1,23 +1,18 @@
-"""Measure what the wrapper itself costs, beside imbalanced-learn's pipeline.
+"""Measure what the wrapper itself costs, beside imbalanced-learn's pipeline."""
 
-python benchmarks/speed.py [--rows 2000000]
-"""
-
-import argparse
 import tracemalloc
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import fastest, simulate, timed, verdict
+from common import fastest, simulate, verdict
 from imblearn.pipeline import make_pipeline
 from imblearn.under_sampling import RandomUnderSampler
-from matplotlib.figure import Figure
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from undercal import ReliabilityDisplay, UndersampledCalibratedClassifier, metrics
+from undercal import UndersampledCalibratedClassifier
 
 
 def peak_bytes(call):
@@ -78,24 +73,7 @@ def predicting(n_rows):
         )
 
 
-def diagnosing(n_rows):
-    _, y, truth = simulate(n_rows // 2, 0.001, seed=0)
-    print(f"\ndiagnostics on {len(y):,} rows")
-    for function in [
-        metrics.expected_observed_ratio,
-        metrics.calibration_slope,
-        metrics.score_decomposition,
-        partial(ReliabilityDisplay.from_predictions, ax=Figure().subplots()),
-    ]:
-        name = getattr(function, "__name__", "ReliabilityDisplay")
-        print(f"{name}: {timed(function, y, truth)[1]:.2f} s")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=2_000_000)
-    n_rows = parser.parse_args().rows
+def main():
     with threadpool_limits(1):
-        fitting(n_rows)
-        predicting(n_rows)
-        diagnosing(n_rows)
+        fitting(2_000_000)
+        predicting(2_000_000)
