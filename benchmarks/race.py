@@ -93,7 +93,7 @@ def report(results):
     overall = summarise(["learner", "method"])
     show("By table", by_table.drop(index="all rows", level="method"))
     show("Means", overall)
-    ours = by_table.loc[TUNED, AUTO]
+    ours = by_table.xs(TUNED).xs(AUTO)
     understated = 1 - ours["skill kept"] - ours["stated loss"]
     verdict("tuned, skill kept", ours["skill kept"].mean(), at_least=0.98)
     verdict("tuned, measured loss above the stated", understated.max(), at_most=0.03)
@@ -102,7 +102,7 @@ def report(results):
     verdict(
         "defaults, times faster", geometric_mean(loose["times faster"]), at_least=5.5
     )
-    plot(by_table.loc[TUNED])
+    plot(by_table.xs(TUNED))
 
 
 def plot(by_table):

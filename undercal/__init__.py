@@ -15,7 +15,7 @@ from ._search import UndersampledSearchCV
 from ._undersampled import UndersampledCalibratedClassifier
 from ._warnings import CalibrationWarning
 
-__version__ = "0.6.0.dev0"
+__version__ = "0.6.0"
 
 __all__ = [
     "AutoUndersampledClassifier",
