@@ -16,6 +16,7 @@ from undercal import PriorCorrectedClassifier
 from ..helpers import (
     BOOSTERS,
     Spy,
+    auto,
     bare,
     event_ratio,
     every_pair,
@@ -364,3 +365,22 @@ def test_a_base_that_names_its_validation_set_as_ngboost_does():
     X, y, _ = logistic_data()
     model = formula(Natural()).fit(X, y, X_val=X, Y_val=y)
     assert_allclose(model.estimator_.validation_, [y.sum(), y.sum()])
+
+
+def test_a_sampled_set_keeps_the_class_shares_that_its_own_weights_give():
+    X_val, y_val, _ = logistic_data(60_000, intercept=-5.5, seed=1)
+    weights, seen = np.where(y_val, 1.0, 3.0), []
+
+    class Watching(type(learner("xgboost"))):
+        def fit(self, X, y, *, eval_set, sample_weight_eval_set, **others):
+            ((_, labels),), (own,) = eval_set, sample_weight_eval_set
+            seen.append((len(labels), np.average(labels, weights=own)))
+            sets = {"eval_set": eval_set, "sample_weight_eval_set": [own]}
+            return super().fit(X, y, **sets, **others | {"verbose": False})
+
+    base = Watching(n_estimators=20, max_depth=2, learning_rate=0.1, n_jobs=1)
+    given = {"eval_set": [(X_val, y_val)], "sample_weight_eval_set": [weights]}
+    auto(base, calibration=None).fit(*logistic_data(60_000, -5.5)[:2], **given)
+    n_rows, share = seen[-1]
+    assert n_rows < 10_000
+    assert share == pytest.approx(np.average(y_val, weights=weights))
