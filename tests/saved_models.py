@@ -24,7 +24,7 @@ from undercal import (
     PriorCorrectedClassifier,
     UndersampledSearchCV,
 )
-from undercal._model import FORMAT
+from undercal._model.saved import FORMAT
 
 from .helpers import CONFIGURATIONS, three_class_data, wrap
 

@@ -9,10 +9,11 @@ from ._compat import with_callbacks
 from ._data import Arguments, Classes, Estimator, Folds, Seed, Table, Threshold
 from ._estimators.options import check_options
 from ._estimators.sampling import SamplingClassifier
-from ._model import Model, first_member
+from ._model.records import Model
 from ._training.methods import prepare
 from ._training.trainer import Trainer
 from ._training.validation import with_sampling
+from ._wrapped.calls import without_autologging
 
 
 class AutoUndersampledClassifier(SamplingClassifier):
@@ -128,6 +129,7 @@ class AutoUndersampledClassifier(SamplingClassifier):
         self.verbose = verbose
 
     @with_callbacks
+    @without_autologging()
     def fit(
         self,
         X: Table,
@@ -168,9 +170,11 @@ class AutoUndersampledClassifier(SamplingClassifier):
         # large ones derail stochastic gradient descent.
         is_boosted = adapter.offset_argument and adapter.family != "forest"
         if (is_boosted or adapter.is_solved) and base.takes_weights:
-            # A pilot's offsets make the steps of an unpenalised booster diverge.
+            # A pilot's offsets make the steps of an unpenalised booster diverge. On a
+            # uniform draw the formula will do, unless the user gives offsets too.
             trainer.kind = "uniform" if adapter.overshoots else "pilot"
-            trainer.in_fit = True
+            trainer.in_fit = not adapter.overshoots or trainer.data.offsets is not None
+        trainer.may_share_trees = self.calibration == "auto"
         sampler, correct_in = self._name_method(trainer).values()
         trainer.progress.log(f"using {sampler=} and {correct_in=}")
         # Offsets of the user's come with further ones for each set, which stay whole.
@@ -182,7 +186,7 @@ class AutoUndersampledClassifier(SamplingClassifier):
         return super()._describe(trainer) | self._name_method(trainer)
 
     def _store(self, model: Model, X: Table, **attributes: Any) -> None:
-        if (first_member(model)["rates"] == 1).all():  # no row was favoured
+        if (model.member.beta == 1).all():  # no row was favoured
             attributes["sampler_"] = "uniform"
         super()._store(model, X, **attributes)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax, softmax
 
 from ._data import Floats
 from ._data.numbers import check_probabilities, check_rows_sum_to_one, check_shares
@@ -144,13 +143,23 @@ def to_logs(proba: Floats) -> Floats:
 
 def normalise(logs: Floats) -> Floats:
     """Turn logs into log-probabilities."""
-    # NumPy is slow along a short last axis, so the classes go first here too.
-    return log_softmax(np.ascontiguousarray(logs.T), axis=0).T
+    shifted = _below_largest(logs)
+    return (shifted - np.log(np.exp(shifted).sum(axis=0))).T
 
 
 def to_proba(logs: Floats) -> Floats:
     """Turn logs into probabilities."""
-    return np.ascontiguousarray(softmax(np.ascontiguousarray(logs.T), axis=0).T)
+    odds = np.exp(_below_largest(logs))
+    return np.ascontiguousarray((odds / odds.sum(axis=0)).T)
+
+
+def _below_largest(logs: Floats) -> Floats:
+    """Return (k, n) logs, less the largest of each row.
+
+    SciPy's softmax does the same job, but its overhead is most of the time for one row.
+    """
+    by_class = np.ascontiguousarray(logs.T)
+    return by_class - by_class.max(axis=0)
 
 
 def squeeze(log_proba: Floats) -> Floats:
@@ -165,18 +174,10 @@ def squeeze(log_proba: Floats) -> Floats:
     return log
 
 
-def against_rest(logs: Floats, beta: Floats) -> tuple[Floats, Floats]:
-    """Return each class's log-odds against the rest, and what the formula adds."""
-    if logs.shape[1] == 2:  # directly, since rounding would hide a shift of huge scores
-        shift = np.log(np.broadcast_to(beta, logs.shape))
-        return logs - logs[:, ::-1], shift[:, ::-1] - shift
-    raw, corrected = (each - _sum_others(each) for each in (logs, logs - np.log(beta)))
-    return raw, corrected - raw
-
-
-def _sum_others(logs: Floats) -> Floats:
-    """Sum each row without each column in turn; subtracting would lose digits."""
+def against_rest(logs: Floats) -> Floats:
+    """Return each class's log-odds against all the others."""
+    # The others are summed from both sides, since subtracting would lose digits.
     before, after = np.full((2, *logs.shape), -np.inf)
     before[:, 1:] = np.logaddexp.accumulate(logs[:, :-1], axis=1)
     after[:, :-1] = np.logaddexp.accumulate(logs[:, :0:-1], axis=1)[:, ::-1]
-    return np.logaddexp(before, after)
+    return logs - np.logaddexp(before, after)

@@ -16,6 +16,7 @@ from ._core.draws import make_rng, new_seed
 from ._data import Arguments, Estimator, Floats, Folds, Seed, Table
 from ._data.containers import as_indexable, take_kernel, take_rows
 from ._data.numbers import check_fraction, check_shares
+from ._estimators.fitting import fit_model
 from ._estimators.options import check_options
 from ._estimators.sampling import SamplingClassifier
 from ._estimators.scorers import FoldScorer, TestRows
@@ -26,7 +27,7 @@ from ._training.progress import Progress
 from ._training.trainer import at_beta
 from ._warnings import CalibrationWarning
 from ._wrapped.arguments import per_row_keys, route_to_folds
-from ._wrapped.calls import Attempt, call
+from ._wrapped.calls import Attempt, call, without_autologging
 from ._wrapped.traits import is_pairwise, seeded_copy, will_have
 from .metrics._sampled import Scoring, as_one_scorer, read_scoring
 
@@ -128,6 +129,7 @@ def sampling_curve(
     return measure_curve(estimator, X, y, *options)[0]
 
 
+@without_autologging()
 def measure_curve(
     estimator: Estimator,
     X: Table,
@@ -231,7 +233,7 @@ def _fit_and_score(
         weights, counts = params.pop("sample_weight", None), data.counts
         opened, holdout = model._open(data, weights, params, Progress())
         trainer = prepare(opened)
-        fitted = model._fit_at(trainer, holdout, at_beta(beta * counts.max() / counts))
+        fitted = fit_model(trainer, holdout, at_beta(beta * counts.max() / counts))
         seconds, null_scores = time.perf_counter() - start, None
     model._store(test.with_offsets(fitted.model), data.X, **model._describe(trainer))
     if beta == 1:

@@ -109,5 +109,5 @@ def decide(
         return proba.argmax(axis=1)
     # Votes of trees and neighbours tie exactly. The first class wins a tie, as in the
     # base's own predict, and rounding in the correction must not change that.
-    lift = proba / prior
+    lift = np.divide(proba, prior, np.zeros(proba.shape), where=prior > 0)
     return (lift >= lift.max(axis=1, keepdims=True) * (1 - 1e-12)).argmax(axis=1)

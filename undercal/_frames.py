@@ -8,7 +8,7 @@ query optimisers change at will.
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,8 @@ from ._data.labels import (
 )
 from ._data.numbers import check_strategy, sample_sizes
 from ._data.table import own_beta
-from ._model import make_member, pilot_proba
+from ._model.predict import pilot_proba
+from ._model.records import make_member
 from ._training.guided import POOL_PER_KEPT_ROW
 from ._wrapped.traits import gives_scores
 
@@ -283,7 +284,7 @@ def _scan_guided(
         n_pool = max(_POOL_PER_EVENT * totals.min(), POOL_PER_KEPT_ROW * wanted[code])
         pooled = float(min(n_pool, totals[code]) / wanted[code])
         difficulty = difficulties(reweight(proba[codes == code], balance), code)
-        rules[code] = fit_rule(difficulty, 1 / pooled) | {"pool": pooled}
+        rules[code] = replace(fit_rule(difficulty, 1 / pooled), pool=pooled)
         scales[:, code] *= _SURPLUS
         limits[:, code] = np.minimum(1, scales[:, code] * pooled)
     limits[beta == 1], scales[beta == 1] = 1, 1e9  # such a cell keeps every row

@@ -25,34 +25,29 @@ from ._data.containers import GLANCE, as_indexable, some_rows
 from ._data.labels import Labels
 from ._data.numbers import population_shares, read_class_beta
 from ._data.table import FAR_OFF, Data, refuse_rebalancing_weights
-from ._estimators.classifier import CorrectedClassifier, upstream_of
-from ._estimators.options import check_options
-from ._evaluation.calibration import (
-    calibrate,
-    check_scores,
-    describe_calibration,
-    warn_if_far_off,
+from ._estimators.classifier import (
+    CorrectedClassifier,
+    upstream_of,
+    with_correction_inside,
 )
+from ._estimators.fitting import fit_on
+from ._estimators.options import check_options
+from ._evaluation.calibration import describe_calibration
+from ._evaluation.checks import check_scores, warn_if_far_off
 from ._evaluation.holdout import Holdout
 from ._evaluation.scoring import MOST_EVENTS, score_rows
-from ._model import (
-    Model,
-    Upstream,
-    first_member,
-    is_prior_correction,
-    make_member,
-    make_model,
-)
+from ._model.records import Model, Predictor, Upstream, is_prior_correction, make_member
 from ._training.base import Base, open_base
 from ._training.job import Fitted
 from ._training.methods import prepare
 from ._training.sample import Sample, class_limits, draw_to_score
 from ._training.trainer import Trainer
 from ._warnings import warn
-from ._wrapped.calls import Attempt, BadScores
+from ._wrapped.calls import Attempt, BadScores, without_autologging
 from ._wrapped.traits import check_is_classifier, class_weights, will_have
 from ._wrapped.wrappers import (
     argument_path,
+    final_step,
     is_sampler,
     is_undercal,
     output_model,
@@ -157,6 +152,7 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         self.threshold = threshold
         self.self_check = self_check
 
+    @without_autologging()
     def fit(
         self,
         X: Table = None,
@@ -223,9 +219,9 @@ default=None
     def _fit_with_labels(
         self, data: Data, sample_weight: ArrayLike | None, params: Arguments
     ) -> None:
-        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        is_frozen = _is_frozen(self.estimator)
         routed: dict[str, Arguments] = {}
-        if is_frozen:  # nothing is fitted or routed
+        if isinstance(self.estimator, FrozenEstimator):  # nothing is fitted or routed
             params = params | {"sample_weight": sample_weight}
             base, data = open_base(self.estimator, params, data)
         else:
@@ -247,27 +243,31 @@ default=None
             evidence = describe_calibration(reason)
         else:
             _refuse_hidden_correction(base.estimator, "estimator")
-            trainer = replace(trainer, data=replace(data, class_beta=kept))
-            (fitted,) = trainer.fit([Sample(every_row, beta)])
-            evidence = describe_calibration("calibration is None")
-            prior = trainer.data.prior
+            trainer = replace(
+                trainer,
+                data=replace(data, class_beta=kept),
+                calibration=self.calibration,
+                self_check=self.self_check,
+            )
+            prior, samples = trainer.data.prior, [Sample(every_row, beta)]
             if self.calibration or not undoes_weights:
                 holdout = Holdout(trainer.data, self.cv, routed.get("splitter", {}), 0)
-                fitted = calibrate(
-                    trainer, holdout, fitted, self.calibration, self.self_check
-                )
-                evidence = fitted.evidence
+                fitted = fit_on(trainer, holdout, samples)
+            else:
+                (fitted,) = trainer.fit(samples)
+            evidence = fitted.evidence or describe_calibration("calibration is None")
 
         if kept is None:
             trainer.progress.note(
                 "X is taken to be like the population, and not downsampled."
             )
-        fitted.member.update({"rows": None, "kernel_width": None})
-        fitted.model["upstream"] = upstream_of(data)
-        self._finish(fitted.model, data.X, labels.classes, beta, kept, prior)
-        self._write_report(
-            labels.counts, labels.counts, evidence, trainer.progress.notes
-        )
+        model = fitted.model
+        if data.upstream is not None:  # the base is to give the population's by itself
+            model = with_correction_inside(fitted, data.X, trainer.progress)
+        predictor = model.predictor.with_members(rows=None, kernel_width=None)
+        model = replace(model, predictors=[predictor], upstream=upstream_of(data))
+        facts = labels.counts, labels.counts, evidence, trainer.progress.notes
+        self._finish(model, data.X, labels.classes, beta, kept, prior, facts)
 
     def _rates_as_it_is(
         self, fitted: Fitted, data: Data
@@ -276,17 +276,17 @@ default=None
 
         Return the rates to undo, those at which X was sampled, and the prior.
         """
-        estimator, classes = fitted.member["estimator"], data.classes
+        estimator, classes = fitted.model.member.estimator, data.classes
         known = _corrected_prior(estimator)
         shares = data.prior if known is None else known
         beta = self._beta(classes, shares)
         prior = correct(shares[None], beta)[0]
-        if known is not None or not isinstance(estimator, FrozenEstimator):
+        if known is not None or not _is_frozen(estimator):
             return beta, beta, prior
         with Attempt() as attempt:
             limits = class_limits(data.counts, SOME_ROWS, MOST_EVENTS)
             drawn = draw_to_score(data, data.whole, limits, np.random.default_rng(0))
-            rows = score_rows(fitted.predictor, data, *drawn)
+            rows = score_rows(fitted.model.predictor, data, *drawn)
         if attempt.error:
             if self.self_check and isinstance(attempt.error, BadScores):
                 raise attempt.error
@@ -299,7 +299,7 @@ default=None
             return beta, beta, prior
 
         if self.self_check:
-            check_scores(fitted.member, some_rows(data.X, GLANCE))
+            check_scores(fitted.model.member, some_rows(data.X, GLANCE))
         # The rows show whether the base was trained on other class shares than theirs.
         bias = -fit_intercepts(to_logs(rows.proba + 1e-12), rows.codes, rows.weights)
         least = max(np.log(FAR_OFF), 3 / np.sqrt(data.n_events))
@@ -330,12 +330,10 @@ default=None
         member = make_member(base, classes, beta, None, 0)
         if X is not None and self.self_check:
             check_scores(member, some_rows(as_indexable(X), GLANCE))
-        member["log_odds"] = None
+        model = Model([Predictor([replace(member, has_log_odds=None)], beta)])
         prior = None if known is None else correct(known[None], beta)[0]
-        self._finish(make_model([member], beta), X, classes, beta, beta, prior)
-        self._write_report(
-            None, None, describe_calibration("the estimator is frozen"), []
-        )
+        facts = None, None, describe_calibration("the estimator is frozen"), list[str]()
+        self._finish(model, X, classes, beta, beta, prior, facts)
 
     def _beta(self, classes: Classes, shares: Floats) -> Floats:
         """Return the rates to undo, for a base that predicts these class shares."""
@@ -352,16 +350,24 @@ default=None
         beta: Floats,
         kept: Floats | None,
         prior: Floats | None,
+        facts: tuple[Any, Any, Arguments, list[str]],
     ) -> None:
         """Put the correction into the model, and store it."""
-        none = Upstream(fixed=beta, row_mean=None, varies=False)
-        upstream = model["upstream"] or none
-        total = beta if upstream["row_mean"] is None else beta * upstream["row_mean"]
-        model["folds"][0]["correction"], first_member(model)["rates"] = beta, total
-        found = model["upstream"] if kept is None else upstream | {"fixed": kept}
+        upstream = model.upstream or Upstream(beta)
+        total = beta if upstream.row_mean is None else beta * upstream.row_mean
+        found = model.upstream if kept is None else replace(upstream, fixed=kept)
+        model = model.with_predictor(
+            members=[replace(model.member, beta=total)], beta=beta
+        )
         majority = total.argmin() if prior is None else prior.argmax()
         known = {"classes": classes, "majority": majority, "upstream": found}
-        self._store(model, X, class_prior_=prior, **known)
+        report = self._report(model, classes, *facts)
+        self._store(model, X, class_prior_=prior, report_=report, **known)
+
+
+def _is_frozen(base: Estimator) -> bool:
+    """Tell whether a trained model gives the probabilities, as at a Pipeline's end."""
+    return isinstance(final_step(base), FrozenEstimator)
 
 
 def _undoes_weights(base: Base, labels: Labels, beta: Floats) -> bool:

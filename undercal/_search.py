@@ -39,7 +39,7 @@ from ._evaluation.size import NEGLIGIBLE
 from ._training.base import with_row_arguments
 from ._training.progress import Progress
 from ._wrapped.arguments import per_row_keys, route_to_folds, routing_enabled
-from ._wrapped.calls import Attempt
+from ._wrapped.calls import Attempt, without_autologging
 from ._wrapped.traits import check_is_classifier, fresh_copy
 from ._wrapped.wrappers import argument_path
 from .metrics._sampled import (
@@ -193,6 +193,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         self.error_score = error_score
 
     @with_callbacks
+    @without_autologging()
     def fit(
         self,
         X: Table,

@@ -27,6 +27,7 @@ from ._data import (
 from ._data.numbers import check_strategy, is_default, sample_sizes
 from ._data.table import Subset
 from ._estimators.classifier import upstream_of, with_upstream
+from ._estimators.fitting import fit_model
 from ._estimators.options import check_kept_pilot, check_options
 from ._estimators.sampling import SamplingClassifier
 from ._estimators.stream import (
@@ -42,6 +43,7 @@ from ._training.progress import Progress
 from ._training.sample import check_external
 from ._training.trainer import Trainer
 from ._wrapped.arguments import route
+from ._wrapped.calls import without_autologging
 from ._wrapped.traits import check_is_classifier
 
 
@@ -243,6 +245,7 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         self.verbose = verbose
 
     @with_callbacks
+    @without_autologging()
     def fit(
         self,
         X: Table,
@@ -299,12 +302,13 @@ default=None
             # Draw that many rows without replacement, and fit a clone of the base on
             # them. The formula needs a base that is calibrated on the sample, so test
             # that on held-out rows, and mend it only if it fails.
-            fitted = self._fit_at(trainer, holdout, size)
+            fitted = fit_model(trainer, holdout, size)
             # Record beta, the share kept of each class, which predict_proba will undo.
             self._keep(trainer, data.X, fitted)
         return self
 
     @available_if(lambda self: hasattr(self._base(), "partial_fit"))
+    @without_autologging()
     def partial_fit(
         self,
         X: Table,
@@ -365,10 +369,10 @@ default=None
             "_stream": stream,
         }
         known |= {"upstream": upstream_of(data), "class_prior_": totals / totals.sum()}
-        self._store(model, data.X, **known)
         note = f"Learnt from {stream['n_batches']:,} batches. The table is of the last."
         evidence = new or {key: earlier[key] for key in untested}
-        self._write_report(data.counts, None, evidence, [note])
+        report = self._report(model, data.classes, data.counts, None, evidence, [note])
+        self._store(model, data.X, report_=report, **known)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:

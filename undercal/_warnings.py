@@ -36,7 +36,7 @@ def quiet_libraries() -> Iterator[None]:
 def warn(message: str) -> None:
     """Issue a `CalibrationWarning` that points at the caller's own line."""
     level, frame = 1, inspect.currentframe()
-    libraries = "undercal.", "sklearn."
+    libraries = "undercal.", "sklearn.", "contextlib"
     while frame and frame.f_globals.get("__name__", "").startswith(libraries):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, CalibrationWarning, stacklevel=level)

@@ -5,10 +5,10 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from undercal._core.calibrators import (
-    after_line,
-    apply_line,
-    choose_line,
-    fit_line,
+    Calibrator,
+    calibrated,
+    choose_calibrator,
+    fit_sigmoid,
     possible_epsilons,
 )
 from undercal._core.logistic import of_two_classes
@@ -30,25 +30,25 @@ def scores_of(logs, y, weights=1.0, offsets=0.0):
 def test_two_classes_agree_with_scikit_learns_logistic_regression(gain):
     _, y, truth = logistic_data(40_000)
     z, weights = gain * logit(truth) + 2, np.where(y, 1.0, 3)
-    line = fit_line(scores_of(z, y, weights), None)
+    line = fit_sigmoid(scores_of(z, y, weights), None)
     peer = LogisticRegression(C=1e9, solver="newton-cholesky", tol=1e-9)
     peer.fit(z[:, None] / gain, y, weights)
-    assert line["slope"] * gain == pytest.approx(peer.coef_[0, 0], rel=0.01)
-    assert_allclose(line["intercepts"], [0, peer.intercept_[0]], atol=0.03)
+    assert line.slope * gain == pytest.approx(peer.coef_[0, 0], rel=0.01)
+    assert_allclose(line.intercepts, [0, peer.intercept_[0]], atol=0.03)
 
 
 def test_three_classes_and_offsets_recover_the_true_probabilities():
     X, y, truth = three_class_data(60_000)
     offsets = np.outer(X[:, 0], [0, 0.5, -0.5])
     scores = scores_of(2.5 * (np.log(truth) - offsets) + [0, 1, -2], y, 1, offsets)
-    line = fit_line(scores, None)
-    assert line["slope"] == pytest.approx(0.4, rel=0.04)
-    assert_allclose(after_line(scores, line).proba, truth, atol=0.03)
+    line = fit_sigmoid(scores, None)
+    assert line.slope == pytest.approx(0.4, rel=0.04)
+    assert_allclose(calibrated(scores, line).proba, truth, atol=0.03)
 
 
 def test_scores_without_signal_still_rank_the_rows():
     _, y, truth = logistic_data(5000)
-    assert 0 < fit_line(scores_of(-np.log(truth), y), None)["slope"] < 0.05
+    assert 0 < fit_sigmoid(scores_of(-np.log(truth), y), None).slope < 0.05
 
 
 @pytest.mark.parametrize("weight", [1, 30])
@@ -60,7 +60,7 @@ def test_right_probabilities_are_seldom_changed(gain, shares, weight):
         kept = (y == 1) | (np.arange(len(y)) % weight == 0)
         z = gain * (logit(truth[kept]) + 3) - 3
         scores = scores_of(z, y[kept], np.where(y[kept], 1.0, weight))
-        verdict = choose_line(scores, scores, are_alike=True, epsilons=[None])
+        verdict = choose_calibrator(scores, scores, are_alike=True, epsilons=[None])
         verdicts.append(verdict[0] is not None)
     assert shares[0] <= np.mean(verdicts) <= shares[1]
 
@@ -71,9 +71,11 @@ def test_the_slope_is_that_of_the_folds_and_the_level_that_of_the_model(are_alik
     by_folds = scores_of(2 * logit(truth), y)
     # The model's scores are lower throughout, and only the folds have scored events.
     by_model = scores_of(2 * logit(truth) - 3 * (1 - y), y)
-    line, _ = choose_line(by_folds, by_model, are_alike=are_alike, epsilons=[None])
-    assert line["slope"] == pytest.approx(0.5, rel=0.06)
-    assert after_line(by_model, line).total() == pytest.approx(1, abs=0.01)
+    line, _ = choose_calibrator(
+        by_folds, by_model, are_alike=are_alike, epsilons=[None]
+    )
+    assert line.slope == pytest.approx(0.5, rel=0.06)
+    assert calibrated(by_model, line).total() == pytest.approx(1, abs=0.01)
 
 
 def test_wild_scores_of_the_kept_model_lower_the_slope():
@@ -81,9 +83,9 @@ def test_wild_scores_of_the_kept_model_lower_the_slope():
     is_wild = (y == 0) & (np.arange(len(y)) % 50 == 0)
     by_model = scores_of(logit(truth) + 15 * is_wild, y)
     by_folds = scores_of(logit(truth), y)
-    line, _ = choose_line(by_folds, by_model, are_alike=True, epsilons=[None])
+    line, _ = choose_calibrator(by_folds, by_model, are_alike=True, epsilons=[None])
     assert by_model.d2() < -0.5
-    assert after_line(by_model, line).d2() > 0
+    assert calibrated(by_model, line).d2() > 0
 
 
 def test_no_vote_counts_as_a_third_of_one():
@@ -93,10 +95,10 @@ def test_no_vote_counts_as_a_third_of_one():
 
 
 def test_the_line_acts_on_the_corrected_odds_and_leaves_the_formula_to_follow():
-    line = {"slope": 0.5, "intercepts": np.log([1, 2]), "epsilon": None}
+    line = Calibrator(0.5, np.log([1, 2]))
     beta = np.array([0.01, 1])
     # Odds of 4 on the sample are 1/25 in the population, and 2/5 after the line.
-    p_s = np.exp(apply_line(line, np.log([[0.2, 0.8]]), beta))
+    p_s = np.exp(line(np.log([[0.2, 0.8]]), beta))
     assert_allclose(correct(p_s, beta), [[5 / 7, 2 / 7]])
 
 

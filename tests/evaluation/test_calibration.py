@@ -99,7 +99,7 @@ def fits(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["hist", *BOOSTERS])
-def test_a_booster_is_calibrated_inside_the_estimator(name):
+def test_a_boosters_calibration_goes_into_its_plain_model(name):
     base = make_pipeline(StandardScaler(), overconfident(name))
     model = auto(base).fit(X, y)
     proba = model.predict_proba(X_new)
@@ -108,7 +108,7 @@ def test_a_booster_is_calibrated_inside_the_estimator(name):
     assert true_d2(proba) > max(0.3, on_all_rows)
     assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.2)
     assert_allclose(to_plain(model).predict_proba(X_new), proba, rtol=1e-3)
-    odds = np.divide(*model.estimator_.predict_proba(X_new).T[::-1])
+    odds = np.divide(*model.predict_proba_uncorrected(X_new).T[::-1])
     assert_allclose(
         expit(np.log(odds) + model.log_odds_offset_), proba[:, 1], rtol=1e-3
     )
@@ -127,7 +127,11 @@ def test_a_forest_is_calibrated_before_the_formula(kind):
     assert_allclose(correct_proba(p_s, model.class_beta_), proba, rtol=1e-12)
     assert_allclose(expit(logit(p_s[:, 1]) + model.log_odds_offset_), proba[:, 1])
     pytest.importorskip("skl2onnx", exc_type=ImportError)
-    assert to_onnx(model, X_new.astype(np.float32)).graph.node
+    rows = X_new.astype(np.float32)
+    session = pytest.importorskip("onnxruntime").InferenceSession
+    exported = session(to_onnx(model, rows).SerializeToString())
+    (found,) = exported.run(["probabilities"], {"X": rows})
+    assert np.quantile(np.abs(found / model.predict_proba(rows) - 1), 0.98) < 1e-3
 
 
 def test_a_forest_that_makes_no_held_out_mistake_is_still_never_certain():

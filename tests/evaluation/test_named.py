@@ -71,7 +71,7 @@ def witnesses(y, *, groups=None, **options):
     params = {} if groups is None else {"groups": groups}
     model.fit(np.arange(len(y))[:, None], y, **params)
     pilots = [
-        f["guide"]["pilot"]["estimator"] for f in model._model["folds"] if f["guide"]
+        each.guide.pilot.estimator for each in model._model.predictors if each.guide
     ]
     return [(each.X_[:, 0], each.scored_) for each in model.estimators_ + pilots]
 

@@ -1,4 +1,3 @@
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -24,7 +23,6 @@ from undercal import (
 )
 from undercal._core.scores import Scores
 from undercal._evaluation.size import _loss
-from undercal.export import to_plain
 
 from ..helpers import (
     BOOSTERS,
@@ -355,33 +353,6 @@ def test_a_trial_is_named_by_its_own_ratio(capsys):
     X, y, _ = logistic_data(400_000, -3.5)
     AutoUndersampledClassifier(GaussianNB(), verbose=1, random_state=0).fit(X, y)
     assert "fitted trial at 1:1 " in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("name", BOOSTERS)
-def test_a_booster_that_overfits_keeps_only_its_first_rounds(name):
-    X, y, truth = logistic_data(60_000, intercept=-5.5)
-    base = learner(name, n_estimators=80, max_depth=5, learning_rate=0.4)
-    model = AutoUndersampledClassifier(base, random_state=0).fit(X, y)
-    (note,) = (each for each in model.report_["notes"] if "of 80 rounds" in each)
-    assert int(note.split()[3]) in (5, 10, 20)
-    # The user's own size, where the rounds stay, is the model to beat.
-    fixed = wrap(base, beta=model.beta_).fit(X, y)
-    assert "rounds" not in fixed.summary()
-    X, _, truth = logistic_data(20_000, intercept=-5.5, seed=1)
-    proba = model.predict_proba(X)
-    assert excess_loss(proba, truth) < 0.8 * excess_loss(fixed.predict_proba(X), truth)
-    plain = pickle.loads(pickle.dumps(to_plain(model)))
-    assert_allclose(plain.predict_proba(X), proba, rtol=1e-3)
-
-
-def test_a_booster_that_needs_all_its_rounds_keeps_them():
-    rng = np.random.default_rng(0)
-    X = rng.random((60_000, 2))
-    y = (np.sin(40 * X).prod(axis=1) > 0.9).astype(int)
-    base = learner("xgboost", n_estimators=12, max_depth=5, learning_rate=0.3)
-    model = AutoUndersampledClassifier(base, random_state=0).fit(X, y)
-    assert model.calibration_ == "sigmoid"
-    assert model.estimator_.get_booster().num_boosted_rounds() == 12
 
 
 def test_disagreement_that_more_rows_do_not_lessen_is_mostly_no_loss():

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import tracemalloc
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -25,8 +26,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from undercal import PriorCorrectedClassifier
+from undercal._model.plain import verify_edit
 from undercal.export import to_plain
-from undercal.export._plain import verify_edit
 
 from ..helpers import (
     BOOSTERS,
@@ -69,11 +70,7 @@ def test_gives_the_same_probabilities(name, mode, labels, piped):
     base = make_pipeline(StandardScaler(), learner(name)) if piped else learner(name)
     model = wrap(base, self_check=False, **MODES[mode])
     model.fit(rows, 1 - target if labels == "rare 0" else target)
-    if labels == "three" and "sigmoid" in mode:
-        with pytest.raises(ValueError, match="no straight line"):
-            to_plain(model)
-    else:
-        assert type(check(model, rows)) is type(base)
+    assert type(check(model, rows)) is type(base)
 
 
 @pytest.mark.slow
@@ -251,8 +248,9 @@ def test_an_edit_that_goes_wrong_is_refused():
 
 def test_a_calibrator_that_smooths_the_scores_is_refused():
     model = wrap(**ONE_MODEL).fit(X, y)
-    model._model["calibrator"]["curves"][0]["epsilon"] = 0.01
-    with pytest.raises(ValueError, match="this one has a calibration that is no"):
+    bounded = replace(model._model.calibrator, epsilon=0.01)
+    model._model = replace(model._model, calibrator=bounded)
+    with pytest.raises(ValueError, match="calibration bounds"):
         to_plain(model)
 
 

@@ -12,7 +12,8 @@ from sklearn.tree import DecisionTreeClassifier
 from undercal._core.draws import tempered_power
 from undercal._data.labels import read_labels
 from undercal._data.table import Data
-from undercal._model import make_member, pilot_beta
+from undercal._model.predict import pilot_beta
+from undercal._model.records import make_member
 from undercal._training.guided import GuidedSampler
 from undercal._training.progress import Progress
 
@@ -99,8 +100,8 @@ def test_the_pilot_scores_only_a_pool_of_rows():
 
 def test_a_pilot_gets_weights_only_if_it_takes_them(data):
     weights = np.linspace(1, 2, len(data[1]))
-    pilot = guided(pilot=Spy()).fit(*data, weights)._model["folds"][0]["guide"]["pilot"]
-    assert_allclose(pilot["estimator"].weight_, weights[pilot["rows"]])
+    pilot = guided(pilot=Spy()).fit(*data, weights)._model.predictor.guide.pilot
+    assert_allclose(pilot.estimator.weight_, weights[pilot.rows])
     model = guided(pilot=KNeighborsClassifier(25)).fit(*data, weights)
     assert model.predict_proba(data[0])[:, 1].mean() == pytest.approx(0.045, rel=0.2)
 
@@ -148,7 +149,7 @@ def test_every_downsampled_class_is_guided_and_comes_out_right(correct_in):
 def test_the_pilots_own_rows_are_weighed_when_it_is_tempered():
     """The pilot is sound at any class weight, so weights must not change its power."""
     plain, weighted = (
-        guided().fit(X, y, weights)._model["folds"][0]["guide"]["rules"][0]["power"]
+        guided().fit(X, y, weights)._model.predictor.guide.rules[0].power
         for weights in (None, np.where(y, 2.0, 1))
     )
     assert plain == pytest.approx(0.75, abs=0.03)
@@ -162,8 +163,8 @@ def test_tempering_heeds_the_weights_of_the_pool():
 
 
 def test_the_pilots_keep_rate_is_recorded():
-    pilot = guided().fit(X, y)._model["folds"][0]["guide"]["pilot"]
-    assert_allclose(pilot["rates"], [y.sum() / (1 - y).sum(), 1])
+    pilot = guided().fit(X, y)._model.predictor.guide.pilot
+    assert_allclose(pilot.beta, [y.sum() / (1 - y).sum(), 1])
 
 
 def test_members_start_apart_and_so_share_few_rows():

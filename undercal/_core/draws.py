@@ -6,7 +6,7 @@ pilot's probability that the row is of another class than its own.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import TypedDict
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
@@ -151,7 +151,8 @@ def systematic(chances: Floats, start: float) -> Ints:
     return np.searchsorted(np.cumsum(chances)[:-1], steps, "right")
 
 
-class KeepRule(TypedDict):
+@dataclass(frozen=True)
+class KeepRule:
     """``beta(x) = base + pool * min(1, floor + scale * odds(x) ** power)``."""
 
     base: float
@@ -195,9 +196,9 @@ def guided_beta(rules: list[KeepRule | None], proba: Floats, beta: Floats) -> Fl
 
 def rule_beta(rule: KeepRule, difficulty: Floats) -> Floats:
     """Return beta(x): the chance that a row of this difficulty is kept."""
-    odds = np.exp(rule["power"] * _log_odds(difficulty, rule["softening"]))
-    in_pool = np.minimum(1, rule["floor"] + rule["scale"] * odds)
-    return rule["base"] + rule["pool"] * in_pool
+    odds = np.exp(rule.power * _log_odds(difficulty, rule.softening))
+    in_pool = np.minimum(1, rule.floor + rule.scale * odds)
+    return rule.base + rule.pool * in_pool
 
 
 def difficulties(proba: Floats, column: int) -> Floats:

@@ -203,8 +203,37 @@ def level_codes(X: Table, position: int) -> Ints:
 
 def by_first_row(values: np.ndarray) -> Ints:
     """Number the distinct values from 0, in the order of their first rows."""
-    _, firsts, numbers = np.unique(values, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[numbers]
+    # Equal values often come in runs, of which only the starts need sorting.
+    starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+    _, firsts, numbers = np.unique(
+        values[starts], return_index=True, return_inverse=True
+    )
+    lengths = np.diff(starts, append=len(values))
+    return np.repeat(np.argsort(np.argsort(firsts))[numbers], lengths)
+
+
+def pandas_levels(X: Table) -> list[list[Any] | None]:
+    """List each column's levels in a pandas frame; None where it has no categories."""
+    kinds = X.dtypes if nw.dependencies.is_pandas_dataframe(X) else []
+    return [list(k.categories) if k.name == "category" else None for k in kinds]
+
+
+def with_level_codes(X: Table, levels: list[list[Any] | None]) -> Table:
+    """Turn a pandas frame into an array, with each level's position in `levels`."""
+    if len(pandas_levels(X)) != len(levels):
+        return X  # the estimator will complain of it, or take its codes as they are
+    columns = []
+    for (name, column), known in zip(X.items(), levels, strict=True):
+        if known is not None:
+            codes = column.astype("category").cat.set_categories(known).cat.codes
+            if (is_new := (codes < 0) & column.notna()).any():
+                raise ValueError(
+                    f"Column {name!r} has the level {column[is_new].iloc[0]!r}, which "
+                    "it lacked in fit. Replace such levels with a missing value."
+                )
+            column = codes.where(codes >= 0)
+        columns.append(column.to_numpy(np.float32, na_value=np.nan))
+    return np.column_stack(columns)
 
 
 def unlisted_levels(X: Table) -> list[Ints]:

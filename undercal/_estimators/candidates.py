@@ -27,7 +27,8 @@ from .._data.containers import private_copy
 from .._data.table import Data, Split
 from .._evaluation.holdout import Holdout
 from .._evaluation.size import fit_within
-from .._model import Model, first_member, keep_first_rounds
+from .._model.plain import with_plain_members
+from .._model.records import Model
 from .._training.guided import GuidedSampler
 from .._training.job import Fitted, Job
 from .._training.methods import prepare, transform
@@ -37,7 +38,7 @@ from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import Attempt, read_proba
 from .._wrapped.traits import rebalancing_settings
 from .._wrapped.transformers import shell_of
-from .._wrapped.wrappers import argument_path, final_step
+from .._wrapped.wrappers import final_step
 from ..metrics._sampled import Predicted, growth_needed, is_mean, sums_a_loss
 from .options import check_base
 from .sampling import SamplingClassifier
@@ -90,7 +91,7 @@ class Candidate:
         params = dict(self.params)
         weights = params.pop("sample_weight", None)
         trainer, _ = self.model._open(self.data, weights, params, Progress())
-        return replace(trainer, is_calibrated=False).for_trials()
+        return replace(trainer, calibration=None).for_trials()
 
     @cached_property
     def trainer(self) -> Trainer:
@@ -127,15 +128,14 @@ class Candidate:
         }
         return (tuple(steps), identify(own)) if steps else None
 
-    def shared_fit(self, by_proxy: bool) -> tuple[object, int | None]:
+    def shared_fit(self, by_proxy: bool, may_share: bool) -> tuple[object, int | None]:
         """Return a key for the candidates that share a fit, and this one's rounds."""
         base = self.opened.base
         schedule = base.adapter.schedule()
-        if not (schedule and base.plain_rounds):
+        if not (schedule and base.can_score_first_rounds and may_share):
             return self, None
         rounds, rate = self.proxy_settings.values() if by_proxy else schedule[1:]
-        prefix = "".join(f"{link.name}__" for link in argument_path(base.estimator)[1:])
-        names = [prefix + name for name in schedule.names]
+        names = [*map(base.full_name, schedule.names)]
         others = {k: v for k, v in self.settings.items() if k not in names}
         # Some defaults follow the rounds, and have been pinned.
         pinned = set(base.adapter.pinned.split()) - set(schedule.names)
@@ -168,6 +168,8 @@ class CrossValidation:
 
     def run(self, candidates: list[Candidate], resources: dict[int, Resources]) -> bool:
         """Give the candidates a result on these folds. Tell whether that took a fit."""
+        # A scorer of the user's may look at the booster, which must then be its own.
+        may_share = is_mean(self.scoring.scorer)
         # The fits on one transformed table come together.
         tables: dict[object, dict[tuple[Any, ...], dict[Candidate, int | None]]] = {}
         for fold, (size, allows_proxy) in resources.items():
@@ -177,7 +179,7 @@ class CrossValidation:
                     given = size, bool(each.proxy_settings and allows_proxy)
                     earlier = each.results.get(fold)
                     if not (earlier and earlier.resources in (None, given)):
-                        key, rounds = each.shared_fit(given[1])
+                        key, rounds = each.shared_fit(given[1], may_share)
                         fits = tables.setdefault(each.transformers_key, {})
                         fits.setdefault((fold, given, key), {})[each] = rounds
         places: list[tuple[Candidate, int]] = []
@@ -273,17 +275,19 @@ def fit_and_score(
     """Fit once, and score the model after each number of rounds, the most first."""
     start = time.perf_counter()
     with Attempt() as attempt:
-        model = test.with_offsets(train())
+        model = train()
     seconds, results = time.perf_counter() - start, []
     if attempt.error:
         return [_failure(attempt.error, test, seconds)] * len(wanted)
-    member = first_member(model)
-    adapter = adapter_for(final_step(member["estimator"]))
-    n_rows = 0 if member["rows"] is None else len(member["rows"])
+    if not is_mean(test.scorer) and known.get("correct_in_") == "fit":
+        model = with_plain_members(model)
+    model, member = test.with_offsets(model), model.member
+    adapter = adapter_for(final_step(member.estimator))
+    n_rows = 0 if member.rows is None else len(member.rows)
     fit = Result(np.nan, seconds, 0.0, n_rows, resources, str(adapter.row_limits()))
     for template, rounds in wanted:
         if rounds is not None and rounds != wanted[0][1]:
-            keep_first_rounds(model["folds"][0], rounds)
+            model = Model([model.predictor.with_members(trees=range(rounds))])
         start, estimator = time.perf_counter(), copy(template)
         estimator._store(model, test.data.X, **known)
         found = _measure(estimator, test)
@@ -321,8 +325,7 @@ def _failure(
 
 
 def _run(job: Job, pipeline: Estimator | None, steps: list[Estimator]) -> Model:
-    put_together(model := job.run().model, pipeline, steps)
-    return model
+    return put_together(job.run().model, pipeline, steps)
 
 
 def _fit_within(trainer: Trainer) -> Model:
@@ -330,5 +333,4 @@ def _fit_within(trainer: Trainer) -> Model:
         return fitted or trainer.train(size)
 
     fitted, _ = fit_within(trainer, Holdout(trainer.data, None, {}, 0), fit_at)
-    put_together(fitted.model, trainer.pipeline, trainer.steps)
-    return fitted.model
+    return trainer.assemble(fitted.model)

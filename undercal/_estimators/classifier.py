@@ -15,7 +15,6 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._correction import normalise
 from .._data import (
     Arguments,
     Classes,
@@ -27,27 +26,24 @@ from .._data import (
     Table,
     Threshold,
 )
-from .._data.containers import describe_features, in_order
+from .._data.containers import GLANCE, describe_features, in_order, some_rows, take_rows
 from .._data.labels import check_classes
 from .._data.numbers import is_number
 from .._data.table import Data, read_row_beta, read_table
 from .._decisions import check_threshold, decide
-from .._model import (
-    Member,
-    Model,
-    Upstream,
-    all_members,
-    coefficients,
+from .._model.plain import NotPlain, coefficients, intercepts, with_plain_members
+from .._model.predict import (
     finite_logs,
-    intercepts,
-    mean_beta,
     mean_scores,
-    migrate,
-    on_sample_scale,
     predict_logs,
     predict_proba,
+    sample_proba,
 )
+from .._model.records import Member, Model, Upstream, mean_beta
+from .._model.saved import from_saved, to_saved
 from .._training.base import Base, open_base
+from .._training.job import Fitted
+from .._training.progress import Progress
 from .._warnings import warn
 from .._wrapped.arguments import per_row_keys, route, routing_enabled
 from .._wrapped.calls import Attempt
@@ -65,7 +61,9 @@ from .report import Summary, changed_settings, summarise
 
 def _base_has_proba(self: "CorrectedClassifier") -> bool:
     if hasattr(self, "_model"):
-        return not (self._members()[0]["margins"] and self._model["calibrator"])
+        return not (
+            self._model.member.has_margins_only and self._model.has_named_calibration
+        )
     return self.calibration == "auto" or will_have(self._base(), "predict_proba")
 
 
@@ -146,8 +144,8 @@ class CorrectedClassifier(Wrapper):
             correction was made in training.
         """
         model, X = self._fitted(), self._as_in_fit(X)
-        if model["line"]:
-            return on_sample_scale(model, X)[0]
+        if model.calibrator and not model.has_named_calibration:
+            return sample_proba(model, model.predictor, X)[0]
         scores = mean_scores(self._members(), X)
         # float32 rows do not sum to 1 exactly enough for scikit-learn's metrics.
         return scores / scores.sum(axis=1, keepdims=True)
@@ -165,7 +163,7 @@ class CorrectedClassifier(Wrapper):
         log_proba : ndarray of shape (n_samples, n_classes)
             ``-inf`` where the probability is 0.
         """
-        return normalise(predict_logs(self._fitted(), self._as_in_fit(X)))
+        return predict_logs(self._fitted(), self._as_in_fit(X))
 
     def decision_function(self, X: Table) -> Floats:
         """Return corrected, finite log-odds; never the base's raw score.
@@ -218,36 +216,36 @@ class CorrectedClassifier(Wrapper):
     @property
     def calibration_(self) -> str | None:
         """The method of calibration that was used, or None."""
-        return self._fitted()["calibration"]
+        return self._fitted().calibration
 
     @property
     def estimator_(self) -> Estimator:
         """The fitted base, where there is only one."""
-        return self._only_member("estimator_", "estimators_")["estimator"]
+        return self._only_member("estimator_", "estimators_").estimator
 
     @property
     def log_odds_offset_(self) -> float:
         """What the correction adds to the uncorrected log-odds of ``classes_[1]``."""
         model = self._fitted()
-        predictor = model["folds"][0]
-        is_asked_for = model["calibrator"] and self.calibration != "auto"
-        if len(self.classes_) > 2 or predictor["guide"] or is_asked_for:
+        predictor = model.predictor
+        is_asked_for = model.has_named_calibration and self.calibration != "auto"
+        if len(self.classes_) > 2 or predictor.guide or is_asked_for:
             raise AttributeError(
                 "log_odds_offset_ needs two classes, no named calibration, and uniform "
                 "sampling or correct_in='fit'; otherwise the correction is not one "
                 "constant."
             )
-        if model["calibrator"]:  # it was saved in format 5
+        if model.has_named_calibration:  # it was saved in format 5
             warn(
                 "This model's calibration comes after the formula, so log_odds_offset_ "
                 "does not give predict_proba. Fit it again."
             )
-        return float(np.subtract(*np.log(predictor["correction"])))
+        return float(np.subtract(*np.log(predictor.beta)))
 
     @property
     def feature_importances_(self) -> Floats:
         """The base's feature importances, averaged over the members."""
-        values = [each["estimator"].feature_importances_ for each in self._members()]
+        values = [each.estimator.feature_importances_ for each in self._members()]
         return np.mean(values, axis=0)
 
     @property
@@ -288,13 +286,17 @@ class CorrectedClassifier(Wrapper):
 
         return declare_outputs
 
+    def __getstate__(self) -> Arguments:
+        state = super().__getstate__()
+        return state | {"_model": to_saved(self._model)} if "_model" in state else state
+
     def __setstate__(self, state: Arguments) -> None:
         # Arguments that are newer than the saved model get their defaults.
         parameters = inspect.signature(type(self).__init__).parameters.values()
         options = (each for each in parameters if each.kind is each.KEYWORD_ONLY)
         state = {each.name: each.default for each in options} | state
         if "_model" in state:
-            state["_model"] = migrate(state["_model"])
+            state["_model"] = from_saved(state["_model"])
         super().__setstate__(state)
 
     def _read(self, X: Table, y: Table, sample_beta: ArrayLike | None) -> Data:
@@ -344,16 +346,21 @@ class CorrectedClassifier(Wrapper):
         Beside attributes, it takes the `classes`, the `majority` and the `upstream`.
         """
         classes, majority = attributes.pop("classes"), attributes.pop("majority")
-        model["upstream"] = attributes.pop("upstream")
-        model["threshold"] = self._threshold_in_base(classes)
-        members = all_members(model)
-        kinds = {member["margins"] for member in members}
-        if True in kinds and (model["calibration"] is None or False in kinds):
+        upstream, threshold = (
+            attributes.pop("upstream"),
+            self._threshold_in_base(classes),
+        )
+        model, members = (
+            replace(model, upstream=upstream, threshold=threshold),
+            model.members,
+        )
+        kinds = {member.has_margins_only for member in members}
+        if True in kinds and (model.calibration is None or False in kinds):
             raise ValueError(
                 "The estimator has lost predict_proba in fitting, as when a search "
                 "picks a setting without it. Search only over settings that have it."
             )
-        found = describe_features(X, members[0]["estimator"]) | attributes
+        found = describe_features(X, model.member.estimator) | attributes
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.__dict__.update({k: v for k, v in found.items() if v is not None})
@@ -362,24 +369,26 @@ class CorrectedClassifier(Wrapper):
         self.class_beta_ = mean_beta(members)
         self.beta_ = float(self.class_beta_[majority])
 
-    def _write_report(
+    def _report(
         self,
+        model: Model,
+        classes: Classes,
         counts: Ints | None,
         kept: Ints | None,
         evidence: Arguments,
         notes: list[str],
-    ) -> None:
-        """Set `report_`, given each class's rows in X and in the first sample."""
-        given, fitted = self._base(), self._members()[0]["estimator"]
-        self.report_ = {
+    ) -> Arguments:
+        """Return `report_`, given each class's rows in X and in the first sample."""
+        fitted = model.member.estimator
+        return {
             "estimator": type(final_step(fitted)).__name__,
-            "classes": self.classes_.tolist(),
+            "classes": classes.tolist(),
             "n_rows": None if counts is None else counts.tolist(),
             "n_kept": None if kept is None else kept.tolist(),
-            "beta": self.class_beta_.tolist(),
-            "n_members": len(self._members()),
-            "changed_settings": changed_settings(given, fitted),
-            "notes": list(notes),
+            "beta": mean_beta(model.members).tolist(),
+            "n_members": len(model.members),
+            "changed_settings": changed_settings(self._base(), fitted),
+            "notes": notes,
         } | evidence
 
     def _fitted(self) -> Model:
@@ -397,15 +406,15 @@ class CorrectedClassifier(Wrapper):
         ordered = X if names is None else in_order(X, names.tolist())
         if ordered is X:
             return X
-        base = self._members()[0]["estimator"]
+        base = self._fitted().member.estimator
         modules = (type(part).__module__ for part in all_parts(base))
         return X if all(each.startswith("sklearn.") for each in modules) else ordered
 
     def _threshold(self) -> Threshold:
-        return self._fitted()["threshold"] if self.threshold is None else self.threshold
+        return self._fitted().threshold if self.threshold is None else self.threshold
 
     def _members(self) -> list[Member]:
-        return all_members(self._fitted())
+        return self._fitted().members
 
     def _only_member(self, name: str, plural: str) -> Member:
         members = self._members()
@@ -415,6 +424,20 @@ class CorrectedClassifier(Wrapper):
                 f"{plural}."
             )
         return members[0]
+
+
+def with_correction_inside(fitted: Fitted, X: Table, progress: Progress) -> Model:
+    """Edit a copy of each member, so that it needs nothing that is kept beside it."""
+    model = fitted.model
+    rows = take_rows(X, some_rows(fitted.samples[0].rows, GLANCE))
+    try:
+        return with_plain_members(model, None if model.member.kernel_width else rows)
+    except NotPlain:
+        progress.note(
+            "The correction could not be written into the estimator, so it is kept "
+            "beside it, and estimator_ lacks it."
+        )
+        return model
 
 
 def with_upstream(

@@ -26,12 +26,17 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, Mapping):
-        plain = {_plain(key): _plain(each) for key, each in value.items()}
+        plain = {_key(key): _plain(each) for key, each in value.items()}
         return ... if ... in plain.values() else plain
     if isinstance(value, list | tuple):
         items = [_plain(each) for each in value]
         return ... if ... in items else items
     return value if isinstance(value, str | int | float | None) else ...
+
+
+def _key(key: object) -> object:
+    plain = _plain(key)
+    return repr(key) if plain is ... or isinstance(plain, list) else plain
 
 
 class Summary(str):

@@ -8,22 +8,20 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from .._compat import CallbackSupportMixin, callback_context
-from .._core.calibrators import METHODS
 from .._core.draws import make_rng, new_seed
-from .._core.scores import Scores
 from .._correction import correct
 from .._data import Arguments, Classes, Estimator, Ints, Seed, Table
 from .._data.table import Data, refuse_rebalancing_weights
-from .._evaluation.calibration import calibrate, calibrate_on_folds, check_can_score
 from .._evaluation.holdout import Holdout
 from .._evaluation.size import fit_within
-from .._model import Model, inner_beta
+from .._model.records import Model, inner_beta, mean_beta
 from .._training.base import without_class_weights
 from .._training.job import Fitted
 from .._training.methods import open_pilot
 from .._training.progress import Progress
-from .._training.trainer import Size, Trainer, put_together
-from .classifier import CorrectedClassifier, upstream_of
+from .._training.trainer import Trainer
+from .classifier import CorrectedClassifier, upstream_of, with_correction_inside
+from .fitting import fit_model
 from .options import check_base, check_class_count
 from .stream import new_stream
 
@@ -45,12 +43,12 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
     @property
     def estimators_(self) -> list[Estimator]:
         """The fitted members, fold by fold."""
-        return [member["estimator"] for member in self._members()]
+        return [member.estimator for member in self._members()]
 
     @property
     def estimators_samples_(self) -> list[Ints]:
         """Each member's row positions, ascending."""
-        rows = [each["rows"] for each in self._members() if each["rows"] is not None]
+        rows = [each.rows for each in self._members() if each.rows is not None]
         if not rows:
             raise AttributeError("partial_fit keeps no record of the rows it drew.")
         return rows
@@ -67,7 +65,8 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
     def _choose_method(self, trainer: Trainer) -> None:
         """Set how a trainer draws, and where it corrects."""
         trainer.tolerance = self.tolerance
-        trainer.is_calibrated = self.calibration is not None
+        trainer.calibration, trainer.ensemble = self.calibration, self.ensemble
+        trainer.self_check = self.self_check
 
     def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
         is_guided, has_tolerance = self.sampler == "guided", self.tolerance is not None
@@ -100,37 +99,22 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
         self._choose_method(trainer)
         return trainer, holdout
 
-    def _fit_at(
-        self,
-        trainer: Trainer,
-        holdout: Holdout,
-        size: Size,
-        trial: Scores | None = None,
-        fitted: Fitted | None = None,
-    ) -> Fitted:
-        """Train at this size, unless the search for it has done so, and calibrate."""
-        if (method := self.calibration) in METHODS:
-            fitted = calibrate_on_folds(trainer, holdout, size, method, self.ensemble)
-            check_can_score(holdout.data, fitted, self.self_check)
-            return fitted
-        fitted = fitted or trainer.train(size)
-        fitted = calibrate(trainer, holdout, fitted, method, self.self_check, trial)
-        put_together(fitted.model, trainer.pipeline, trainer.steps)
-        return fitted
-
     def _fit_within_tolerance(self, trainer: Trainer, holdout: Holdout) -> None:
-        fit_at = partial(self._fit_at, trainer, holdout)
+        fit_at = partial(fit_model, trainer, holdout)
         fitted, attributes = fit_within(trainer, holdout, fit_at)
         self._keep(trainer, holdout.data.X, fitted, **attributes)
 
     def _keep(self, trainer: Trainer, X: Table, fitted: Fitted, **more: object) -> None:
         """Set the fitted attributes, and the report."""
-        labels = trainer.data.labels
-        self._store(fitted.model, X, **self._describe(trainer), **more)
+        labels, model, progress = trainer.data.labels, fitted.model, trainer.progress
         kept = labels.count(labels.codes[fitted.samples[0].rows])
         if not trainer.is_random:  # the sampler may have made rows
-            kept = np.rint(self.class_beta_ * labels.counts).astype(int)
-        self._write_report(labels.counts, kept, fitted.evidence, trainer.progress.notes)
+            kept = np.rint(mean_beta(model.members) * labels.counts).astype(int)
+        facts = labels.classes, labels.counts, kept, fitted.evidence, progress.notes
+        report = self._report(model, *facts)
+        if trainer.in_fit:
+            model = with_correction_inside(fitted, X, progress)
+        self._store(model, X, **self._describe(trainer), report_=report, **more)
 
     def _describe(self, trainer: Trainer) -> Arguments:
         """Return what `_store` needs to know of a trainer, without any of its rows."""

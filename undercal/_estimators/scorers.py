@@ -14,7 +14,7 @@ from .._data import Arguments, Estimator, Floats, Ints, Rng
 from .._data.containers import as_indexable, private_copy, take_rows
 from .._data.numbers import check_weights
 from .._data.table import Data, Subset
-from .._model import Model
+from .._model.records import Model
 from .._training.guided import GuidedSampler
 from .._training.sample import draw_to_score
 from .._wrapped.arguments import per_row_keys
@@ -41,11 +41,13 @@ class TestRows:
 
         Adding them is the same as undoing a keep rate for each row.
         """
-        offsets, fold = self.data.offsets, model["folds"][0]
-        if offsets is None or model["calibrator"] or fold["guide"]:
+        offsets, predictor = self.data.offsets, model.predictor
+        if offsets is None or model.has_named_calibration or predictor.guide:
             return model
-        beta = np.exp(offsets.min(axis=1, keepdims=True) - offsets)
-        return {**model, "folds": [{**fold, "correction": fold["correction"] * beta}]}
+        # A sigmoid multiplies log(beta) by its slope, which the offsets do not get.
+        slope = model.calibrator.slope if model.calibrator else 1
+        beta = np.exp((offsets.min(axis=1, keepdims=True) - offsets) / slope)
+        return model.with_predictor(beta=predictor.beta * beta)
 
     def score(self, estimator: Estimator) -> Any:
         """Return a score or a dict of them. Failures are handled as in scikit-learn."""

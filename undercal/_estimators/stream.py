@@ -9,7 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.calibrators import METHODS, after_line, choose_line, possible_epsilons
+from .._core.calibrators import (
+    METHODS,
+    Calibrator,
+    choose_calibrator,
+    possible_epsilons,
+)
 from .._core.draws import draw_by_chance, new_seed, proportional_chances
 from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._data import Arguments, Classes, Estimator, Floats, Ints, Rng, Table
@@ -17,17 +22,13 @@ from .._data.containers import as_indexable
 from .._data.labels import FEW_ROWS, Labels, among, check_classes, read_labels
 from .._data.numbers import check_weights, read_class_beta
 from .._data.table import Data, read_table, refuse_rebalancing_weights
-from .._evaluation.calibration import describe_calibration, warn_if_far_off
-from .._evaluation.scoring import ENOUGH_EVENTS, MOST_EVENTS, score_rows
-from .._model import (
-    Model,
-    Stream,
-    all_members,
-    first_member,
-    gives_log_odds,
-    make_member,
-    make_model,
-)
+from .._evaluation.calibration import describe_calibration
+from .._evaluation.checks import warn_if_far_off
+from .._evaluation.folds import ENOUGH_EVENTS
+from .._evaluation.scoring import MOST_EVENTS, score_rows
+from .._model.plain import with_plain_members
+from .._model.predict import gives_log_odds
+from .._model.records import Model, Predictor, Stream, make_member
 from .._training.base import Base, without_class_weights
 from .._training.job import run_job
 from .._training.progress import Progress
@@ -82,7 +83,7 @@ def open_batch(estimator: Estimator, given: Arguments, data: Data) -> tuple[Base
 
 def check_streaming(sampler: object, method: str | None, before: Model | None) -> None:
     """Refuse options that need all rows at once."""
-    has_more = before and (before["calibrator"] or before["folds"][0]["guide"])
+    has_more = before and (before.has_named_calibration or before.predictor.guide)
     if has_more or sampler != "uniform" or method in METHODS:
         raise ValueError(
             "partial_fit works only with sampler='uniform', and with "
@@ -119,13 +120,15 @@ def learn_batch(
         option = {classes.tolist()[stream["usual"]]: option}
     beta = read_class_beta(classes, option)
     if before:
-        correction = before["folds"][0]["correction"]
-        bases = [each["estimator"] for each in all_members(before)]
+        correction = before.predictor.beta
+        # A member goes on learning from its own scores, so they need their intercepts.
+        members = with_plain_members(replace(before, calibrator=None)).members
+        bases = [each.estimator for each in members]
         # `fit` rounds to whole rows. A stream that continues it keeps that rate.
         beta = correction if np.allclose(beta, correction, rtol=0.05, atol=0) else beta
     else:
         correction = np.ones(len(classes)) if trainer.in_fit else beta
-        base = without_class_weights(base) if trainer.is_calibrated else base
+        base = without_class_weights(base) if trainer.calibration else base
         seeds = [trainer.seed() for _ in range(trainer.n_draws)]
         bases = [seeded_copy(base.estimator, seed) for seed in seeds]
     changes_weights = data.upstream is not None or (beta != correction).any()
@@ -138,23 +141,22 @@ def learn_batch(
     trainer = replace(trainer, rng=rng, in_fit=False)
     samples = [_draw(data, beta, correction, rng) for _ in bases]
     unseen = None
-    if trainer.is_calibrated or checks:
+    if trainer.calibration or checks:
         unseen = _score_before_learning(trainer, bases, samples, stream["totals"])
     model = _learn(trainer, bases, samples)
-    for member in all_members(model):
-        member["rates"] = beta
+    model = Model([model.predictor.with_members(beta=beta)])
     if unseen:
         after = _try_to_score(model, data, unseen.rows, unseen.weights) or unseen
         _remember(stream, unseen, after, samples, rng)
 
     recent = _recent_scores(stream, correction)
-    if trainer.is_calibrated:
-        model["line"] = before and before["line"]
+    if trainer.calibration:
+        sigmoid, evidence = before.calibrator if before else None, dict[str, Any]()
         # Tiny batches change little, so several of them share the work.
-        is_due = (stream["n_batches"] - 1) % -(-_LATEST_ROWS // data.n_rows) == 0
-        evidence = _calibrate(model, stream["totals"], recent) if is_due else {}
-        model["calibration"] = "sigmoid" if model["line"] else None
-        return model, evidence
+        if (stream["n_batches"] - 1) % -(-_LATEST_ROWS // data.n_rows) == 0:
+            is_linear = bool(model.member.has_log_odds)
+            sigmoid, evidence = _calibrate(sigmoid, is_linear, stream["totals"], recent)
+        return model.with_calibrator(sigmoid), evidence
     mix, advice = stream["totals"] * correction, "set calibration='auto'"
     # The classes' weights in training.
     so_far = Labels(classes, data.codes, mix.round().astype(int))
@@ -184,8 +186,9 @@ def _learn(trainer: Trainer, bases: list[Estimator], samples: list[Sample]) -> M
     members = [make_member(base, data.classes, beta, None, 0) for base in bases]
     is_single = len(bases) == 1 and hasattr(bases[0], "classes_")
     if is_single and adapter_for(bases[0]).is_logistic():
-        members[0]["log_odds"] = gives_log_odds(members[0], data.X, strict=False)
-    return make_model(members, beta)
+        found = gives_log_odds(members[0], data.X, strict=False)
+        members = [replace(members[0], has_log_odds=found)]
+    return Model([Predictor(members, beta)])
 
 
 def _score_before_learning(
@@ -208,11 +211,11 @@ def _score_before_learning(
 def _try_to_score(
     model: Model, data: Data, rows: Ints, weights: Floats
 ) -> Scores | None:
-    is_trained = all(hasattr(k["estimator"], "classes_") for k in all_members(model))
+    is_trained = all(hasattr(k.estimator, "classes_") for k in model.members)
     if len(rows) and is_trained:
         # Some estimators give NaN until they have seen enough rows.
         with suppress(BadScores), np.errstate(all="ignore"):
-            return score_rows(model["folds"][0], data, rows, weights)
+            return score_rows(model.predictor, data, rows, weights)
     return None
 
 
@@ -261,27 +264,28 @@ def _recent_scores(stream: Stream, correction: Floats) -> tuple[Scores, Scores] 
 
 
 def _calibrate(
-    model: Model, totals: Floats, recent: tuple[Scores, Scores] | None
-) -> Arguments:
-    """Set the model's line from the recent batches; return the evidence."""
+    last: Calibrator | None,
+    has_log_odds: bool,
+    totals: Floats,
+    recent: tuple[Scores, Scores] | None,
+) -> tuple[Calibrator | None, Arguments]:
+    """Return the sigmoid that recent batches call for, or the `last`; and why."""
     # After `fit`, a few new events should not overrule what many have shown.
     least = min(FEW_ROWS, (totals.sum() - totals.max()) / 8)
     if recent is None or recent[0].is_event.sum() < least:
-        return describe_calibration("recent batches hold too few events", model["line"])
+        return last, describe_calibration("recent batches hold too few events", last)
     (before, after), both = recent, Scores.joined(*recent)
-    is_straight = first_member(model)["log_odds"] and not both.has_certainty()
+    is_straight = has_log_odds and not both.has_certainty()
     judge = partial(
-        choose_line,
+        choose_calibrator,
         before,
         are_alike=True,
         epsilons=[None] if is_straight else possible_epsilons(both),
         most_slope=1,  # earlier models have learnt less, and so may seem more modest
     )
-    line, reason = judge(after)
-    if line:  # such a base may jump with each batch, so the latest rows decide
+    sigmoid, reason = judge(after)
+    if sigmoid:  # such a base may jump with each batch, so the latest rows decide
         first = after.rows[~after.is_event][-_LATEST_ROWS:].min()
         latest = after.only(after.is_event | (after.rows >= first))
-        line = judge(latest.weighted_to(after.totals))[0] or line
-    model["line"] = line
-    calibrated = after_line(after, line)
-    return describe_calibration(reason, line, "recent batches", after, calibrated)
+        sigmoid = judge(latest.weighted_to(after.totals))[0] or sigmoid
+    return sigmoid, describe_calibration(reason, sigmoid, "recent batches", after)

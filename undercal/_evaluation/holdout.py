@@ -107,6 +107,11 @@ class Holdout:
                 "several groups or folds, or set calibration=None."
             )
 
+    @cached_property
+    def own_splits(self) -> list[Split]:
+        """All the `usable_splits` of an integer `cv`, of which there are few."""
+        return list(self.usable_splits())
+
     def latest_split(self) -> Split | None:
         """Return one fold. Where any rows will do, it holds out each class's last.
 

@@ -19,7 +19,13 @@ import numpy as np
 from scipy.special import rel_entr
 from scipy.stats import entropy
 
-from .._core.calibrators import after_line, fit_line, gains_clearly, possible_epsilons
+from .._core.calibrators import (
+    LEAST_SHARE_IN_A_TRIAL,
+    calibrated,
+    fit_sigmoid,
+    gains_clearly,
+    possible_epsilons,
+)
 from .._core.draws import draw_where, new_seed
 from .._core.scores import SOME_ROWS, Scores
 from .._data import Arguments, Floats, Ints
@@ -38,6 +44,7 @@ from .._training.trainer import Trainer, at_beta
 from .._warnings import quiet_libraries, warn
 from .._wrapped.calls import Attempt
 from .._wrapped.transformers import hidden_transformers
+from .forests import can_share_trees
 from .holdout import Holdout
 from .scoring import Fold, score_fold, score_folds
 
@@ -57,9 +64,8 @@ _PROXY_RATE, _PROXY_TREES = 0.2, 25
 _POWER, _SLOW_POWER, _POWER_BY_LEVEL = 0.85, 0.7, 1.2
 _LEAST_SHARE = 0.25  # a noisy correction leaves at least this share of an estimate
 # A trial is overconfident if a sigmoid adds this share of its skill. It has fewer rows
-# than the final fit, so even a sound base gains a little. A proxy model's larger steps
-# make it overconfident by itself, so it must gain the second share.
-_SUSPECT_GAIN, _SUSPECT_GAIN_BY_PROXY = 0.05, 0.15
+# than the final fit, so even a sound base gains a little.
+_SUSPECT_GAIN = 0.05
 _OVERFITS = "the trials overfit"
 # A tolerance that only all rows meet. Unlike 0, it allows a calibration.
 NEGLIGIBLE = 1e-9
@@ -152,11 +158,12 @@ def _choose(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
         choice = _size_by_trials(trainer, holdout, record)
         if choice.reason != _OVERFITS:
             return choice
-    if not trainer.is_calibrated:  # only all rows are then known to be like all rows
+    if trainer.calibration is None:  # only all rows are then known to be like all rows
         return Choice(np.inf, f"{choice.reason}, and calibration is None")
     size = np.clip(_LARGE_SHARE * data.n_rows, *np.multiply(_RATIOS, n_events))
     least = min(_SMALL_SAMPLE, _LARGEST_RATIO * n_events)
     size = max(size, least) * np.sqrt(strictness)
+    size /= 2 if can_share_trees(trainer, holdout) else 1  # it sees several draws
     return Choice(int(max(size, choice.size, n_events)), choice.reason)
 
 
@@ -178,7 +185,8 @@ def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) ->
         # If even the first fit is sound, the final one needs no fold. Its intercept is
         # the whole table's, while that of a fold is of its training rows.
         shares = data.population / data.totals(train.codes)
-        fold = Fold(fitted.predictor | {"correction": shares}, split, data)
+        predictor = fitted.model.predictor
+        fold = Fold(replace(predictor, beta=predictor.beta * shares), split, data)
         scores = score_folds(trainer, holdout, [fold], SOME_ROWS)
         trial = None if _judge(scores, fitted)[1] else scores
         # The part of the skill on training rows that held-out rows do not confirm.
@@ -231,7 +239,7 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
     if spent > _BUDGET or max(cost(3 * data.n_events), cost(_STEP * size)) > _DEAREST:
         return Choice(np.inf, "a sample would save too little to pay for trials")
     is_penalised = adapter.family == "booster" and not adapter.overshoots
-    suspect = _SUSPECT_GAIN_BY_PROXY if settings and is_penalised else _SUSPECT_GAIN
+    suspect = LEAST_SHARE_IN_A_TRIAL if settings and is_penalised else _SUSPECT_GAIN
     power = _SLOW_POWER if adapter.can_overfit else _POWER
     power = {"pilot": _POWER, "level": _POWER_BY_LEVEL}.get(trainer.kind, power)
     # Trials share a bias that fades only with the size, so cheap rows are all taken.
@@ -239,7 +247,8 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
     smallest, n_rows = max(data.n_events, overhead, cheap), data.counts.max()
 
     done: list[tuple[float, Scores]] = []  # each trial's place on the curve, and scores
-    trials = _trials(trainer.for_trials(settings), holdout, Split(train, test), size)
+    quick = replace(trainer, base=trainer.base.as_trial().with_settings(settings))
+    trials = _trials(quick, holdout, Split(train, test), size)
     for size, fitted, held_out, start in trials:
         scores, is_overconfident = _judge(held_out, fitted, suspect)
         done.append(((1 / size - 1 / n_rows) ** power, scores))
@@ -278,7 +287,7 @@ def _trials(
         with quiet_libraries():  # the final fit will repeat any warning that matters
             seeded = replace(trainer, rng=np.random.default_rng(seed))
             (fitted,) = seeded.fit(samples, role=role)
-            fold = Fold(fitted.predictor, split, data)
+            fold = Fold(fitted.model.predictor, split, data)
             if first:  # the same rows, so that the trials can be compared
                 scores = score_fold(fold, first.rows, first.weights)
             else:
@@ -294,12 +303,12 @@ def _judge(
     scores: Scores, fitted: Fitted, gain: float = _SUSPECT_GAIN
 ) -> tuple[Scores, bool]:
     """Return a small fit's scores as log-odds, and whether it is overconfident."""
-    some, has_margins = scores.condensed(), fitted.member["margins"]
-    line = fit_line(some, None if has_margins else possible_epsilons(scores)[-1])
+    some, has_margins = scores.condensed(), fitted.model.member.has_margins_only
+    line = fit_sigmoid(some, None if has_margins else possible_epsilons(scores)[-1])
     if has_margins:  # only the sigmoid turns them into probabilities
-        return after_line(scores, line), False
-    noise = after_line(scores, line).noise()
-    return scores, gains_clearly(some, after_line(some, line), noise, gain)
+        return calibrated(scores, line), False
+    noise = calibrated(scores, line).noise()
+    return scores, gains_clearly(some, calibrated(some, line), noise, gain)
 
 
 def _loss(done: list[tuple[float, Scores]], prior: Floats, is_noisy: bool) -> float:

@@ -13,6 +13,7 @@ from .._data import Arguments, Estimator, Floats, Ints
 from .._data.containers import as_indexable, take_rows
 from .._data.numbers import check_weights
 from .._data.table import Data
+from .._model.plain import plain_copy, slope_and_shift
 from .._wrapped.adapter import Adapter, adapter_for
 from .._wrapped.arguments import (
     can_set_argument,
@@ -45,6 +46,7 @@ from .._wrapped.wrappers import (
     scoring_parts,
     transformed_inputs,
     transformers_of,
+    unfrozen_parts,
 )
 from .validation import Validation, final_arguments, find_validation
 
@@ -63,6 +65,7 @@ class Base:
     validation: Validation | None = None
     method: str = "fit"  # or "partial_fit"
     earlier_beta: Floats | None = None  # see `_unwrap_earlier_model`
+    stops_early: bool = False  # the user has set a booster to choose its own rounds
 
     @cached_property
     def adapter(self) -> Adapter:
@@ -96,15 +99,30 @@ class Base:
         has_one = self.earlier_model is not None
         return has_one and self.is_adjustable and self.adapter.is_logistic()
 
-    @property
-    def plain_rounds(self) -> int | None:
-        """A booster's rounds, if its fit begins with the trees of any shorter one."""
-        schedule = self.adapter.schedule()
-        is_plain = (
-            self.is_adjustable and not self.validation and self.earlier_model is None
+    @cached_property
+    def has_reachable_trees(self) -> bool:
+        """Whether only transformers stand between X and the final step's trees."""
+        return shell_of(self.estimator)[-1].part is self.adapter.estimator
+
+    @cached_property
+    def can_score_first_rounds(self) -> bool:
+        """Whether it is a booster whose first rounds are those of a shorter fit."""
+        adapter = self.adapter
+        return (
+            adapter.schedule() is not None
+            and adapter.has_first_rounds()
+            and adapter.is_logistic()
+            and self.has_reachable_trees
+            and not (
+                self.stops_early or adapter.schedule_callbacks(self.final_arguments)
+            )
+            and self.earlier_model is None
         )
-        can_keep = is_plain and self.adapter.can_keep_first_rounds()
-        return schedule.rounds if schedule and can_keep else None
+
+    @property
+    def has_rounds_to_choose(self) -> bool:
+        """Whether it is a booster that overfits, and whose rounds folds can choose."""
+        return self.is_overconfident and self.can_score_first_rounds
 
     @property
     def final_arguments(self) -> Arguments:
@@ -132,7 +150,7 @@ class Base:
         if schedule is None or adapter.count_leaves() <= _FEW_LEAVES:
             return adapter.family == "forest"
         large = _LARGE_RATE if adapter.has_leaf_penalty() else _LARGE_RATE_UNPENALISED
-        is_long = schedule.length >= _LONG_SCHEDULE and not self.validation
+        is_long = schedule.length >= _LONG_SCHEDULE and not self.stops_early
         return schedule.rate >= large or is_long
 
     def is_shifted_after_training(self, n_classes: int) -> bool:
@@ -153,6 +171,22 @@ class Base:
         per_row = [key for key in self.per_row if key in params]
         return replace(self, params=params, per_row=per_row)
 
+    def without_validation(self) -> "Base":
+        """Return a copy that gets no validation sets."""
+        names = self.validation.convention.arguments if self.validation else []
+        return replace(self.without(names), validation=None)
+
+    def full_name(self, setting: str) -> str:
+        """Return the name of a setting of the final step, as `set_params` takes it."""
+        path = argument_path(self.estimator)[1:]
+        return "__".join([*(link.name for link in path), setting])
+
+    def with_params(self, params: Arguments) -> "Base":
+        """Return a copy whose estimator has these parameters, by their full names."""
+        if not params:
+            return self
+        return replace(self, estimator=fresh_copy(self.estimator).set_params(**params))
+
     def with_settings(self, settings: Arguments) -> "Base":
         """Return a copy whose final step has these parameters."""
         if not settings:
@@ -162,11 +196,13 @@ class Base:
 
     def edit(self, settings_for: Callable[[Adapter], Arguments]) -> "Base":
         """Return a copy in which each part has its new settings, if any part has."""
-        changes = [settings_for(adapter_for(k)) for k in all_parts(self.estimator)]
+        changes = [settings_for(adapter_for(k)) for k in unfrozen_parts(self.estimator)]
         if not any(changes):
             return self
         estimator = fresh_copy(self.estimator)
-        for part, settings in zip(list(all_parts(estimator)), changes, strict=True):
+        for part, settings in zip(
+            list(unfrozen_parts(estimator)), changes, strict=True
+        ):
             if settings:
                 part.set_params(**settings)
         return replace(self, estimator=estimator)
@@ -214,7 +250,9 @@ class Base:
             params[key] = apply_transformers(steps, value) if key in listed else value
         per_row = [*inner_arguments(path, {key: params[key] for key in self.per_row})]
         params, inner = inner_arguments(path, params), path[-1].part
-        return Base(inner, params, per_row, validation, earlier_beta=self.earlier_beta)
+        return replace(
+            self, estimator=inner, params=params, per_row=per_row, validation=validation
+        )
 
     def as_trial(self) -> "Base":
         """Return a copy whose fits the user's callbacks and logs do not notice."""
@@ -222,7 +260,7 @@ class Base:
         trial = replace(self.without(arguments), estimator=fresh_copy(self.estimator))
         if settings:
             final_step(trial.estimator).set_params(**settings)
-        for part in all_parts(trial.estimator):
+        for part in unfrozen_parts(trial.estimator):
             remove_callbacks(part)
         accept_new_levels(trial.estimator)  # a fold may lack some of the table's
         for name, value in arguments.items():
@@ -249,6 +287,7 @@ def open_base(estimator: Estimator, params: Arguments, data: Data) -> tuple[Base
         params = {k: v if k in uncut else as_indexable(v) for k, v in params.items()}
         per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
         base = Base(estimator, params, per_row, validation, earlier_beta=beta)
+    base = replace(base, stops_early=base.adapter.stops_early(base.final_arguments))
     settings = base.adapter.needed_settings(data.labels, base.validation is not None)
     return base.with_settings(settings), data
 
@@ -278,26 +317,32 @@ def _unwrap_earlier_model(
     """Replace an earlier undercal model or Pipeline with the booster inside it.
 
     That booster's trees expect the features that its own transformers made. So these
-    are frozen, and take the place of the transformers in `estimator`. The keep rates
-    that an undercal model's formula undoes are returned too.
+    are frozen, and take the place of the transformers in `estimator`. The booster of
+    an undercal model is put on the population's scale, so its beta is returned as 1.
     """
     name = adapter_for(final_step(estimator)).resume_argument
     if (earlier := get_argument(estimator, params, name)) is None:
         return params, None
     key, fitted, beta = key_for(estimator, name or "") or "", list[Estimator](), None
+    slope, shift = 1.0, np.zeros(1)
     while (link := output_link(earlier)) or is_undercal(earlier):
         if link:
             earlier, fitted = link.part, fitted + [k for _, k in link.transformers]
             continue
-        fold, *others = earlier._model["folds"]
-        if others or len(fold["members"]) > 1 or fold["guide"]:
+        model = earlier._model
+        if model.members[1:] or model.predictor.guide:
             raise ValueError(
                 f"{key} is a model with several members or a pilot, so it has no one "
                 "booster to continue. Fit it with correct_in='fit' and n_estimators=1, "
                 "and if it is calibrated, with ensemble=False."
             )
-        beta = fold["correction"] * (1 if beta is None else beta)
-        earlier = earlier.estimator_
+        own_slope, own_shift = slope_and_shift(model)
+        if model.calibrator and not model.calibrator.is_straight:  # no booster holds it
+            own_slope, own_shift = slope_and_shift(replace(model, calibrator=None))
+        slope, shift = slope * own_slope, slope * own_shift + shift
+        earlier, beta = earlier.estimator_, np.ones(len(shift))
+    if beta is not None and adapter_for(earlier).is_logistic():
+        earlier = plain_copy(earlier, slope, shift)
     steps = links(estimator)[-1].transformers if isinstance(estimator, Pipeline) else ()
     if fitted and len(steps) != len(fitted):
         raise ValueError(

@@ -7,7 +7,7 @@ rate.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,8 @@ from .._core.scores import ROWS_PER_EVENT
 from .._data import Floats, Ints, Rng
 from .._data.containers import chunks
 from .._data.table import Data, Subset
-from .._model import Guide, Member, pilot_proba
+from .._model.predict import pilot_proba
+from .._model.records import Guide, Member
 from .progress import Progress
 from .sample import Sample, Weighted, draw_samples, join_draws
 
@@ -146,6 +147,5 @@ class GuidedSampler:
             power = tempered_power(difficulty[is_new], weights, odds)
         rule = fit_rule(difficulty[is_new], share, power)
         chances = np.where(is_new, rule_beta(rule, difficulty), share)
-        rule["base"] = float(share * np.sum(~is_new) / n_rows)
-        rule["pool"] = float(is_new.sum() / n_rows)
-        return rule, chances
+        base, pool_share = share * np.sum(~is_new) / n_rows, is_new.sum() / n_rows
+        return replace(rule, base=float(base), pool=float(pool_share)), chances

@@ -1,23 +1,31 @@
 """One fit of the estimator. Members, pilots, trials and candidates are all jobs."""
 
 import time
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._core.logistic import fit_intercepts
 from .._core.scores import STANDARD_ERRORS
 from .._data import Arguments, Estimator, Floats, Ints, Table
-from .._data.containers import GLANCE, some_rows, take_kernel, take_rows
+from .._data.containers import GLANCE, pandas_levels, some_rows, take_kernel, take_rows
 from .._data.table import FAR_OFF, Data, own_beta
-from .._model import Member, Model, Predictor, first_member, make_member, make_model
+from .._model.records import Model, Predictor, make_member
 from .._wrapped.adapter import Adapter, adapter_for
 from .._wrapped.arguments import set_argument
-from .._wrapped.calls import as_logs, call, protect
+from .._wrapped.calls import as_logs, call, own_code, protect
 from .._wrapped.traits import fit_arguments, is_pairwise
-from .._wrapped.transformers import apply_transformers, fit_transformers
-from .._wrapped.wrappers import argument_path, final_step
+from .._wrapped.transformers import (
+    apply_transformers,
+    assemble,
+    fit_transformers,
+    inner_arguments,
+    shell_of,
+)
+from .._wrapped.wrappers import argument_path, final_step, transformers_of
 from .base import Base
 from .progress import Progress
 from .sample import Sample
@@ -36,15 +44,13 @@ class Fitted:
     samples: list[Sample]
     evidence: Arguments = field(default_factory=dict)  # see `describe_calibration`
 
-    @property
-    def predictor(self) -> Predictor:
-        """The members with their correction; of an ensemble, the first fold's."""
-        return self.model["folds"][0]
 
-    @property
-    def member(self) -> Member:
-        """The member that was trained on the first sample."""
-        return first_member(self.model)
+class Stages(NamedTuple):
+    """Where a booster is watched as it grows; see `Adapter.fit_in_stages`."""
+
+    rounds: list[int]
+    X: Table  # held-out rows
+    is_done: Callable[[int, Floats], bool]  # it gets the rounds, and the rows' logs
 
 
 class Job:
@@ -77,6 +83,10 @@ class Job:
             self.params["classes"] = data.classes
         self.added_logs: Floats | None = None  # to the scores, after training
         self.has_offsets = False
+        self.may_misread_levels = (
+            base.has_reachable_trees and base.adapter.misreads_levels(self.X)
+        )
+        self.stages: Stages | None = None
         self.earlier: tuple[object, Table] | None = None  # with a few rows to try it on
 
     def correct(
@@ -122,22 +132,49 @@ class Job:
     def run(self) -> Fitted:
         """Fit the estimator in place."""
         model, sample = self.estimator, self.sample
-        call(getattr(model, self.method), self.X, self.y, **self.params)
+        if self.stages:
+            model = self._fit_in_stages(*self.stages)
+        else:
+            call(getattr(model, self.method), self.X, self.y, **self.params)
         if sample.start is not None and "warm_start" in vars(model):
             model.set_params(warm_start=False)
         member = make_member(model, self.classes, sample.beta, sample.rows, self.n_rows)
+        if self.may_misread_levels:
+            row = apply_transformers(transformers_of(model), some_rows(self.X, 1))
+            if adapter_for(final_step(model)).misreads_levels(row):
+                member = replace(member, levels=pandas_levels(row))
         if self.earlier:
             adapter_for(final_step(model)).check_continued(*self.earlier)
         if self.added_logs is not None:
-            if member["order"]:
+            if member.class_order:
                 raise ValueError(
                     f"The estimator orders the classes as {list(model.classes_)}, so "
                     "the correction in training would reach the wrong ones. Leave "
                     "their order at its default, or use integer labels."
                 )
-            adapter_for(final_step(model)).add_logs(self.added_logs, self.has_offsets)
+            lacking = self.added_logs
+            if self.has_offsets:
+                adapter = adapter_for(final_step(model))
+                lacking = lacking - adapter.intercepts_after_offsets(len(lacking))
+            member = replace(member, intercepts=lacking if np.ptp(lacking) else None)
         samples = [replace(sample, synthetic=None)]  # too large to keep
-        return Fitted(make_model([member], self.left, sample.guide), samples)
+        return Fitted(Model([Predictor([member], self.left, sample.guide)]), samples)
+
+    def _fit_in_stages(
+        self, rounds: list[int], held_out: Table, is_done: Callable[[int, Floats], bool]
+    ) -> Estimator:
+        path, steps, X = shell_of(self.estimator), list[Estimator](), self.X
+        if path[1:]:
+            steps, X = fit_transformers(path, X, self.y, self.params)
+        params = inner_arguments(path, self.params)
+        booster = call(
+            adapter_for(path[-1].part).fit_in_stages,
+            lambda booster, **more: booster.fit(X, self.y, **params | more),
+            apply_transformers(steps, held_out),
+            rounds,
+            own_code()(lambda n_rounds, scores: is_done(n_rounds, as_logs(scores))),
+        )
+        return assemble(self.estimator, iter(steps), booster)
 
     def copy_callbacks(self) -> None:
         """Use copies, or fits would share state such as the best round."""
@@ -165,9 +202,7 @@ class Job:
             model.set_params(max_iter=_MOST_STEPS)
         if start is not None and "warm_start" in vars(model):
             model.set_params(warm_start=True)
-            vars(model).update(
-                coef_=start.coef_.copy(), intercept_=start.intercept_.copy()
-            )
+            vars(model).update(coef_=start[0].copy(), intercept_=start[1].copy())
 
     def _start_from_offsets(
         self, adapter: Adapter, given: Floats | None, beta: Floats | None
@@ -201,19 +236,18 @@ class Job:
         If it then predicts a clearly wrong number of events, as one that was trained at
         another keep rate does, it is moved further. New trees make up a small gap.
         """
-        adapter, earlier, note = base.adapter, base.earlier_model, None
-        logs = as_logs(adapter.earlier_scores(earlier, X)) + shift
+        adapter, note = base.adapter, None
+        earlier = adapter.shift_earlier(base.earlier_model, adapter.to_scores(shift))
+        logs = as_logs(adapter.earlier_scores(earlier, X))
         gap = np.ptp(more := fit_intercepts(logs, self.codes, self.weights))
         by_chance = STANDARD_ERRORS / np.sqrt(np.bincount(self.codes).min())
         if tests and gap > max(np.log(FAR_OFF), by_chance):
-            shift = shift + more
+            earlier = adapter.shift_earlier(earlier, adapter.to_scores(more))
             note = (
                 f"The earlier model's odds were off by a factor of {np.exp(gap):.2g} "
                 "on these rows, so its intercept was moved to match."
             )
-        if np.ptp(shift):
-            earlier = adapter.shift_earlier(earlier, adapter.to_scores(shift))
-            self._set(adapter.resume_argument, earlier)
+        self._set(adapter.resume_argument, earlier)
         self.earlier = earlier, some_rows(X, GLANCE)
         return note
 

@@ -17,7 +17,8 @@ from .._correction import normalise
 from .._data import Arguments, Estimator, Floats, Ints, Rng
 from .._data.containers import blocks, level_codes
 from .._data.table import Data, Subset
-from .._model import Member
+from .._model.plain import slope_and_shift
+from .._model.records import Member
 from .._warnings import quiet_libraries
 from .._wrapped.adapter import adapter_for
 from .._wrapped.arguments import routing_enabled, set_argument, takes_weights
@@ -192,7 +193,7 @@ def _fit_pilots(pilot: Trainer, samples: list[Sample]) -> list[Member]:
     samples = [pilot.with_every_level(sample) for sample in samples]
     if pilot.data.weights is None:  # a pilot without weights needs no factors for them
         samples = [replace(sample, weight_factors=None) for sample in samples]
-    return [each.member for each in pilot.fit(samples, len(samples), "pilot")]
+    return [each.model.member for each in pilot.fit(samples, len(samples), "pilot")]
 
 
 def first_size(subset: Subset) -> int:
@@ -201,7 +202,7 @@ def first_size(subset: Subset) -> int:
 
 
 def first_fit(trainer: Trainer, subset: Subset) -> Fitted:
-    """Fit on a small uniform sample, and move the intercept to the whole table's.
+    """Fit on a small uniform sample, which the formula corrects to the whole table.
 
     It needs no large weights, which would derail a solver that starts far away.
     """
@@ -211,18 +212,16 @@ def first_fit(trainer: Trainer, subset: Subset) -> Fitted:
         samples = draw_samples(data, subset, sizes, 1, trainer.rng)
         (fitted,) = plain.fit(samples, role="first fit")
     beta = samples[0].beta * data.totals(subset.codes) / data.population
-    adapter_for(fitted.member["estimator"]).add_logs(-np.log(beta))
-    fitted.predictor["correction"] = np.ones(len(beta))
-    return fitted
+    return replace(fitted, model=fitted.model.with_predictor(beta=beta))
 
 
 def row_losses(fitted: Fitted, data: Data) -> Floats:
     """Return the log loss of every row of the table, in float32 to save memory."""
     codes, n_classes = data.codes, len(data.classes)
-    shift = np.log(fitted.predictor["correction"])
+    _, shift = slope_and_shift(fitted.model)
     losses: Floats = np.empty(data.n_rows, np.float32)
     for rows, X in blocks(data.X):
-        logs = read_margins(fitted.member["estimator"], X, n_classes) - shift
+        logs = read_margins(fitted.model.member.estimator, X, n_classes) + shift
         if n_classes == 2:  # several times faster than a softmax
             log_odds = logs[:, 1] - logs[:, 0]
             against = np.where(codes[rows] == 1, -log_odds, log_odds)
@@ -234,8 +233,9 @@ def row_losses(fitted: Fitted, data: Data) -> Floats:
 
 def steered_by(fitted: Fitted, losses: Floats, data: Data) -> Sampler:
     """Return a sampler that favours the rows which a fit got wrong."""
-    risks, start = -np.expm1(-losses), deepcopy(fitted.member["estimator"])
-    adapter_for(start).add_logs(-np.log(fitted.predictor["correction"]))
+    risks, linear = -np.expm1(-losses), fitted.model.member.estimator
+    shift = adapter_for(linear).to_scores(slope_and_shift(fitted.model)[1])
+    start = linear.coef_, (linear.intercept_ + shift).astype(linear.coef_.dtype)
     draw = partial(draw_samples, data, risks=risks, strata=strata_of(risks))
     return lambda *arguments: [replace(each, start=start) for each in draw(*arguments)]
 

@@ -22,7 +22,7 @@ from .._data import Estimator, Floats, Ints, Mask, Rng, Table
 from .._data.containers import library_of, take_rows
 from .._data.numbers import is_number, sample_sizes
 from .._data.table import Data, Subset, own_beta
-from .._model import Guide
+from .._model.records import Guide
 from .._wrapped.traits import is_pairwise, seeded_copy
 from .._wrapped.wrappers import is_sampler
 
@@ -56,8 +56,8 @@ class Sample:
     weight_factors: Floats | None = None
     guide: Guide | None = None  # gives the keep rates of new rows
     synthetic: tuple[Table, Table] | None = None  # X and y, if the sampler made rows
-    # The fitted model that steered the draw. A solver can start from it.
-    start: Estimator | None = None
+    # The coefficients and intercepts that steered the draw. A solver can start there.
+    start: tuple[Floats, Floats] | None = None
 
     @property
     def row_beta(self) -> Floats:

@@ -13,20 +13,14 @@ from .._data import Arguments, Estimator, Floats, Ints, Rng
 from .._data.containers import GLANCE, some_rows, take_rows, unlisted_levels
 from .._data.labels import FEW_ROWS, event_class
 from .._data.table import Data, Subset, own_beta
-from .._model import (
-    Model,
-    all_members,
-    gives_log_odds,
-    make_model,
-    mean_beta,
-    members_and_pilot,
-)
-from .._wrapped.adapter import SMALLEST_LEAF
+from .._model.predict import gives_log_odds
+from .._model.records import Member, Model, Predictor, mean_beta
+from .._wrapped.adapter import SMALLEST_LEAF, adapter_for
 from .._wrapped.arguments import can_set_argument
-from .._wrapped.traits import seeded_copy
+from .._wrapped.traits import learns_from_labels, seeded_copy
 from .._wrapped.transformers import assemble
 from .base import Base
-from .job import Fitted, Job, run_job
+from .job import Fitted, Job, Stages, run_job
 from .progress import Progress
 from .sample import Sample, draw_samples
 
@@ -52,7 +46,10 @@ class Trainer:
     progress: Progress = field(default_factory=Progress)
     is_seeded: bool = True  # if not, the estimators keep a `random_state` of None
     n_draws: int = 1
-    is_calibrated: bool = False  # a calibration will mend what it gets wrong
+    calibration: str | None = None  # it will mend what the base gets wrong
+    ensemble: bool = False  # a named calibration keeps the models of its folds
+    self_check: bool = True  # a model without a calibration is checked
+    may_share_trees: bool = False  # a forest's trees may learn from different draws
     tolerance: float | None = None  # with one, the base imitates a fit on all rows
     in_fit: bool = False  # the fitted base itself predicts for the population
     # What a draw favours: no rows, those that a pilot finds hard, the levels that are
@@ -72,31 +69,37 @@ class Trainer:
     # transformers, and a function that starts over on some rows, if need be quietly.
     pipeline: Estimator | None = None
     steps: list[Estimator] = field(default_factory=list)
+    settings: Arguments = field(default_factory=dict)  # to apply when it starts over
     within: Callable[[Ints, bool], "Trainer"] | None = None
 
     @property
     def overfits(self) -> bool:
         """Whether its settings overfit, and it has a tolerance and a calibration."""
-        return (
-            bool(self.tolerance) and self.is_calibrated and self.base.is_overconfident
-        )
+        return bool(self.tolerance and self.calibration) and self.base.is_overconfident
 
-    def train(self, size: Size, subset: Subset | None = None, role: str = "") -> Fitted:
-        """Draw from all rows or from a subset, and fit a model on what was drawn."""
-        subset = subset or self.data.whole
-        return self.fit(self.draw(subset, size(subset)), role=role or "member")[0]
+    @property
+    def has_seen_all_labels(self) -> bool:
+        """Whether its table comes from transformers that may have read the labels."""
+        return self.pipeline is not None and learns_from_labels(self.pipeline)
 
-    def train_apart(self, size: Size, subset: Subset, role: str = "") -> Fitted:
+    def train(self, size: Size) -> Fitted:
+        """Draw from all rows, and fit a model on what was drawn."""
+        return self.fit(self.draw(self.data.whole, size(self.data.whole)))[0]
+
+    def train_apart(self, size: Size, subset: Subset) -> Fitted:
         """Train a whole Pipeline, whose transformers see no row outside the subset."""
         rows, trainer = subset.rows(), self
         if self.within and subset.n_rows < self.data.n_rows:
-            trainer = self.within(rows, bool(role))
-        fitted = trainer.train(size, role=role)
-        put_together(fitted.model, trainer.pipeline, trainer.steps)
-        for member in all_members(fitted.model):
-            member["rows"] = rows[member["rows"]]
+            trainer = self.within(rows, False).with_settings(self.settings)
+        fitted = trainer.train(size)
+        model = trainer.assemble(fitted.model)
+        members = [replace(each, rows=rows[each.rows]) for each in model.members]
         samples = [replace(each, rows=rows[each.rows]) for each in fitted.samples]
-        return replace(fitted, samples=samples)
+        return Fitted(model.with_predictor(members=members), samples)
+
+    def assemble(self, model: Model) -> Model:
+        """Put each classifier of a model back into a copy of any Pipeline."""
+        return put_together(model, self.pipeline, self.steps)
 
     def draw(self, subset: Subset, sizes: Ints) -> Iterable[Sample]:
         """Draw a sample for each member, with ``sizes[c]`` rows of class c."""
@@ -108,16 +111,23 @@ class Trainer:
         return (self._with_gaps(each, subset) for each in drawn)
 
     def fit(
-        self, samples: Iterable[Sample], count: int = 1, role: str = "member"
+        self,
+        samples: Iterable[Sample],
+        count: int = 1,
+        role: str = "member",
+        stages: Stages | None = None,
     ) -> list[Fitted]:
         """Fit `count` models, each the average of `n_draws` samples in turn."""
         n_fits = count * self.n_draws
         stage = self.progress.child(f"{role}s" if role.isalpha() else role, n_fits)
+        if stages:  # what watches the fits is in this process
+            stage = replace(stage, n_jobs=1)
 
         def jobs() -> Iterator[tuple[Job, str, Progress]]:
             # One at a time, since a sampler that makes rows can make more than X has.
             for number, sample in enumerate(samples, 1):
                 job = self.job(sample, self.seed())
+                job.stages = stages
                 if n_fits > 1 and effective_n_jobs(stage.n_jobs) > 1:
                     job.copy_callbacks()
                 yield job, f"{role} {number}/{n_fits}", stage.child(role)
@@ -127,10 +137,35 @@ class Trainer:
         if self.n_draws > 1:  # an average has no log-odds of its own
             starts = range(0, n_fits, self.n_draws)
             return [self._average(fitted[k : k + self.n_draws]) for k in starts]
-        for each in fitted if role == "member" else ():
-            X = take_rows(self.data.X, some_rows(each.samples[0].rows, GLANCE))
-            each.member["log_odds"] = gives_log_odds(each.member, X)
-        return fitted
+        return [self._with_log_odds(each, role == "member") for each in fitted]
+
+    def grow_forest(self, samples: list[Sample], n_trees: list[int]) -> list[Member]:
+        """Grow one forest, which has ``n_trees[i]`` after it learns from sample i."""
+        forest = self.job(samples[0], self.seed()).estimator
+        given = {"warm_start": forest.warm_start}
+        stage, members = self.progress.child("members", len(samples)), []
+        with stage.running():
+            for number, (sample, total) in enumerate(
+                zip(samples, n_trees, strict=True)
+            ):
+                forest.set_params(warm_start=True, n_estimators=total)
+                title = f"draw {number + 1}/{len(samples)}"
+                fitted = run_job(
+                    self.job_for(forest, sample), title, stage.child("member")
+                )
+                members.append(fitted.model.member)
+        forest.set_params(**given)
+        return members
+
+    def _with_log_odds(self, fitted: Fitted, is_kept: bool) -> Fitted:
+        """Record whether its raw scores are log-odds. A kept model is measured."""
+        if is_kept:
+            X = take_rows(self.data.X, some_rows(fitted.samples[0].rows, GLANCE))
+            found = gives_log_odds(fitted.model.member, X)
+        else:
+            found = adapter_for(fitted.model.member.estimator).is_logistic()
+        predictor = fitted.model.predictor.with_members(has_log_odds=found)
+        return replace(fitted, model=Model([predictor]))
 
     def seed(self) -> int | None:
         """Return a seed for an estimator, or None if the user gave none."""
@@ -138,7 +173,12 @@ class Trainer:
 
     def for_trials(self, settings: Arguments | None = None) -> "Trainer":
         """Return a trainer whose fits the user's callbacks and logs do not notice."""
-        return replace(self, base=self.base.as_trial().with_settings(settings or {}))
+        return replace(self, base=self.base.as_trial()).with_settings(settings or {})
+
+    def with_settings(self, settings: Arguments) -> "Trainer":
+        """Return a trainer whose base has these settings, by their full names."""
+        base = self.base.with_params(settings)
+        return replace(self, base=base, settings=self.settings | settings)
 
     def for_pilot(self, base: Base) -> "Trainer":
         """Return a plain trainer of another base. It undoes no downsampling."""
@@ -232,9 +272,9 @@ class Trainer:
 
     def _average(self, draws: list[Fitted]) -> Fitted:
         """Join members that were sampled alike, so that their scores are averaged."""
-        first, members = draws[0].predictor, [each.member for each in draws]
-        beta = first["correction"] if self.in_fit else mean_beta(members)
-        model = make_model(members, beta, first["guide"])
+        first, members = draws[0].model.predictor, [k.model.member for k in draws]
+        beta = first.beta if self.in_fit else mean_beta(members)
+        model = Model([Predictor(members, beta, first.guide)])
         return Fitted(model, [each.samples[0] for each in draws])
 
 
@@ -244,8 +284,16 @@ def at_beta(beta: Floats) -> Size:
     return lambda subset: np.rint(shares * subset.counts).clip(1).astype(np.intp)
 
 
-def put_together(model: Model, shell: Estimator | None, steps: list[Estimator]) -> None:
+def put_together(
+    model: Model, shell: Estimator | None, steps: list[Estimator]
+) -> Model:
     """Put each classifier of a model back into a copy of any Pipeline."""
-    if shell is not None:
-        for member in members_and_pilot(model):
-            member["estimator"] = assemble(shell, iter(steps), member["estimator"])
+    if shell is None:
+        return model
+
+    def whole(member: Member) -> Member:
+        return replace(member, estimator=assemble(shell, iter(steps), member.estimator))
+
+    guide = model.predictor.guide
+    guide = guide and replace(guide, pilot=whole(guide.pilot))
+    return model.with_predictor(members=[*map(whole, model.members)], guide=guide)

@@ -24,7 +24,7 @@ from .._data.containers import (
 from .._data.labels import among, read_labels
 from .._data.numbers import check_weights, is_number
 from .._data.table import Data, own_beta
-from .._model import pilot_beta
+from .._model.predict import pilot_beta
 from .._wrapped.adapter import LIBRARIES, Convention, adapter_class, adapter_for
 from .._wrapped.arguments import get_argument, key_for
 from .._wrapped.traits import fit_arguments

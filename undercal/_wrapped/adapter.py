@@ -1,5 +1,6 @@
 """Facts about a classifier's library. The defaults suit an unknown one."""
 
+from collections.abc import Callable
 from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -16,6 +17,7 @@ LIBRARIES = "sklearn", "lightgbm", "xgboost", "catboost"  # each has a module he
 # "linear" is a logistic regression that is solved to its optimum, and "parametric" any
 # other model of few parameters. A "forest" may be a single tree.
 Family = Literal["linear", "parametric", "booster", "forest", "other"]
+IsDone = Callable[[int, Floats], bool]  # see `Adapter.fit_in_stages`
 
 # The size of a small pilot. It only has to rank rows roughly, and every tree and leaf
 # adds to the time of scoring the pool.
@@ -145,18 +147,19 @@ class Adapter:
         return None if method is None else method(X)
 
     def rescale(self, slope: float, shift: Floats) -> None:
-        """Turn the fitted scores z into ``slope * z + shift``, in place.
+        """Turn the fitted scores z into ``slope * z + shift``. Call it on a copy only.
 
         `shift` has one value for each score; see `to_scores`.
         """
         raise NotImplementedError
 
-    def add_logs(self, logs: Floats, after_offsets: bool = False) -> None:
-        """Add a constant to each class's log-probability, in place.
+    def intercepts_after_offsets(self, n_classes: int) -> Floats:
+        """Return logs that it adds in prediction, though it started from offsets."""
+        return np.zeros(n_classes)
 
-        For a booster that was trained with offsets, they become its intercepts.
-        """
-        self.rescale(1.0, self.to_scores(logs))
+    def misreads_levels(self, X: Table) -> bool:
+        """Tell whether it confuses the levels of this frame when it predicts."""
+        return False
 
     # Continued training, for those with a resume_argument
 
@@ -225,14 +228,6 @@ class Adapter:
         """Return a booster's rounds and learning rate, if they are known."""
         return None
 
-    def can_keep_first_rounds(self) -> bool:
-        """Tell whether a long fit begins with the very trees of a shorter one."""
-        return False
-
-    def keep_first_rounds(self, n_rounds: int) -> None:
-        """Make the fitted model predict with its first rounds only."""
-        raise NotImplementedError
-
     def row_limits(self) -> dict[str, int]:
         """Return the settings that count rows, such as the least rows in a leaf."""
         given = map(self.setting, self.scaled.split())
@@ -280,6 +275,50 @@ class Adapter:
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         """Return the positions of the columns that it treats as categories."""
         return []
+
+    # Some of a booster's rounds, or of a forest's trees
+
+    def n_independent_trees(self) -> int:
+        """Return the trees of a forest that can grow and score them apart, or 0."""
+        return 0
+
+    def has_first_rounds(self) -> bool:
+        """Tell whether a long fit begins with the very trees of a shorter one."""
+        return False
+
+    def scores_of_trees(self, X: Table, trees: range) -> Floats:
+        """Return the raw scores of a booster's first rounds, or of a forest's trees."""
+        raise NotImplementedError
+
+    def stops_early(self, arguments: Arguments) -> bool:
+        """Tell whether its settings, or these arguments of `fit`, choose its rounds."""
+        return False
+
+    def settings_for_any_rounds(self, counts: Ints, arguments: Arguments) -> Arguments:
+        """Return settings under which a change of the rounds changes nothing else."""
+        return {}
+
+    def fit_in_stages(
+        self, fit: Callable[..., object], X: Table, stages: list[int], is_done: IsDone
+    ) -> Any:
+        """Grow a throwaway booster by ``fit(booster)`` until it `is_done`; return it.
+
+        That function is given each of the `stages`, which are numbers of rounds, with
+        the raw scores of X there. A library without a callback that can predict is
+        fitted up to every third stage, counted from the last.
+        """
+        start = 0
+        for end in range(len(stages), 3, -3)[::-1] or [len(stages)]:
+            fit(model := self.with_rounds(stages[end - 1]))
+            scores_of = adapter_for(model).scores_of_trees
+            if any(is_done(n, scores_of(X, range(n))) for n in stages[start:end]):
+                break
+            start = end
+        return model
+
+    def with_rounds(self, n_rounds: int) -> Any:
+        """Return a booster to fit next, which keeps any earlier trees if it can."""
+        raise NotImplementedError
 
     # Validation sets
 
@@ -330,10 +369,14 @@ class Adapter:
     def prepare_for_export(self) -> None:
         """Make the library's own file of the fitted model predict as the model does."""
 
+    def input_names(self) -> object:
+        """Return the fitted names of columns and levels, which an edit must keep."""
+        return list(getattr(self.estimator, "feature_names_in_", ()))
+
     def made_up_rows(self, n_rows: int, rng: Rng) -> Table | None:
         """Return rows that the fitted model can score, or None if none can be made.
 
-        An edit of the model is verified on them, since no row of the user's is kept.
+        An edit is verified on them where no row of the user's is at hand.
         """
         return random_rows(n_rows, self.estimator.n_features_in_, rng)
 

@@ -5,24 +5,23 @@ marked error is ever caught, so a bug of ours cannot pass for a failed fit.
 """
 
 import sys
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from .._data import Estimator, Floats, Table
 from .._data.containers import count_rows, private_copy
 from .._warnings import CalibrationWarning
 from .adapter import LIBRARIES, adapter_for
-from .wrappers import links, output_link, sets_threshold
+from .wrappers import is_plain_pipeline, links, output_link, sets_threshold
 
 T = TypeVar("T")
 Error = TypeVar("Error", bound=Exception)
 
-_MARK = "undercal_blames_the_estimator"
+_MARK, _OWN_MARK = "undercal_blames_the_estimator", "undercal_blames_itself"
 
 
 class BadScores(ValueError):
@@ -69,17 +68,25 @@ def read_margins(estimator: Estimator, X: Table, n_classes: int) -> Floats:
     return logs
 
 
-def read_raw(estimator: Estimator, X: Table) -> Floats | None:
-    """Return the scores that may lie behind the probabilities, as (n, k) logs."""
+def read_raw(
+    estimator: Estimator, X: Table, trees: range | None = None
+) -> Floats | None:
+    """Return the scores that may lie behind the probabilities, as (n, k) logs.
+
+    With `trees`, they are those of some trees of a forest, or rounds of a booster.
+    """
     hides_scores = isinstance(estimator, FrozenEstimator) or (
-        not hasattr(estimator, "decision_function")
-        and (type(estimator) is Pipeline or sets_threshold(estimator))
+        (is_plain_pipeline(estimator) or sets_threshold(estimator))
+        and (trees or not hasattr(estimator, "decision_function"))
     )
     if hides_scores and (link := output_link(estimator)):
         for _, step in link.transformers:
             X = call(step.transform, X)
-        return read_raw(link.part, X)
-    scores = call(adapter_for(estimator).raw_scores, X)
+        return read_raw(link.part, X, trees)
+    adapter = adapter_for(estimator)
+    if trees:
+        return as_logs(call(adapter.scores_of_trees, X, trees))
+    scores = call(adapter.raw_scores, X)
     return None if scores is None else as_logs(scores)
 
 
@@ -87,7 +94,8 @@ def as_logs(scores: object) -> Floats:
     """Return (n, k) logs. The log-odds of two classes get a first column of zeros."""
     logs = np.asarray(scores, dtype=np.float64)
     if logs.ndim == 1 or logs.shape[1] == 1:
-        return np.column_stack([np.zeros(len(logs)), logs])
+        log_odds, logs = logs.ravel(), np.zeros((len(logs), 2))
+        logs[:, 1] = log_odds
     return logs
 
 
@@ -128,16 +136,34 @@ def blamed(error: Error) -> Error:
 
 def call(method: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
     """Call a method of the user's estimator."""
-    # MLflow's autologging would store the base as the model, without its correction.
-    mlflow = sys.modules.get("mlflow.utils.autologging_utils")
     try:
-        with getattr(mlflow, "disable_autologging", nullcontext)():
-            return method(*arguments, **keywords)
+        return method(*arguments, **keywords)
     except CalibrationWarning:  # the user has made it an error, to stop the fit
         raise
     except Exception as error:
-        blamed(error)
+        if not hasattr(error, _OWN_MARK):
+            blamed(error)
         raise
+
+
+@contextmanager
+def own_code() -> Iterator[None]:
+    """Keep an error of ours from being blamed on the estimator that calls us back."""
+    try:
+        yield
+    except Exception as error:
+        setattr(error, _OWN_MARK, True)
+        raise
+
+
+@contextmanager
+def without_autologging() -> Iterator[None]:
+    """Keep MLflow from logging an inner fit, which lacks the correction."""
+    mlflow: Any = sys.modules.get("mlflow.utils.autologging_utils")
+    # Its own context switches autologging on at the end, even if it was off before.
+    is_off = not mlflow or getattr(mlflow, "_AUTOLOGGING_GLOBALLY_DISABLED", False)
+    with nullcontext() if is_off else mlflow.disable_autologging():
+        yield
 
 
 class Attempt:

@@ -117,14 +117,22 @@ class CatBoost(Adapter):
         settings = {name: _QUIET[name] for name in given} | _NO_FILES
         return settings, dict.fromkeys(arguments.keys() & _REPORTING)
 
-    def can_keep_first_rounds(self) -> bool:
-        # Without a learning rate, CatBoost chooses one to suit the number of rounds.
-        params = self.params
-        has_rate = params.keys() & {"learning_rate", "eta"}
-        return bool(has_rate and self.takes_offsets() and "eval_fraction" not in params)
+    def has_first_rounds(self) -> bool:
+        return self.takes_offsets()  # the other settings shrink the earlier trees
 
-    def keep_first_rounds(self, n_rounds: int) -> None:
-        self.estimator.shrink(n_rounds)
+    def scores_of_trees(self, X: Table, trees: range) -> Floats:
+        return self.estimator.predict(X, "RawFormulaVal", ntree_end=trees.stop)
+
+    def stops_early(self, arguments: Arguments) -> bool:
+        # With rows to validate on, it keeps only its best rounds by default.
+        return "eval_set" in arguments or "eval_fraction" in self.params
+
+    def settings_for_any_rounds(self, counts: Ints, arguments: Arguments) -> Arguments:
+        return self.pinned_settings(counts, arguments)
+
+    def with_rounds(self, n_rounds: int) -> Any:
+        rounds = {self._name_of(*_ROUNDS): n_rounds}
+        return type(self.estimator)(**self.params | rounds)
 
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         return positions_of(X, self._column_kinds(arguments).get("cat_features", ()))
@@ -204,6 +212,9 @@ class CatBoost(Adapter):
         scale, bias = self.estimator.get_scale_and_bias()
         if scale != 1 or np.any(bias):
             self.rescale(1.0, np.zeros(np.size(bias)))
+
+    def input_names(self) -> object:
+        return self.estimator.feature_names_
 
     def made_up_rows(self, n_rows: int, rng: Rng) -> Table | None:
         model = self.estimator

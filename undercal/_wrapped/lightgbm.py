@@ -1,15 +1,17 @@
 """LightGBM. Its models are edited in their text format."""
 
 import re
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_array
 
 from .._data import Arguments, Floats, Table
-from .._data.containers import positions_of, typed_categories
+from .._data.containers import library_of, positions_of, typed_categories
 from .._data.table import Data
-from .adapter import Adapter, Convention, Family, Schedule, read_schedule
+from .adapter import Adapter, Convention, Family, IsDone, Schedule, read_schedule
 
 # The other names under which LightGBM takes a setting that is read here.
 _ALIASES = {
@@ -17,6 +19,7 @@ _ALIASES = {
     "boosting": "boost boosting_type",
     "num_iterations": "n_iter nrounds max_iter num_tree num_round num_trees "
     "num_rounds num_iteration num_boost_round",
+    "early_stopping_round": "early_stopping early_stopping_rounds n_iter_no_change",
     "lambda_l2": "lambda l2_regularization reg_lambda",
     "lambda_l1": "l1_regularization reg_alpha",
     "min_sum_hessian_in_leaf": "min_hessian min_sum_hessian min_sum_hessian_per_leaf "
@@ -104,8 +107,7 @@ class LightGBM(Adapter):
         return any(float(guard or 0) >= 0.1 for guard in guards)
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
-        given = arguments.get("callbacks") or ()
-        stopping = [deepcopy(c) for c in given if hasattr(c, "stopping_rounds")]
+        stopping = deepcopy(_stopping_callbacks(arguments))
         for callback in stopping:
             callback.verbose = False
         verbosity = "verbosity" if "verbosity" in self.params else "verbose"
@@ -121,12 +123,39 @@ class LightGBM(Adapter):
         names = self.setting("num_iterations")[0] or "n_estimators", "learning_rate"
         return None if self.family == "forest" else read_schedule(self.params, names)
 
-    def can_keep_first_rounds(self) -> bool:
-        return self.setting("boosting")[1] in (None, "gbdt")
+    def has_first_rounds(self) -> bool:
+        return self.setting("boosting")[1] in (None, "gbdt", "goss")
 
-    def keep_first_rounds(self, n_rounds: int) -> None:
-        booster = self.estimator.booster_
-        booster.model_from_string(booster.model_to_string(num_iteration=n_rounds))
+    def scores_of_trees(self, X: Table, trees: range) -> Floats:
+        return self.estimator.predict(X, raw_score=True, num_iteration=trees.stop)
+
+    def stops_early(self, arguments: Arguments) -> bool:
+        is_set = self.setting("early_stopping_round")[1]
+        return bool(is_set or _stopping_callbacks(arguments))
+
+    def fit_in_stages(
+        self, fit: Callable[..., object], X: Table, stages: list[int], is_done: IsDone
+    ) -> Any:
+        from lightgbm import EarlyStopException
+
+        if not library_of(X):  # as the classifier's own predict does
+            X = check_array(X, accept_sparse=True, ensure_all_finite=False)
+        n_scored, scores = 0, 0.0
+
+        def look(env: Any) -> None:
+            nonlocal n_scored, scores
+            if (n_rounds := env.iteration + 1) in stages:
+                # A prediction sets the number of threads for the later rounds too.
+                threads = {"num_threads": env.params["num_threads"]}
+                new = env.model.predict(
+                    X, n_scored, n_rounds - n_scored, True, **threads
+                )
+                n_scored, scores = n_rounds, scores + new
+                if is_done(n_rounds, scores):
+                    raise EarlyStopException(env.iteration, [])
+
+        fit(self.estimator, callbacks=[look])
+        return self.estimator
 
     def row_limits(self) -> dict[str, int]:
         name, leaf = self.setting("min_data_in_leaf")
@@ -178,6 +207,10 @@ class LightGBM(Adapter):
             changed["eval_y"] = codes if several else codes[0]
         return changed
 
+    def input_names(self) -> object:
+        booster = self.estimator.booster_
+        return booster.feature_name(), booster.pandas_categorical
+
     def onnx_obstacle(self) -> str | None:
         for name in ("zero_as_missing", "linear_tree", "linear_trees"):
             if str(self.params.get(name)).lower() in ("true", "+"):
@@ -195,6 +228,11 @@ class LightGBM(Adapter):
         given = (each for each in (name, *aliases) if self.params.get(each) is not None)
         found = next(given, "")
         return found, self.params.get(found)
+
+
+def _stopping_callbacks(arguments: Arguments) -> list[Any]:
+    given = arguments.get("callbacks") or ()
+    return [each for each in given if hasattr(each, "stopping_rounds")]
 
 
 def _as_booster(model: Any) -> Any:

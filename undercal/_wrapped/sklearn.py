@@ -1,6 +1,8 @@
 """scikit-learn's own classifiers, and those that build on its base classes."""
 
 from collections.abc import Callable
+from copy import copy
+from itertools import islice
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -16,11 +18,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from .._compat import rescale_hist_boosting
-from .._data import Arguments, Floats, Ints, Rng, Table
-from .._data.containers import as_indexable, positions_of, some_rows, typed_categories
+from .._correction import to_logs
+from .._data import Arguments, Estimator, Floats, Ints, Rng, Table
+from .._data.containers import positions_of, typed_categories
 from .._data.labels import FEW_ROWS, Labels
 from .._data.numbers import is_count
 from .adapter import Adapter, Convention, Family, Schedule, random_rows, read_schedule
@@ -91,8 +94,7 @@ class ScikitLearn(Adapter):
         model = self.estimator
         if not isinstance(model, MLPClassifier):
             return super().raw_scores(X)
-        model.predict_proba(some_rows(as_indexable(X), 1))  # it checks the columns
-        values = check_array(X, accept_sparse="csr")
+        values = validate_data(model, X, accept_sparse="csr", reset=False)
         for weights, bias in zip(model.coefs_[:-1], model.intercepts_, strict=False):
             values = _ACTIVATIONS[model.activation](values @ weights + bias)
         return values @ model.coefs_[-1] + model.intercepts_[-1]
@@ -133,8 +135,45 @@ class ScikitLearn(Adapter):
     def schedule(self) -> Schedule | None:
         if not isinstance(self.estimator, _BOOSTERS):
             return None
-        rounds = "max_iter" if "max_iter" in self.params else "n_estimators"
-        return read_schedule(self.params, (rounds, "learning_rate"))
+        return read_schedule(self.params, (self._rounds_name, "learning_rate"))
+
+    def has_first_rounds(self) -> bool:
+        return isinstance(self.estimator, _BOOSTERS)
+
+    def n_independent_trees(self) -> int:
+        is_forest = type(self.estimator) in (
+            RandomForestClassifier,
+            ExtraTreesClassifier,
+        )
+        n_trees = self.params.get("n_estimators")
+        return n_trees if is_forest and is_count(n_trees, 1) else 0
+
+    def scores_of_trees(self, X: Table, trees: range) -> Floats:
+        if self.family == "booster":
+            *_, last = islice(self.estimator.staged_decision_function(X), trees.stop)
+            return last
+        part = copy(self.estimator).set_params(n_estimators=len(trees), verbose=0)
+        part.estimators_ = part.estimators_[trees.start : trees.stop]
+        return to_logs(part.predict_proba(X))
+
+    def stops_early(self, arguments: Arguments) -> bool:
+        if isinstance(self.estimator, GradientBoostingClassifier):
+            return bool(self.params["n_iter_no_change"] or "monitor" in arguments)
+        return self.params.get("early_stopping") is True or "X_val" in arguments
+
+    def settings_for_any_rounds(self, counts: Ints, arguments: Arguments) -> Arguments:
+        would_stop = self.params.get("early_stopping") is True
+        would_stop |= bool(self._early_stopping(counts))
+        return {"early_stopping": False} if would_stop else {}
+
+    def with_rounds(self, n_rounds: int) -> Estimator:
+        return self.estimator.set_params(
+            warm_start=True, **{self._rounds_name: n_rounds}
+        )
+
+    @property
+    def _rounds_name(self) -> str:
+        return "max_iter" if "max_iter" in self.params else "n_estimators"
 
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         named = self.params.get("categorical_features")
@@ -147,8 +186,9 @@ class ScikitLearn(Adapter):
 
     def needed_settings(self, labels: Labels, validates: bool) -> Arguments:
         # Whoever raises max_iter relies on early stopping to end the fit.
-        is_needed = validates or is_count(self.params.get("max_iter"), 101)
-        return self._early_stopping(labels.counts) if is_needed else {}
+        if is_count(self.params.get("max_iter"), 101) and not validates:
+            return self.pinned_settings(labels.counts, {})
+        return self._early_stopping(labels.counts) if validates else {}
 
     def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
         # It holds out a tenth of the events, which must not be too few.

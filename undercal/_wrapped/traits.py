@@ -81,12 +81,24 @@ def learns_from_labels(estimator: Estimator) -> bool:
 
 
 def nested_parts(estimator: Estimator) -> Iterator[tuple[str, Estimator]]:
-    """Yield every estimator at any depth, with the prefix of its parameters."""
-    yield "", estimator
-    if hasattr(estimator, "get_params") and not isinstance(estimator, FrozenEstimator):
-        for name, value in estimator.get_params(deep=True).items():
-            if is_estimator(value):
-                yield f"{name}__", value
+    """Yield every estimator at any depth, with the prefix of its parameters.
+
+    Frozen ones are left out with all that they hold, since they belong to the user.
+    """
+    params = estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
+    parts = {f"{name}__": each for name, each in params.items() if is_estimator(each)}
+    parts = {"": estimator} | parts
+    frozen = tuple(k for k, part in parts.items() if isinstance(part, FrozenEstimator))
+    return ((key, part) for key, part in parts.items() if not key.startswith(frozen))
+
+
+def has_frozen_model(estimator: Estimator) -> bool:
+    """Tell whether any classifier in it is frozen, and so may have seen every row."""
+    params = estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
+    return any(
+        isinstance(each, FrozenEstimator) and hasattr(each, "classes_")
+        for each in (estimator, *params.values())
+    )
 
 
 def refuses_new_levels(*estimators: Estimator) -> bool:
@@ -105,7 +117,8 @@ def accept_new_levels(estimator: Estimator) -> None:
         if isinstance(part, OneHotEncoder) and part.handle_unknown == "error":
             part.set_params(handle_unknown="ignore")
         elif isinstance(part, OrdinalEncoder) and part.handle_unknown == "error":
-            part.set_params(handle_unknown="use_encoded_value", unknown_value=-1)
+            unknown = int(np.array(-1).astype(part.dtype))  # unsigned types wrap round
+            part.set_params(handle_unknown="use_encoded_value", unknown_value=unknown)
 
 
 def chosen_settings(fitted: Estimator) -> Arguments:

@@ -16,9 +16,8 @@ from .._data.containers import as_indexable, private_copy
 from .arguments import routing_enabled
 from .calls import call
 from .traits import fresh_copy, nested_parts, tags_of
-from .wrappers import Link, argument_path, links
+from .wrappers import Link, argument_path, is_plain_pipeline, links
 
-_PIPELINES = "sklearn.pipeline.Pipeline", "imblearn.pipeline.Pipeline"
 # These learn a few numbers for each column, which a sample gives about as well.
 _NEED_FEW_ROWS = (
     FrozenEstimator,
@@ -102,7 +101,7 @@ def assemble(
     if isinstance(shell, Pipeline):
         shell.steps = [(name, parts.get(name, step)) for name, step in shell.steps]
         return shell
-    shell.estimator_ = inner  # type: ignore[attr-defined]
+    vars(shell).update(estimator=fresh_copy(inner), estimator_=inner)
     for name in ("n_features_in_", "feature_names_in_"):
         if hasattr(inner, name):
             setattr(shell, name, getattr(inner, name))
@@ -110,11 +109,9 @@ def assemble(
 
 
 def _can_take_off(wrapper: Estimator) -> bool:
-    # A subclass may fit in any way, and a sampler step changes the rows.
-    kind = type(wrapper)
-    is_pipeline = f"{kind.__module__}.{kind.__name__}" in _PIPELINES
-    has_no_sampler = is_pipeline and len(links(wrapper)) == 1
-    return has_no_sampler or kind is FixedThresholdClassifier
+    # A sampler step changes the rows.
+    has_no_sampler = is_plain_pipeline(wrapper) and len(links(wrapper)) == 1
+    return has_no_sampler or type(wrapper) is FixedThresholdClassifier
 
 
 def _arguments_for(wrapper: Estimator, part: str, params: Arguments) -> Arguments:

@@ -51,6 +51,15 @@ def is_undercal(value: object) -> bool:
     return hasattr(type(value), "predict_proba_uncorrected")
 
 
+def is_plain_pipeline(value: object) -> bool:
+    """Tell whether `value` is the Pipeline of scikit-learn or of imbalanced-learn.
+
+    A subclass of the user's may fit and predict in any way.
+    """
+    name = f"{type(value).__module__}.{type(value).__name__}"
+    return name in ("sklearn.pipeline.Pipeline", "imblearn.pipeline.Pipeline")
+
+
 def links(estimator: Estimator) -> list[Link]:
     """List the parts that predict or resample. A fitted part replaces its template."""
     if isinstance(estimator, FrozenEstimator):
@@ -136,6 +145,14 @@ def all_parts(estimator: Estimator) -> Iterator[Estimator]:
     yield estimator
     for link in links(estimator):
         yield from all_parts(link.part)
+
+
+def unfrozen_parts(estimator: Estimator) -> Iterator[Estimator]:
+    """Yield `all_parts` but the frozen ones, which a clone shares with the user."""
+    if not isinstance(estimator, FrozenEstimator):
+        yield estimator
+        for link in links(estimator):
+            yield from unfrozen_parts(link.part)
 
 
 def scoring_parts(

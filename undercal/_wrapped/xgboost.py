@@ -1,7 +1,7 @@
 """XGBoost. Its models are edited in their JSON format."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from importlib.util import find_spec
@@ -12,8 +12,16 @@ import numpy as np
 from scipy.special import logit
 
 from .._data import Arguments, Floats, Rng, Table
-from .._data.containers import typed_categories
-from .adapter import Adapter, Convention, Family, Schedule, random_rows, read_schedule
+from .._data.containers import pandas_levels, typed_categories
+from .adapter import (
+    Adapter,
+    Convention,
+    Family,
+    IsDone,
+    Schedule,
+    random_rows,
+    read_schedule,
+)
 
 _LOGISTIC = "binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax"
 
@@ -45,32 +53,41 @@ class XGBoost(Adapter):
         return self.estimator.predict(X, output_margin=True)
 
     def rescale(self, slope: float, shift: Floats) -> None:
-        # base_score stays as it is, so the shift supplies what the slope would add.
-        _rescale(self.estimator.get_booster(), slope, shift, of_base_score=slope - 1)
-        self.prepare_for_export()
+        _rescale(self.estimator.get_booster(), slope, shift)
 
-    def add_logs(self, logs: Floats, after_offsets: bool = False) -> None:
-        # Training ignored base_score in favour of the offsets, but prediction adds it.
-        booster, shift = self.estimator.get_booster(), self.to_scores(logs)
-        _rescale(booster, 1.0, shift, of_base_score=-after_offsets)
-        self.prepare_for_export()
+    def intercepts_after_offsets(self, n_classes: int) -> Floats:
+        config = json.loads(self.estimator.get_booster().save_config())
+        n_scores = len(self.to_scores(np.zeros(n_classes)))
+        return np.r_[0, _base_score(config["learner"], n_scores)][-n_classes:]
+
+    def misreads_levels(self, X: Table) -> bool:
+        import xgboost
+
+        # Before version 3.4, it takes the length of a name for its number of bytes.
+        is_old = [*map(int, xgboost.__version__.split(".")[:2])] < [3, 4]
+        names = (str(name) for each in pandas_levels(X) for name in each or ())
+        return is_old and self.is_logistic() and not all(map(str.isascii, names))
 
     def shift_earlier(self, earlier: object, shift: Floats) -> object:
-        _rescale(booster := _as_booster(earlier).copy(), 1.0, shift)
+        _drop_unused_rounds(booster := _as_booster(earlier).copy())
+        # The new model would inherit this, and so never use its new trees.
+        booster.set_attr(best_iteration=None, best_score=None)
+        _rescale(booster, 1.0, shift)
         return booster
 
     def earlier_scores(self, earlier: object, X: Table) -> Floats:
+        return _as_booster(earlier).predict(self._matrix(X), output_margin=True)
+
+    def _matrix(self, X: Table) -> Any:
         import xgboost
 
-        missing = self.estimator.missing
-        rows = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
-        return _as_booster(earlier).predict(rows, output_margin=True)
+        names = "missing", "feature_types"
+        settings = {name: self.params[name] for name in names}
+        threads = self.params["n_jobs"]
+        return xgboost.DMatrix(X, enable_categorical=True, nthread=threads, **settings)
 
     def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
-        from xgboost.callback import EarlyStopping
-
-        given = self.params.get("callbacks") or ()
-        stopping = [deepcopy(each) for each in given if isinstance(each, EarlyStopping)]
+        stopping = deepcopy(self._stopping_callbacks())
         quiet = {"verbose": False} if "eval_set" in arguments else {}
         kept = [*stopping, *self.schedule_callbacks(arguments)]
         return {"callbacks": kept or None}, quiet
@@ -90,13 +107,40 @@ class XGBoost(Adapter):
             return None
         return read_schedule(self.params, ("n_estimators", "learning_rate"), (100, 0.3))
 
-    def can_keep_first_rounds(self) -> bool:
+    def has_first_rounds(self) -> bool:
         params = self.params
         drops_trees = params.get("rate_drop") or params.get("one_drop")
         return params.get("booster") in (None, "gbtree") and not drops_trees
 
-    def keep_first_rounds(self, n_rounds: int) -> None:
-        self.estimator.get_booster().set_attr(best_iteration=str(n_rounds - 1))
+    def scores_of_trees(self, X: Table, trees: range) -> Floats:
+        rounds = 0, trees.stop
+        return self.estimator.predict(X, output_margin=True, iteration_range=rounds)
+
+    def stops_early(self, arguments: Arguments) -> bool:
+        return bool(self.params["early_stopping_rounds"] or self._stopping_callbacks())
+
+    def _stopping_callbacks(self) -> list[object]:
+        from xgboost.callback import EarlyStopping
+
+        given = self.params.get("callbacks") or ()
+        return [each for each in given if isinstance(each, EarlyStopping)]
+
+    def fit_in_stages(
+        self, fit: Callable[..., object], X: Table, stages: list[int], is_done: IsDone
+    ) -> Any:
+        from xgboost.callback import TrainingCallback
+
+        rows = self._matrix(X)  # its scores are cached, so only new trees are run
+
+        class Look(TrainingCallback):
+            def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+                if epoch + 1 not in stages:
+                    return False
+                return is_done(epoch + 1, model.predict(rows, output_margin=True))
+
+        self.estimator.callbacks = [Look()]
+        fit(self.estimator)
+        return self.estimator
 
     def needs_all_rows(self) -> list[str]:
         # The linear booster multiplies its penalties by the rows.
@@ -112,15 +156,12 @@ class XGBoost(Adapter):
         return [place for place, kind in enumerate(kinds) if kind == "c"]
 
     def prepare_for_export(self) -> None:
-        # Booster.predict uses every tree, also those after the best round.
-        booster = self.estimator.get_booster()
-        best = booster.attr("best_iteration")
-        if best is None or self.family == "parametric":
-            return
-        if int(best) + 1 < booster.num_boosted_rounds():
-            with _editing(booster) as learner:
-                first_rounds = _read(booster[: int(best) + 1])["learner"]
-                learner["gradient_booster"] = first_rounds["gradient_booster"]
+        _drop_unused_rounds(self.estimator.get_booster())
+
+    def input_names(self) -> object:
+        learner = _read(self.estimator.get_booster())["learner"]
+        levels = _forest(learner["gradient_booster"]).get("cats")
+        return learner["feature_names"], learner["feature_types"], levels
 
     def made_up_rows(self, n_rows: int, rng: Rng) -> Table:
         booster = self.estimator.get_booster()
@@ -171,21 +212,40 @@ def _read(booster: Any) -> Arguments:
 @contextmanager
 def _editing(booster: Any) -> Iterator[Arguments]:
     """Yield a booster's model as a dict, and then load the changes into the booster."""
-    model, config = _read(booster), booster.save_config()
+    model, config, names = _read(booster), booster.save_config(), booster.feature_names
     yield model["learner"]
-    booster.load_model(bytearray(json.dumps(model), "utf-8"))
+    booster.load_model(bytearray(json.dumps(model, ensure_ascii=False), "utf-8"))
     booster.load_config(config)  # loading a model resets the other settings
+    booster.feature_names = names  # its parser does not read every escape of JSON
 
 
-def _rescale(
-    booster: Any, slope: float, shift: Floats, of_base_score: float = 0.0
-) -> None:
-    """Rescale all but base_score, and add this multiple of its log-odds."""
+def _forest(saved_booster: Arguments) -> Arguments:
+    return saved_booster.get("gbtree", saved_booster)["model"]
+
+
+def _base_score(learner: Arguments, n_scores: int) -> Floats:
+    """Return the raw scores from which its trees start."""
+    stored = json.loads(learner["learner_model_param"]["base_score"])
+    start = np.broadcast_to(np.float32(stored), n_scores).astype(np.float64)
+    return logit(start) if n_scores == 1 else start  # one is kept as a probability
+
+
+def _drop_unused_rounds(booster: Any) -> None:
+    """Drop the trees after the best round, which `Booster.predict` would use."""
+    best = booster.attr("best_iteration")
+    if best is None or int(best) + 1 >= booster.num_boosted_rounds():
+        return
     with _editing(booster) as learner:
-        stored = json.loads(learner["learner_model_param"]["base_score"])
-        start = np.broadcast_to(np.float32(stored), len(shift)).astype(np.float64)
-        # For two classes it is kept as a probability.
-        shift = shift + of_base_score * (logit(start) if len(shift) == 1 else start)
+        if (whole := learner["gradient_booster"])["name"] != "gblinear":
+            first = _read(booster[: int(best) + 1])["learner"]["gradient_booster"]
+            _forest(first)["cats"] = _forest(whole)["cats"]  # a slice loses the levels
+            learner["gradient_booster"] = first
+
+
+def _rescale(booster: Any, slope: float, shift: Floats) -> None:
+    with _editing(booster) as learner:
+        # base_score stays as it is, so the shift supplies what the slope would add.
+        shift = shift + (slope - 1) * _base_score(learner, len(shift))
         if (saved := learner["gradient_booster"])["name"] == "gblinear":
             weights = slope * np.array(saved["model"]["weights"])
             weights[-len(shift) :] += shift  # the biases come last
@@ -196,7 +256,7 @@ def _rescale(
 
 def _rescale_trees(booster: Arguments, slope: float, shift: Floats) -> None:
     """Rescale every leaf. The first tree of each class takes the shift."""
-    forest = booster.get("gbtree", booster)["model"]
+    forest = _forest(booster)
     tree_weights = booster.get("weight_drop") or forest.get("weight_drop")  # of dart
     pending = dict(enumerate(shift))
     for index, tree in enumerate(forest["trees"]):

@@ -6,7 +6,7 @@ steps after it mirror those of `_model`, in float64 and on names of tensors.
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -27,10 +27,12 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._core.calibrators import Calibrator, Curve
+from .._core.bends import Bend
+from .._core.calibrators import Calibrator
 from .._data import Estimator, Floats
 from .._decisions import named_cut
-from .._model import Member, Model, Predictor, first_member
+from .._model.plain import NotPlain, plain_copy
+from .._model.records import Member, Model, Predictor
 from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import Attempt, call
 from .._wrapped.wrappers import (
@@ -40,7 +42,6 @@ from .._wrapped.wrappers import (
     output_model,
     transformers_of,
 )
-from ._plain import NotPlain, fold
 
 Value = str | float | np.ndarray
 # Adds a member's nodes, and names its (n, k) probabilities or margins.
@@ -96,36 +97,34 @@ class Graph:
 
 def add_probabilities(g: Graph, model: Model, score: AddScores) -> str:
     """Return the model's (n, k) probabilities."""
+    if model.old_curves:
+        raise ValueError(
+            "This model was saved by an earlier version, with a calibration that can "
+            "no longer be converted to ONNX. Fit it again."
+        )
     results = []
-    for each in model["folds"]:
-        scores = g.mean([score(member) for member in each["members"]])
-        beta, n_classes = _beta(g, each, score), len(each["correction"])
-        logs = partial(_logs, g, scores, each["members"][0]["margins"])
-        if line := model["line"]:
-            corrected = g("Sub", logs(line["epsilon"]), g.log(beta))
-            z = g("Add", g("Mul", corrected, line["slope"]), line["intercepts"][None])
-            results.append(g("Softmax", z, axis=1))
-        elif calibrator := model["calibrator"]:
-            results.append(_calibrate(g, calibrator, logs, beta, n_classes))
+    for each in model.predictors:
+        scores = g.mean([score(member) for member in each.members])
+        beta, n_classes = _beta(g, each, score), len(each.beta)
+        if calibrator := model.calibrator:
+            if not each.members[0].has_margins_only:
+                scores = g.log(g("Add", scores, calibrator.epsilon or 0))
+            results.append(_calibrate(g, calibrator, scores, beta))
         else:
             results.append(g.normalise(g("Div", scores, beta), n_classes))
     return g.mean(results)
 
 
-def _logs(g: Graph, scores: str, are_margins: bool, epsilon: float | None) -> str:
-    return scores if are_margins else g.log(g("Add", scores, epsilon or 0))
-
-
 def _beta(g: Graph, predictor: Predictor, score: AddScores) -> str:
     """Return each class's keep rate, in one row or in n."""
-    guide, beta = predictor["guide"], predictor["correction"]
+    guide, beta = predictor.guide, predictor.beta
     if guide is None:
         return g("Identity", beta[None])
-    proba = score(guide["pilot"])
-    proba = g("Softmax", proba, axis=1) if guide["pilot"]["margins"] else proba
+    proba = score(guide.pilot)
+    proba = g("Softmax", proba, axis=1) if guide.pilot.has_margins_only else proba
     # A class without a rule has its beta as the base, and no pool.
-    pairs = zip(guide["rules"], beta, strict=True)
-    rules: list[Any] = [rule or {"base": own, "softening": 1} for rule, own in pairs]
+    pairs = zip(guide.rules, beta, strict=True)
+    rules = [asdict(k) if k else {"base": own, "softening": 1} for k, own in pairs]
     base, pool, floor, scale, power, soft = (
         np.array([rule.get(key, 0.0) for rule in rules], dtype=np.float64)
         for key in ("base", "pool", "floor", "scale", "power", "softening")
@@ -135,26 +134,17 @@ def _beta(g: Graph, predictor: Predictor, score: AddScores) -> str:
     return g("Add", base, g("Mul", pool, chance))
 
 
-def _calibrate(
-    g: Graph,
-    calibrator: Calibrator,
-    read: Callable[..., str],
-    beta: str,
-    n_classes: int,
-) -> str:
-    columns = []
-    for column, curve in zip(calibrator["columns"], calibrator["curves"], strict=True):
-        logs = read(curve["epsilon"])
-        raw = _against_rest(g, logs, column, n_classes)
-        corrected = _against_rest(g, g("Sub", logs, g.log(beta)), column, n_classes)
-        intercept, slope, shift_slope = curve["coef"]
-        shift = g("Mul", shift_slope, g("Sub", corrected, raw))
-        z = g("Add", g("Add", intercept, g("Mul", slope, raw)), shift)
-        columns.append(_bend(g, calibrator["method"], curve, z))
+def _calibrate(g: Graph, calibrator: Calibrator, logs: str, beta: str) -> str:
+    """Return the probabilities after the calibrator and the formula."""
+    corrected, n_classes = g("Sub", logs, g.log(beta)), len(calibrator.intercepts)
+    z = g("Add", g("Mul", corrected, calibrator.slope), calibrator.intercepts[None])
+    if not (bends := calibrator.bends):
+        return g("Softmax", z, axis=1)
+    columns = [_bend(g, k, _against_rest(g, z, k.column, n_classes)) for k in bends]
     if n_classes > 2:
         return g.normalise(g("Concat", *columns, axis=1), n_classes)
     pair = [g("Sub", 1, columns[0]), columns[0]]
-    return g("Concat", *(pair if calibrator["columns"] == [1] else pair[::-1]), axis=1)
+    return g("Concat", *(pair if bends[0].column == 1 else pair[::-1]), axis=1)
 
 
 def _against_rest(g: Graph, logs: str, column: int, n_classes: int) -> str:
@@ -162,14 +152,11 @@ def _against_rest(g: Graph, logs: str, column: int, n_classes: int) -> str:
     return g("Sub", g.column(logs, column), g("ReduceLogSumExp", rest, axes=[1]))
 
 
-def _bend(g: Graph, method: str, curve: Curve, z: str) -> str:
-    """Return the probability that the curve gives for the sigmoid's log-odds."""
-    if method == "sigmoid":
-        return g.expit(z)
-    value = _interpolate(g, z, curve["knots"], curve["values"])
-    if method == "spline":
+def _bend(g: Graph, bend: Bend, z: str) -> str:
+    """Return the probability that the bend gives for the sigmoid's log-odds."""
+    value, share = _interpolate(g, z, bend.knots, bend.values), bend.sigmoid_share
+    if share is None:
         return g.expit(g("Add", z, value))
-    share = curve["blend"]
     return g("Add", g("Mul", value, 1 - share), g("Mul", g.expit(z), share))
 
 
@@ -250,11 +237,11 @@ def convert(scope: Handle, operator: Handle, container: Handle) -> None:
     rarity = model.class_beta_.min() / model.class_beta_ if prior is None else prior
     lift = np.maximum(_LEAST_SHARE / rarity, 1)
     try:  # a correction that is folded in escapes most of the float32 rounding
-        plain = fold(model, 1.0, np.log(lift))
+        plain = plain_copy(model, 1.0, np.log(lift))
     except NotPlain:
         proba = add_probabilities(g, model._model, score)
     else:
-        lifted = score(first_member(model._model) | {"estimator": plain})
+        lifted = score(replace(model._model.member, estimator=plain, intercepts=None))
         proba = g.normalise(g("Div", lifted, lift), len(classes))
 
     cut = named_cut(model._threshold(), classes, prior)
@@ -276,8 +263,8 @@ def convert(scope: Handle, operator: Handle, container: Handle) -> None:
 def _member_scores(
     g: Graph, member: Member, inputs: list[Handle], container: Handle
 ) -> str:
-    estimator, n_classes = convertible(member["estimator"]), len(member["rates"])
-    if member["kernel_width"] is not None:
+    estimator, n_classes = convertible(member.estimator), len(member.beta)
+    if member.kernel_width is not None:
         raise ValueError("A model on a precomputed kernel cannot be converted to ONNX.")
     names = [variable.full_name for variable in inputs]
     types = [(variable.raw_name, variable.type) for variable in inputs]
@@ -303,12 +290,14 @@ def _member_scores(
         container.node_domain_version_pair_sets.add((opset.domain, opset.version))
 
     scores = g("Cast", [*zipped, graph.output[1].name][0], to=TensorProto.DOUBLE)
-    if not member["margins"]:
+    if not member.has_margins_only:
         scores = g("Max", scores, 0)  # a forest's float32 votes can be just below 0
     elif n_classes == 2:  # the one margin comes alone, or beside its negative
         is_svm = any(node.op_type == "SVMClassifier" for node in graph.node)
         scores = g("Mul", g.column(scores, 0 if is_svm else -1), np.array([[0.0, 1.0]]))
-    order = member["order"]
+    if member.intercepts is not None:
+        scores = g.normalise(g("Mul", scores, np.exp(member.intercepts)), n_classes)
+    order = member.class_order
     return scores if order is None else g("Gather", scores, np.array(order), axis=1)
 
 

@@ -1,6 +1,7 @@
 """Score a model on downsampled rows as it would score on the population."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,7 @@ from .._data import Estimator, Floats, Shares, Table
 from .._data.labels import Labels, among, read_labels
 from .._data.numbers import check_shares, check_weights, read_class_beta
 from .._data.table import own_beta, read_row_beta
-from .._model import Upstream, first_member
+from .._model.records import Upstream
 from .._wrapped.wrappers import is_undercal, links, output_model
 
 # Members with a `prevalence` derive their rates from their own rows, which in a bag
@@ -143,12 +144,12 @@ class _PopulationScorer:
     ) -> float:
         labels = among(read_labels(y), np.asarray(estimator.classes_), "y")
         n_rows, upstream = len(labels.codes), upstream_beta(estimator)
-        beta = np.ones(len(labels.classes)) if upstream is None else upstream["fixed"]
+        beta = np.ones(len(labels.classes)) if upstream is None else upstream.fixed
         if sample_beta is not None:
             beta = beta * read_row_beta(sample_beta, n_rows, labels.classes)
-        elif upstream is not None and upstream["row_mean"] is not None:
-            beta = beta * upstream["row_mean"]
-            if upstream["varies"]:
+        elif upstream is not None and upstream.row_mean is not None:
+            beta = beta * upstream.row_mean
+            if upstream.varies:
                 raise ValueError(
                     "The model's rows were downsampled at rates of their own, and the "
                     "scorer got no sample_beta. Pass it to the scorer. In a search or "
@@ -191,12 +192,12 @@ def upstream_beta(estimator: Estimator) -> Upstream | None:
     model = output_model(estimator)
     if not is_undercal(model):
         return _shared_beta(model)
-    own, base = model._model["upstream"], first_member(model._model)["estimator"]
-    inner = None if model._model["calibrator"] else upstream_beta(base)
+    own, base = model._model.upstream, model._model.member.estimator
+    inner = None if model._model.has_named_calibration else upstream_beta(base)
     if own is None or inner is None:
         return own or inner
-    per_row = own if own["row_mean"] is not None else inner
-    return per_row | {"fixed": own["fixed"] * inner["fixed"]}
+    per_row = own if own.row_mean is not None else inner
+    return replace(per_row, fixed=own.fixed * inner.fixed)
 
 
 def _shared_beta(ensemble: Estimator) -> Upstream | None:
@@ -205,7 +206,7 @@ def _shared_beta(ensemble: Estimator) -> Upstream | None:
     known = [each for each in found if each is not None]
     if not known:
         return None
-    beta = np.log([each["fixed"] for each in known])
+    beta = np.log([each.fixed for each in known])
     if len(known) < len(found) or np.ptp(beta, axis=0).max() > _SAME_RATE:
         raise ValueError(
             f"The members of {type(ensemble).__name__} undo different keep rates, so "
@@ -213,7 +214,7 @@ def _shared_beta(ensemble: Estimator) -> Upstream | None:
             "PriorCorrectedClassifier around the ensemble, or score with weights from "
             "sampling_weights."
         )
-    return known[0] | {"fixed": np.exp(beta.mean(axis=0))}
+    return replace(known[0], fixed=np.exp(beta.mean(axis=0)))
 
 
 def weights_if_downsampled(estimator: Estimator, y: ArrayLike) -> Floats | None:
@@ -223,13 +224,13 @@ def weights_if_downsampled(estimator: Estimator, y: ArrayLike) -> Floats | None:
     if upstream is None or prior is None:
         return None
     labels = among(read_labels(y), np.asarray(estimator.classes_), "y")
-    by_row, lift = upstream["row_mean"], np.log((labels.counts + 0.5) / prior)
-    beta = upstream["fixed"] * (1 if by_row is None else by_row)
+    by_row, lift = upstream.row_mean, np.log((labels.counts + 0.5) / prior)
+    beta = upstream.fixed * (1 if by_row is None else by_row)
     from_training = np.ptp(lift - np.log(beta))
     if np.ptp(np.log(beta)) < np.log(2) or np.ptp(lift) <= from_training:
         return None
     allowed = np.log(1.5) + 3 / np.sqrt(labels.counts.min() + 1)
-    if upstream["varies"] or from_training > allowed:
+    if upstream.varies or from_training > allowed:
         raise ValueError(
             "These rows seem downsampled, at rates that the model does not know. Pass "
             "sample_weight=undercal.metrics.sampling_weights(y, beta) with their own "

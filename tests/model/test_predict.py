@@ -4,7 +4,7 @@ from sklearn.datasets import make_classification
 from sklearn.linear_model import SGDClassifier
 from sklearn.svm import SVC
 
-from .helpers import wrap
+from ..helpers import wrap
 
 
 @pytest.mark.parametrize("n_classes", [3, 4])

@@ -9,10 +9,10 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import undercal
-from undercal._model import FORMAT
+from undercal._model.saved import FORMAT
 
-from .helpers import wrap
-from .saved_models import FOLDER, cases, observe
+from ..helpers import wrap
+from ..saved_models import FOLDER, cases, observe
 
 STORED = sorted(FOLDER.glob("*/*.pickle"))
 
@@ -56,10 +56,10 @@ def test_a_search_of_format_3_still_scores():
 
 
 def test_a_model_from_a_later_release_is_refused(data):
-    model = wrap().fit(*data)
-    model._model["format"] = FORMAT + 1
+    state = wrap().fit(*data).__getstate__()
+    state["_model"]["format"] = FORMAT + 1
     with pytest.raises(ValueError, match="Upgrade undercal"):
-        pickle.loads(pickle.dumps(model))
+        wrap().__setstate__(state)
 
 
 @pytest.mark.parametrize(

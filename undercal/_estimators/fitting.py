@@ -1,0 +1,102 @@
+"""The steps of a fit: draw, let the folds choose, fit the base once, and calibrate."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .._core.calibrators import METHODS
+from .._core.scores import Scores
+from .._evaluation.calibration import (
+    calibrate,
+    calibrate_on_folds,
+    describe_calibration,
+)
+from .._evaluation.checks import check_can_score, check_uncalibrated
+from .._evaluation.folds import Test
+from .._evaluation.forests import can_share_trees, fit_shared_forest
+from .._evaluation.holdout import Holdout
+from .._evaluation.rounds import choose_rounds
+from .._model.records import is_prior_correction
+from .._training.job import Fitted
+from .._training.sample import Sample
+from .._training.trainer import Size, Trainer
+from .._wrapped.traits import will_have
+from .._wrapped.wrappers import scoring_parts
+
+
+def fit_model(
+    trainer: Trainer,
+    holdout: Holdout,
+    size: Size,
+    trial: Scores | None = None,
+    fitted: Fitted | None = None,
+) -> Fitted:
+    """Train at this size, and calibrate.
+
+    The search for the size may have `fitted` the model already, and may have the scores
+    of a `trial` that showed the base to be sound.
+    """
+    whole = trainer.data.whole
+    if trainer.calibration in METHODS:
+        return _fit_with_named_calibration(trainer, holdout, size)
+    # A transformer that reads the labels has seen the trial's held-out rows. And one
+    # fold of a splitter, such as a period, may be unlike the others.
+    can_stand_in = holdout.makes_own_folds and not trainer.has_seen_all_labels
+    test = Test(trial) if trial and can_stand_in else None
+    if fitted:
+        return _finish(trainer, holdout, fitted, test)
+    if (size(whole) < whole.counts).any() and can_share_trees(trainer, holdout):
+        return _finish(trainer, holdout, *fit_shared_forest(trainer, holdout, size))
+    return fit_on(trainer, holdout, trainer.draw(whole, size(whole)), test)
+
+
+def fit_on(
+    trainer: Trainer,
+    holdout: Holdout,
+    samples: Iterable[Sample],
+    test: Test | None = None,
+) -> Fitted:
+    """Let the folds choose any settings, fit the base on the samples, and calibrate."""
+    samples = list(samples)
+    if not _reason_not_to_test(trainer):
+        test = choose_rounds(trainer, holdout, samples) or test
+    trainer = trainer.with_settings(test.settings if test else {})
+    (fitted,) = trainer.fit(samples)
+    return _finish(trainer, holdout, fitted, test)
+
+
+def _finish(
+    trainer: Trainer, holdout: Holdout, fitted: Fitted, test: Test | None
+) -> Fitted:
+    if trainer.calibration or trainer.self_check:
+        check_can_score(trainer.data, fitted, trainer.self_check)
+    if reason := _reason_not_to_test(trainer):
+        check_uncalibrated(trainer, fitted, holdout.rng)
+        fitted = replace(fitted, evidence=describe_calibration(reason))
+    else:
+        fitted = calibrate(trainer, holdout, fitted, test)
+    return replace(fitted, model=trainer.assemble(fitted.model))
+
+
+def _fit_with_named_calibration(
+    trainer: Trainer, holdout: Holdout, size: Size
+) -> Fitted:
+    whole, method = trainer.data.whole, str(trainer.calibration)
+    if trainer.tolerance != 0 and trainer.base.has_rounds_to_choose:
+        samples = list(trainer.draw(whole, size(whole)))
+        test = choose_rounds(trainer, holdout, samples)
+        trainer = trainer.with_settings(test.settings if test else {})
+    fitted = calibrate_on_folds(trainer, holdout, size, method, trainer.ensemble)
+    check_can_score(holdout.data, fitted, trainer.self_check)
+    return fitted
+
+
+def _reason_not_to_test(trainer: Trainer) -> str | None:
+    """Say why the formula is to stand alone without a test, if it is."""
+    estimator = trainer.base.estimator
+    if trainer.calibration is None:
+        return "calibration is None"
+    if trainer.tolerance == 0 and will_have(estimator, "predict_proba"):
+        return "a tolerance of 0 asks for exactly the model of all rows"
+    if any(is_prior_correction(part) for _, part in scoring_parts(estimator)):
+        return "that would undo the PriorCorrectedClassifier in the estimator"
+    return None

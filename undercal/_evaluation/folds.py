@@ -1,0 +1,158 @@
+"""Fit models like the kept one on folds, and score the rows that they never saw."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
+from .._data import Arguments
+from .._data.table import Data, Split
+from .._training.job import Fitted, Stages
+from .._training.sample import Sample
+from .._training.trainer import Trainer, at_beta
+from .._warnings import quiet_libraries
+from .._wrapped.calls import Attempt
+from .._wrapped.traits import chosen_settings
+from .holdout import Holdout
+from .scoring import Fold, score_folds
+
+# Folds are fitted until they hold out this many events, which fix a slope to a tenth.
+# Events in groups tell less, and those in a few periods less still.
+ENOUGH_EVENTS = 150
+_FOLD_TREES = 30  # a forest has a third of its trees on a fold, and at least this many
+
+
+@dataclass(frozen=True)
+class Test:
+    """What models like the kept one say of held-out rows."""
+
+    scores: Scores | None  # None if no fold could run
+    folds: list[Fold] = field(default_factory=list)  # none for the scores of a trial
+    settings: Arguments = field(default_factory=dict)  # that the folds have chosen
+    error: BaseException | None = None  # of the estimator, on any fold
+    has_log_odds: bool = False  # it took raw scores for log-odds, without a check
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether the scores are those of a trial, from the search for the size."""
+        return self.scores is not None and not self.folds
+
+    @property
+    def source(self) -> str:
+        """Where the scores are from, in words."""
+        if self.scores is None:
+            return "the training rows, since no fold could run"
+        n_folds = len(self.folds)
+        return "a trial" if self.is_trial else f"{n_folds} fold{'s' * (n_folds > 1)}"
+
+
+@dataclass(frozen=True)
+class FoldSamples:
+    """What the model of one fold is trained on."""
+
+    trainer: Trainer
+    samples: list[Sample]
+    split: Split
+    # The untransformed table, if this fold has transformers of its own.
+    raw_data: Data | None = None
+
+    def fit(self, stages: Stages | None = None) -> Fold:
+        """Fit the fold's model."""
+        trainer = self.trainer
+        (fitted,) = trainer.fit(self.samples, role="fold fit", stages=stages)
+        if self.raw_data is None:
+            return Fold(fitted.model.predictor, self.split, trainer.data)
+        return Fold(trainer.assemble(fitted.model).predictor, self.split, self.raw_data)
+
+
+def test_like(trainer: Trainer, holdout: Holdout, kept: Fitted) -> Test:
+    """Test a model that is fitted already, by fitting others like it on folds."""
+    member, adapter = kept.model.member, trainer.base.adapter
+    # A search in the base keeps its winner, or the folds would test other models.
+    settings = chosen_settings(member.estimator)
+    n_trees = adapter.params.get("n_estimators") or 0
+    if adapter.family == "forest" and n_trees > _FOLD_TREES:
+        name = trainer.base.full_name("n_estimators")
+        settings[name] = max(n_trees // 3, _FOLD_TREES)
+    # Two fits by stochastic gradients may differ much in level.
+    is_erratic = adapter.family in ("parametric", "other")
+    is_erratic &= bool(member.has_log_odds or member.has_margins_only)
+    is_erratic &= kept.model.predictor.guide is None
+
+    def fit(samples: FoldSamples) -> Fold:
+        fold = samples.fit()
+        predictor = fold.predictor.with_members(has_log_odds=member.has_log_odds)
+        can_move = is_erratic and samples.raw_data is None
+        return Fold(predictor, *fold[1:3], kept.model.predictor if can_move else None)
+
+    folds, error = fit_folds(trainer, holdout, kept.samples, fit, settings)
+    return score_test(trainer, holdout, folds, error)
+
+
+def fit_folds(
+    trainer: Trainer,
+    holdout: Holdout,
+    samples: list[Sample],
+    fit: Callable[[FoldSamples], Fold],
+    settings: Arguments,
+) -> tuple[list[Fold], BaseException | None]:
+    """Fit folds with these settings until they hold out enough events.
+
+    A fold on which the estimator fails is passed over, and its error is returned.
+    """
+    data, folds, error = trainer.data, list[Fold](), None
+    factor = 1 if holdout.is_random else 2 if holdout.makes_own_folds else 4
+    n_events, largest = factor * ENOUGH_EVENTS, data.prior.argmax()
+    if data.uneven.any():  # a few heavy rows decide the level
+        n_events = data.n_rows
+    # Rows that were downsampled before are few, and each one moves the level.
+    n_others = 0 if data.population_weights is data.weights else SOME_ROWS
+    # With a generator of their own, the folds change nothing about the kept model.
+    quiet = replace(trainer.for_trials(settings), rng=holdout.rng)
+    with quiet_libraries():  # the kept model's fit shows the user any such warning
+        for split in holdout.usable_splits():
+            with Attempt() as attempt:
+                if own := _samples_for(quiet, samples, split, holdout.data, settings):
+                    folds.append(fit(own))
+                    n_events -= split.test.n_rows - split.test.counts[largest]
+                    n_others -= split.test.counts[largest]
+            error = attempt.error or error
+            if n_events <= 0 and n_others <= 0:
+                break
+    return folds, error
+
+
+def score_test(
+    trainer: Trainer,
+    holdout: Holdout,
+    folds: list[Fold],
+    error: BaseException | None = None,
+) -> Test:
+    """Score the held-out rows of these folds."""
+    if not folds:
+        return Test(None, error=error)
+    # A model of few parameters scores quickly, and errs on a few outlying rows.
+    n_rows = SOME_ROWS if trainer.base.adapter.can_overfit else MANY_ROWS
+    with quiet_libraries(), Attempt() as attempt:
+        return Test(score_folds(trainer, holdout, folds, n_rows), folds)
+    return Test(None, error=attempt.error)
+
+
+def _samples_for(
+    trainer: Trainer, kept: list[Sample], split: Split, raw: Data, settings: Arguments
+) -> FoldSamples | None:
+    """Leave the held-out rows out of the kept samples, unless that loses a class."""
+    train, size = split.train, at_beta(kept[0].beta)
+    if trainer.within and trainer.has_seen_all_labels:
+        own = trainer.within(train.rows(), True).with_settings(settings)
+        whole = own.data.whole
+        return FoldSamples(own, list(own.draw(whole, size(whole))), split, raw)
+    if kept[0].guide or not trainer.is_random:
+        # The pilot or the sampler has seen the held-out rows, so it must run again.
+        return FoldSamples(trainer, list(trainer.draw(train, size(train))), split)
+    n_classes = len(train.counts)
+    samples = [each.take(train.codes[each.rows] < n_classes) for each in kept]
+    if any(len(np.unique(train.codes[each.rows])) < n_classes for each in samples):
+        return None
+    return FoldSamples(trainer, [*map(trainer.with_every_level, samples)], split)

@@ -1,0 +1,101 @@
+"""Test a forest by some of its trees, and allow for the noise of so few.
+
+Under Auto the trees are shared out over fresh draws, each from the training rows of one
+fold. Every row is then unseen by some of the trees, so the test takes no further fit.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._core.calibrators import Calibrator, fit_sigmoid, refit_intercepts
+from .._core.draws import sorted_unique
+from .._core.scores import Scores
+from .._data.labels import FEW_ROWS
+from .._model.records import Model, Predictor, mean_beta
+from .._training.job import Fitted
+from .._training.sample import Sample
+from .._training.trainer import Size, Trainer
+from .._warnings import quiet_libraries
+from .._wrapped.adapter import adapter_for
+from .._wrapped.wrappers import final_step
+from .folds import Test, score_test
+from .holdout import Holdout
+from .scoring import Fold, score_fold
+
+_N_DRAWS = 10  # more would gain little, and each has the overhead of a fit
+_MOST_STEEPENING = 2  # on a weak signal, the extrapolated slope is unsure
+
+
+def can_share_trees(trainer: Trainer, holdout: Holdout) -> bool:
+    """Tell whether the base is a forest whose trees can be shared out over folds."""
+    adapter = trainer.base.adapter
+    return (
+        trainer.may_share_trees
+        and adapter.estimator is trainer.base.estimator
+        and adapter.n_independent_trees() >= 2 * _N_DRAWS
+        and not adapter.params["oob_score"]  # it would be computed on the last draw
+        and not trainer.has_seen_all_labels
+        # A splitter's training rows need not cover the table.
+        and holdout.makes_own_folds
+        and trainer.data.n_events >= FEW_ROWS
+        and 3 <= len(holdout.own_splits) <= _N_DRAWS
+    )
+
+
+def fit_shared_forest(
+    trainer: Trainer, holdout: Holdout, size: Size
+) -> tuple[Fitted, Test]:
+    """Grow one forest on several draws from each fold, and test it by their trees."""
+    splits, n_trees = holdout.own_splits, trainer.base.adapter.n_independent_trees()
+    per_fold = _N_DRAWS // len(splits)
+    drawer = replace(trainer, n_draws=per_fold)
+    samples = [s for train, _ in splits for s in drawer.draw(train, size(train))]
+    ends = np.linspace(0, n_trees, len(samples) + 1).astype(int).tolist()
+    members = trainer.grow_forest(samples, ends[1:])
+
+    folds = []
+    for place, split in zip(range(0, len(samples), per_fold), splits, strict=True):
+        member = replace(
+            members[place], trees=range(ends[place], ends[place + per_fold])
+        )
+        folds.append(Fold(Predictor([member], member.beta), split, trainer.data))
+    rows = sorted_unique(np.concatenate([each.rows for each in samples]))
+    beta = mean_beta(members)
+    model = Model([Predictor([replace(members[0], rows=rows, beta=beta)], beta)])
+    trainer.progress.note(
+        f"The trees are shared out over {len(samples)} such draws, which between them "
+        "hold the rows that are kept."
+    )
+    return Fitted(model, [Sample(rows, beta)]), score_test(trainer, holdout, folds)
+
+
+def for_all_trees(
+    sigmoid: Calibrator, test: Test, by_model: Scores, n_trees: int
+) -> Calibrator:
+    """Steepen a sigmoid that was fitted to the votes of fewer trees than `n_trees`.
+
+    The noise of the votes flattens it: 1 / slope is linear in 1 / trees. So the slope
+    for half of a fold's trees shows that for all of them.
+    """
+    spans = [_trees_of(fold) for fold in test.folds]
+    if test.scores is None or not spans or len(spans[0]) >= n_trees:
+        return sigmoid
+    rows, parts = test.scores.condensed(), []
+    for fold, span in zip(test.folds, spans, strict=True):
+        own = rows.only(fold.split.test.codes[rows.rows] == rows.codes)
+        middle = len(span) // 2
+        for half in (span[:middle], span[middle:]) if len(own.rows) else ():
+            fewer = fold._replace(predictor=fold.predictor.with_members(trees=half))
+            with quiet_libraries():
+                parts.append(score_fold(fewer, own.rows, own.weights / 2))
+    flatter = fit_sigmoid(Scores.joined(*parts), sigmoid.epsilon).slope
+    excess = (sigmoid.slope / flatter - 1) * (1 - len(spans[0]) / n_trees)
+    slope = sigmoid.slope / np.clip(1 - excess, 1 / _MOST_STEEPENING, 1)
+    return refit_intercepts(replace(sigmoid, slope=float(slope)), by_model.condensed())
+
+
+def _trees_of(fold: Fold) -> range:
+    member = fold.predictor.members[0]
+    forest = adapter_for(final_step(member.estimator))
+    return member.trees or range(forest.n_independent_trees())

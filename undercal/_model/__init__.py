@@ -1,0 +1,1 @@
+"""The fitted model: its records, how it predicts, its saved form and its plain copy."""
