@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from undercal import PriorCorrectedClassifier
 
-from ..helpers import CONFIGURATIONS, logistic_data, wrap
+from ..helpers import CONFIGURATIONS, formula, logistic_data, wrap
 
 X, y, _ = logistic_data()
 MODELS = {name: wrap(**options) for name, options in CONFIGURATIONS.items()} | {
@@ -61,7 +61,7 @@ def test_shap_values_and_the_offset_add_up_to_decision_function(name):
             n_estimators=20
         ),
     }[name]()
-    model = wrap(base, self_check=False).fit(X, y)
+    model = formula(base).fit(X, y)
     background = X[:100] if name == "logistic" else None
     explanation = shap.Explainer(model.estimator_, background)(X[:200])
     total = (
@@ -93,12 +93,18 @@ def test_mlflow_does_not_log_the_uncorrected_base_by_itself(tmp_path):
     code = f"""
 import mlflow, mlflow.sklearn
 from sklearn.datasets import make_classification
+from imblearn.over_sampling import SMOTE
+from mlflow.utils.autologging_utils import disable_autologging
 from undercal import UndersampledCalibratedClassifier
 mlflow.set_tracking_uri({tmp_path.as_uri()!r})
 mlflow.set_experiment("test")
 mlflow.sklearn.autolog(log_models=False, log_datasets=False)
 X, y = make_classification(2000, weights=[0.9], random_state=0)
+UndersampledCalibratedClassifier(sampler=SMOTE(), calibration="isotonic").fit(X, y)
 model = UndersampledCalibratedClassifier().fit(X, y)
+with disable_autologging():  # it must stay off to the end of the user's own block
+    model.fit(X, y).predict_proba(X)
+    model.estimator_.fit(X, y)
 print(len(mlflow.search_runs(output_format="list")))
 model.estimator_.fit(X, y)
 print(len(mlflow.search_runs(output_format="list")))
