@@ -266,7 +266,7 @@ def new_axes() -> "Axes":
             "Plots need matplotlib. Install undercal's 'plot' extra: "
             'pip install ".[plot]" in a clone, or pip install matplotlib.'
         ) from error
-    return pyplot.subplots()[1]
+    return pyplot.subplots(layout="constrained")[1]  # or labels may be clipped
 
 
 def reliability_curve(

@@ -329,8 +329,10 @@ def _run(job: Job, pipeline: Estimator | None, steps: list[Estimator]) -> Model:
 
 
 def _fit_within(trainer: Trainer) -> Model:
-    def fit_at(size: Size, trial: object, fitted: Fitted | None) -> Fitted:
-        return fitted or trainer.train(size)
+    def fit_at(
+        own: Trainer, _: Holdout, size: Size, trial: object, fitted: Fitted | None
+    ) -> Fitted:
+        return fitted or own.train(size)
 
     fitted, _ = fit_within(trainer, Holdout(trainer.data, None, {}, 0), fit_at)
     return trainer.assemble(fitted.model)

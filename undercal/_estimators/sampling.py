@@ -1,7 +1,6 @@
 """What the two estimators that draw their own samples share: the flow of `fit`."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -100,8 +99,7 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
         return trainer, holdout
 
     def _fit_within_tolerance(self, trainer: Trainer, holdout: Holdout) -> None:
-        fit_at = partial(fit_model, trainer, holdout)
-        fitted, attributes = fit_within(trainer, holdout, fit_at)
+        fitted, attributes = fit_within(trainer, holdout, fit_model)
         self._keep(trainer, holdout.data.X, fitted, **attributes)
 
     def _keep(self, trainer: Trainer, X: Table, fitted: Fitted, **more: object) -> None:

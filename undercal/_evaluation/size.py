@@ -125,7 +125,11 @@ def fit_within(
         progress.announce(f"chose {title(size)}, which loses {loss:.1%} of the skill")
 
     start = time.perf_counter()
-    fitted = fit_at(at_beta(size / counts), choice.trial, choice.fitted)
+    if reason == _OVERFITS:  # the folds are then to choose a booster's rounds
+        trainer = replace(trainer, base=replace(trainer.base, overfit_in_trials=True))
+    fitted = fit_at(
+        trainer, holdout, at_beta(size / counts), choice.trial, choice.fitted
+    )
     if choice.fitted is None or choice.fitted.samples is not fitted.samples:
         rows, beta = fitted.samples[0].rows, fitted.samples[0].beta[counts.argmax()]
         tried.append((len(rows), beta, loss, np.nan, time.perf_counter() - start))

@@ -66,6 +66,7 @@ class Base:
     method: str = "fit"  # or "partial_fit"
     earlier_beta: Floats | None = None  # see `_unwrap_earlier_model`
     stops_early: bool = False  # the user has set a booster to choose its own rounds
+    overfit_in_trials: bool = False  # though its settings do not show that
 
     @cached_property
     def adapter(self) -> Adapter:
@@ -122,7 +123,8 @@ class Base:
     @property
     def has_rounds_to_choose(self) -> bool:
         """Whether it is a booster that overfits, and whose rounds folds can choose."""
-        return self.is_overconfident and self.can_score_first_rounds
+        overfits = self.is_overconfident or self.overfit_in_trials
+        return overfits and self.can_score_first_rounds
 
     @property
     def final_arguments(self) -> Arguments:

@@ -7,17 +7,26 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils import check_array
 
 from .._core.logistic import fit_intercepts
 from .._core.scores import STANDARD_ERRORS
 from .._data import Arguments, Estimator, Floats, Ints, Table
-from .._data.containers import GLANCE, pandas_levels, some_rows, take_kernel, take_rows
+from .._data.containers import (
+    CHUNK_CELLS,
+    GLANCE,
+    pandas_levels,
+    some_rows,
+    take_kernel,
+    take_rows,
+)
 from .._data.table import FAR_OFF, Data, own_beta
 from .._model.records import Model, Predictor, make_member
+from .._warnings import quiet_libraries
 from .._wrapped.adapter import Adapter, adapter_for
 from .._wrapped.arguments import set_argument
 from .._wrapped.calls import as_logs, call, own_code, protect
-from .._wrapped.traits import fit_arguments, is_pairwise
+from .._wrapped.traits import fit_arguments, fresh_copy, is_pairwise
 from .._wrapped.transformers import (
     apply_transformers,
     assemble,
@@ -34,6 +43,7 @@ from .validation import Validation, final_arguments, suited_to
 # A weighted logistic regression gets this `tol` for each unit of the rare class's
 # share. One that is to imitate all rows gets this `max_iter`, for unscaled columns.
 _TOL_PER_SHARE, _MOST_STEPS = 2e-4, 1000
+_UNSCALED = 1000  # a value this large shows a column that was not scaled
 
 
 @dataclass(frozen=True)
@@ -201,8 +211,25 @@ class Job:
         if start is not None and model.max_iter == 100:
             model.set_params(max_iter=_MOST_STEPS)
         if start is not None and "warm_start" in vars(model):
+            start = self._solved_if_unscaled(model) or start
             model.set_params(warm_start=True)
             vars(model).update(coef_=start[0].copy(), intercept_=start[1].copy())
+
+    def _solved_if_unscaled(self, model: Estimator) -> tuple[Floats, Floats] | None:
+        """Find the optimum by Newton's method, where a column has large values.
+
+        The default solver then takes its slow progress for convergence, and stops.
+        """
+        if model.solver != "lbfgs":
+            return None
+        X = call(check_array, self.X, accept_sparse="csr", dtype=np.float64)
+        if max(X.max(), -X.min()) < _UNSCALED:
+            return None
+        solver = "newton-cholesky" if X.shape[1] ** 2 <= CHUNK_CELLS else "newton-cg"
+        newton = fresh_copy(model).set_params(solver=solver, verbose=0)
+        with quiet_libraries():
+            call(newton.fit, X, self.y, sample_weight=self.weights)
+        return newton.coef_, newton.intercept_
 
     def _start_from_offsets(
         self, adapter: Adapter, given: Floats | None, beta: Floats | None

@@ -11,7 +11,7 @@ from joblib import effective_n_jobs
 from .._core.draws import new_seed
 from .._data import Arguments, Estimator, Floats, Ints, Rng
 from .._data.containers import GLANCE, some_rows, take_rows, unlisted_levels
-from .._data.labels import FEW_ROWS, event_class
+from .._data.labels import FEW_ROWS
 from .._data.table import Data, Subset, own_beta
 from .._model.predict import gives_log_odds
 from .._model.records import Member, Model, Predictor, mean_beta
@@ -24,9 +24,9 @@ from .job import Fitted, Job, Stages, run_job
 from .progress import Progress
 from .sample import Sample, draw_samples
 
-# Where weights and offsets correct a sample at 1:K, the weights undo a factor of K / 3,
-# and at least 4. With less, the riskiest rows come out too low; with more, too high.
-_LEAST_WEIGHT, _WEIGHT_PER_RATIO = 4, 1 / 3
+# Where weights and offsets correct a sample, the weights undo this factor. With less,
+# the riskiest rows come out too low. With more, a small risky segment is too high.
+_WEIGHT_BESIDE_OFFSETS = 3
 
 # The rows to keep of each class, in the table or in any fold of it.
 Size = Callable[[Subset], Ints]
@@ -207,7 +207,7 @@ class Trainer:
                 by_offsets *= data.upstream_constant
         if self.by_offsets:
             to_undo *= sample.row_beta
-            by_offsets *= self._part_for_offsets(sample, codes)
+            by_offsets *= self._part_for_offsets(sample)
         weights = weights * (own_beta(by_offsets, codes) / own_beta(to_undo, codes))
         if self.by_offsets and not self.in_fit:  # move the scores back for the formula
             by_offsets /= sample.beta
@@ -259,14 +259,12 @@ class Trainer:
             )
         return sample
 
-    def _part_for_offsets(self, sample: Sample, codes: Ints) -> Floats | float:
+    def _part_for_offsets(self, sample: Sample) -> Floats | float:
         if self.by_offsets == "most":
             # Offsets alone take smaller steps in risky regions than all rows would, a
             # bias that trials share and so cannot see. Weights alone are noisy on small
-            # samples. The weights' part grows with the sample, so that the bias fades.
-            counts = np.bincount(codes, minlength=len(sample.beta))
-            ratios = _WEIGHT_PER_RATIO * counts / counts[event_class(counts)]
-            return np.minimum(1, sample.row_beta * np.maximum(_LEAST_WEIGHT, ratios))
+            # samples.
+            return np.minimum(1, _WEIGHT_BESIDE_OFFSETS * sample.row_beta)
         parts = {"all": sample.row_beta, "constant": sample.beta}
         return parts.get(str(self.by_offsets), 1.0)
 

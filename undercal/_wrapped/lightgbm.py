@@ -215,6 +215,8 @@ class LightGBM(Adapter):
         for name in ("zero_as_missing", "linear_tree", "linear_trees"):
             if str(self.params.get(name)).lower() in ("true", "+"):
                 return f"{name}=True"
+        if self.family == "forest":  # it adds the trees up, and does not average them
+            return "boosting_type='rf'"
         return "sigmoid" if float(self.params.get("sigmoid", 1)) != 1 else None
 
     def onnx_converter(self) -> object:
