@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ._core.logistic import fit_intercepts
-from ._core.scores import SOME_ROWS
-from ._correction import correct, to_logs
+from ._core.scores import Scores
+from ._correction import correct
 from ._data import (
     Arguments,
     Classes,
@@ -32,15 +31,16 @@ from ._estimators.classifier import (
 )
 from ._estimators.fitting import fit_on
 from ._estimators.options import check_options
-from ._evaluation.calibration import describe_calibration
 from ._evaluation.checks import check_scores, warn_if_far_off
+from ._evaluation.copies import has_synthetic_events
+from ._evaluation.evidence import untested
+from ._evaluation.frozen import are_downsampled, calibrate_frozen, score_table
 from ._evaluation.holdout import Holdout
-from ._evaluation.scoring import MOST_EVENTS, score_rows
 from ._model.records import Model, Predictor, Upstream, is_prior_correction, make_member
 from ._training.base import Base, open_base
 from ._training.job import Fitted
 from ._training.methods import prepare
-from ._training.sample import Sample, class_limits, draw_to_score
+from ._training.sample import Sample
 from ._training.trainer import Trainer
 from ._warnings import warn
 from ._wrapped.calls import Attempt, BadScores, without_autologging
@@ -219,43 +219,34 @@ default=None
     def _fit_with_labels(
         self, data: Data, sample_weight: ArrayLike | None, params: Arguments
     ) -> None:
-        is_frozen = _is_frozen(self.estimator)
         routed: dict[str, Arguments] = {}
         if isinstance(self.estimator, FrozenEstimator):  # nothing is fitted or routed
             params = params | {"sample_weight": sample_weight}
             base, data = open_base(self.estimator, params, data)
+            routed["splitter"] = {k: v for k, v in params.items() if k == "groups"}
         else:
             base, data, routed = self._open_base(data, sample_weight, params)
-        labels, every_row = data.labels, np.arange(data.n_rows)
         # The generator is always the same, so that the fit is repeatable.
         trainer = prepare(Trainer(base, data, np.random.default_rng(0)))
+        trainer = replace(
+            trainer, calibration=self.calibration, self_check=self.self_check
+        )
+        holdout = Holdout(data, self.cv, routed.get("splitter", {}), 0)
 
         # `beta` is what the formula undoes, and `kept` how the rows of X were sampled.
-        beta = self._beta(labels.classes, data.prior)
-        undoes_weights = self.beta is not None and _undoes_weights(base, labels, beta)
+        beta = self._beta(data.classes, data.prior)
+        undoes_weights = self.beta is not None and _undoes_weights(
+            base, data.labels, beta
+        )
         kept = None if undoes_weights else beta
         if self.prevalence is None:
             refuse_rebalancing_weights(replace(data, class_beta=kept))
-        if is_frozen or _is_corrected(base.estimator):
-            (fitted,) = trainer.fit([Sample(every_row, np.ones(len(beta)))])
-            beta, kept, prior = self._rates_as_it_is(fitted, data)
-            reason = "the estimator is frozen, or is undercal's and tests itself"
-            evidence = describe_calibration(reason)
+        if _is_corrected(base.estimator) or _is_frozen(base.estimator):
+            fitted, kept, prior = self._take_as_it_is(trainer, holdout, kept)
         else:
             _refuse_hidden_correction(base.estimator, "estimator")
-            trainer = replace(
-                trainer,
-                data=replace(data, class_beta=kept),
-                calibration=self.calibration,
-                self_check=self.self_check,
-            )
-            prior, samples = trainer.data.prior, [Sample(every_row, beta)]
-            if self.calibration or not undoes_weights:
-                holdout = Holdout(trainer.data, self.cv, routed.get("splitter", {}), 0)
-                fitted = fit_on(trainer, holdout, samples)
-            else:
-                (fitted,) = trainer.fit(samples)
-            evidence = fitted.evidence or describe_calibration("calibration is None")
+            fitted = self._train(trainer, holdout, beta, kept)
+            prior = replace(data, class_beta=kept).prior
 
         if kept is None:
             trainer.progress.note(
@@ -266,53 +257,84 @@ default=None
             model = with_correction_inside(fitted, data.X, trainer.progress)
         predictor = model.predictor.with_members(rows=None, kernel_width=None)
         model = replace(model, predictors=[predictor], upstream=upstream_of(data))
-        facts = labels.counts, labels.counts, evidence, trainer.progress.notes
-        self._finish(model, data.X, labels.classes, beta, kept, prior, facts)
+        facts = data.counts, data.counts, fitted.evidence, trainer.progress.notes
+        self._finish(model, data.X, data.classes, predictor.beta, kept, prior, facts)
 
-    def _rates_as_it_is(
-        self, fitted: Fitted, data: Data
-    ) -> tuple[Floats, Floats | None, Floats]:
+    def _train(
+        self, trainer: Trainer, holdout: Holdout, beta: Floats, kept: Floats | None
+    ) -> Fitted:
+        """Fit the base on every row, and test it on folds if those can be trusted."""
+        trainer = replace(trainer, data=replace(trainer.data, class_beta=kept))
+        holdout = replace(holdout, data=replace(holdout.data, class_beta=kept))
+        samples = [Sample(np.arange(trainer.data.n_rows), beta)]
+        if self.calibration and has_synthetic_events(holdout.data):
+            reason = "events are oversampled, as by SMOTE, so none can be held out"
+        elif self.calibration or kept is not None:
+            return fit_on(trainer, holdout, samples)
+        else:
+            reason = "calibration is None"
+        (fitted,) = trainer.fit(samples)
+        model = trainer.assemble(fitted.model)
+        return replace(fitted, model=model, evidence=untested(reason))
+
+    def _take_as_it_is(
+        self, trainer: Trainer, holdout: Holdout, kept: Floats | None
+    ) -> tuple[Fitted, Floats | None, Floats]:
         """Take a base that is frozen, or that undercal has corrected, without folds.
 
-        Return the rates to undo, those at which X was sampled, and the prior.
+        Return it with the rates at which X was sampled, and the prior.
         """
-        estimator, classes = fitted.model.member.estimator, data.classes
-        known = _corrected_prior(estimator)
+        data = holdout.data
+        every_row = Sample(np.arange(data.n_rows), np.ones(len(data.counts)))
+        (fitted,) = trainer.fit([every_row])
+        model = trainer.assemble(fitted.model)
+        known = _corrected_prior(model.member.estimator)
         shares = data.prior if known is None else known
-        beta = self._beta(classes, shares)
-        prior = correct(shares[None], beta)[0]
-        if known is not None or not _is_frozen(estimator):
-            return beta, beta, prior
-        with Attempt() as attempt:
-            limits = class_limits(data.counts, SOME_ROWS, MOST_EVENTS)
-            drawn = draw_to_score(data, data.whole, limits, np.random.default_rng(0))
-            rows = score_rows(fitted.model.predictor, data, *drawn)
-        if attempt.error:
-            if self.self_check and isinstance(attempt.error, BadScores):
-                raise attempt.error
-            if self.self_check:
-                warn(
-                    "The frozen estimator cannot predict on rows of X: "
-                    f"{attempt.error}\nSo it was not checked. Pass its training rows, "
-                    "or set self_check=False."
-                )
-            return beta, beta, prior
+        beta = self._beta(data.classes, shares)
+        prior, model = correct(shares[None], beta)[0], model.with_predictor(beta=beta)
+        if known is not None or not _is_frozen(model.member.estimator):
+            evidence = untested("the estimator is undercal's, and tests itself")
+            return replace(fitted, model=model, evidence=evidence), beta, prior
 
+        fitted = replace(fitted, model=model, evidence=untested("calibration is None"))
+        if (rows := self._score_frozen(model, data)) is None:
+            reason = "the frozen estimator cannot predict on rows of X"
+            return replace(fitted, evidence=untested(reason)), beta, prior
+        if self.prevalence is None and kept is not None:
+            weights, are_typed = class_weights(self.estimator, data.labels)
+            # Weights that balance the classes hide how its training rows were sampled.
+            is_known = are_typed or not np.ptp(weights) or not np.ptp(beta)
+            found = are_downsampled(rows, beta, weights) if is_known else None
+            if found is None and self.calibration:
+                raise ValueError(
+                    f"The frozen estimator predicts {rows.total():.2g} times the events "
+                    "in y, so it is unclear whether these rows were downsampled at beta. "
+                    "Give prevalence in place of beta: the share of events where the "
+                    "model will be used. Or set calibration=None for the formula alone."
+                )
+            kept = None if found is False else beta
+        if self.calibration:
+            fitted = calibrate_frozen(fitted, rows, holdout, kept)
+        elif self.self_check and kept is not None:
+            warn_if_far_off(rows, "set calibration='auto'")
+        return fitted, kept, data.prior if kept is None else prior
+
+    def _score_frozen(self, model: Model, data: Data) -> Scores | None:
+        """Score rows of X, unless they are not what the frozen estimator takes."""
+        with Attempt() as attempt:
+            rows = score_table(model.predictor, data)
+        if not attempt.error:
+            if self.self_check:
+                check_scores(model.member, some_rows(data.X, GLANCE))
+            return rows
+        if self.self_check and isinstance(attempt.error, BadScores):
+            raise attempt.error
         if self.self_check:
-            check_scores(fitted.model.member, some_rows(data.X, GLANCE))
-        # The rows show whether the base was trained on other class shares than theirs.
-        bias = -fit_intercepts(to_logs(rows.proba + 1e-12), rows.codes, rows.weights)
-        least = max(np.log(FAR_OFF), 3 / np.sqrt(data.n_events))
-        if np.ptp(bias) > least and self.prevalence is not None:
-            return self._beta(classes, shares * np.exp(bias)), beta, prior
-        gap = np.ptp(bias - np.log(beta))
-        if np.ptp(bias) > least and gap < min(least, np.ptp(bias) / 2):
-            return beta, None, data.prior
-        if self.self_check:
-            warn_if_far_off(
-                rows, "pass the estimator unfrozen, so that it is calibrated"
+            warn(
+                f"The frozen estimator cannot predict on rows of X: {attempt.error}\n"
+                "So it was not checked. Pass rows that it takes, or set self_check=False."
             )
-        return beta, beta, prior
+        return None
 
     def _fit_without_labels(self, X: Table) -> None:
         base = self.estimator
@@ -327,12 +349,14 @@ default=None
                 "None. Pass the training labels, or give beta instead."
             )
         beta = self._beta(classes, np.ones(len(classes)) if known is None else known)
+        if self.calibration and known is None:
+            _refuse_unknown_weights(base, classes, beta)
         member = make_member(base, classes, beta, None, 0)
         if X is not None and self.self_check:
             check_scores(member, some_rows(as_indexable(X), GLANCE))
         model = Model([Predictor([replace(member, has_log_odds=None)], beta)])
         prior = None if known is None else correct(known[None], beta)[0]
-        facts = None, None, describe_calibration("the estimator is frozen"), list[str]()
+        facts = None, None, untested("the estimator is frozen"), list[str]()
         self._finish(model, X, classes, beta, beta, prior, facts)
 
     def _beta(self, classes: Classes, shares: Floats) -> Floats:
@@ -386,6 +410,19 @@ def _undoes_weights(base: Base, labels: Labels, beta: Floats) -> bool:
         "beta, so it is unclear whether X was downsampled. Remove the class weights. "
         "Then give beta if X was downsampled, and beta=1 if it was not."
     )
+
+
+def _refuse_unknown_weights(base: Estimator, classes: Classes, beta: Floats) -> None:
+    """Refuse class weights that `beta` is not seen to undo, where no rows can tell."""
+    uneven = Labels(classes, np.empty(0, np.intp), np.arange(len(classes)) + 1)
+    weights, are_typed = class_weights(base, uneven)
+    gap = np.ptp(np.log(np.maximum(weights, 1e-300) / beta))
+    if np.ptp(weights) > 0 and not (are_typed and gap < _SAME_TYPED_WEIGHTS):
+        raise ValueError(
+            "The frozen estimator has class weights, which beta is not "
+            "known to undo. Pass labelled rows to fit, with prevalence in place "
+            "of beta. Or set calibration=None, if beta allows for the weights."
+        )
 
 
 def _is_corrected(base: Estimator) -> bool:

@@ -20,6 +20,7 @@ from ._compat import (
     callback_context,
     parts_of,
     scorer_takes_weights,
+    scores_labels,
     with_callbacks,
 )
 from ._core.draws import make_rng, new_seed
@@ -40,7 +41,7 @@ from ._training.base import with_row_arguments
 from ._training.progress import Progress
 from ._wrapped.arguments import per_row_keys, route_to_folds, routing_enabled
 from ._wrapped.calls import Attempt, without_autologging
-from ._wrapped.traits import check_is_classifier, fresh_copy
+from ._wrapped.traits import check_is_classifier, fresh_copy, names_class_weights
 from ._wrapped.wrappers import argument_path
 from .metrics._sampled import (
     Scorer,
@@ -244,6 +245,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
                 Candidate(each, self._model_for(each, seed), data, for_fit)
                 for each in self._draw_settings(rng)
             ]
+            self._refuse_class_weights(candidates, scorer)
             # A generator of folds must serve the refit too.
             folds = list(self.cv) if isinstance(self.cv, Iterator) else self.cv
             splits = Holdout(data, folds, for_split, new_seed(rng)).every_split()
@@ -354,6 +356,24 @@ class UndersampledSearchCV(Wrapper, SearchBase):
             check_base(self.estimator, self.calibration, len(classes))
         if self.scoring is not None:
             read_scoring(self.scoring)
+
+    def _refuse_class_weights(
+        self, candidates: list[Candidate], scorer: Scorer
+    ) -> None:
+        """Refuse to choose class weights for `predict`, on which they have no effect."""
+        names = {
+            k for each in candidates for k in each.settings if names_class_weights(k)
+        }
+        scorers = parts_of(unsampled(scorer))
+        deciding = scorers.get(str(self.refit), next(iter(scorers.values())))
+        if names and self.calibration and scores_labels(deciding):
+            raise ValueError(
+                f"The search is over {min(names)}, by a metric of labels. But class "
+                "weights only move the cut between the classes, and undercal gives true "
+                "probabilities with any of them. Leave that setting out, and choose a "
+                "threshold instead: wrap the search in TunedThresholdClassifierCV, or "
+                "the estimator in FixedThresholdClassifier."
+            )
 
     def _route(self, params: Arguments, n_rows: int) -> tuple[Arguments, ...]:
         """Return the arguments for a candidate's `fit`, the splitter and the scorer."""

@@ -37,7 +37,7 @@ from ._estimators.stream import (
     open_batch,
     read_batch,
 )
-from ._evaluation.calibration import describe_calibration
+from ._evaluation.evidence import untested
 from ._training.methods import prepare
 from ._training.progress import Progress
 from ._training.sample import check_external
@@ -361,8 +361,8 @@ default=None
 
         stream = new_stream(data, getattr(self, "_stream", None))
         model, new = learn_batch(trainer, self.beta, before, stream, self.self_check)
-        untested = describe_calibration("no batch was tested yet")
-        earlier, totals = getattr(self, "report_", untested), stream["totals"]
+        no_test = untested("no batch was tested yet")
+        earlier, totals = getattr(self, "report_", no_test), stream["totals"]
         known = {
             "classes": data.classes,
             "majority": stream["usual"],
@@ -370,7 +370,7 @@ default=None
         }
         known |= {"upstream": upstream_of(data), "class_prior_": totals / totals.sum()}
         note = f"Learnt from {stream['n_batches']:,} batches. The table is of the last."
-        evidence = new or {key: earlier[key] for key in untested}
+        evidence = new or {key: earlier[key] for key in no_test}
         report = self._report(model, data.classes, data.counts, None, evidence, [note])
         self._store(model, data.X, report_=report, **known)
         return self
@@ -407,6 +407,17 @@ default=None
         keeps_pilot = self.sampler == "guided" and correct_in == "predict"
         if keeps_pilot and self.pilot is not None:
             check_kept_pilot(base, self.pilot)
+
+    def _advice(self) -> str:
+        sizes = self.beta, self.tolerance
+        has_size = sizes != (None, None) or not is_default(self.sampling_strategy)
+        if has_size or not isinstance(self.sampler, str) or self.beta_ == 1:
+            return ""
+        return (
+            "No size was given, so the sample is 1:1, which gives up some skill. To keep "
+            "more, use AutoUndersampledClassifier, or set sampling_strategy=0.2 or "
+            "n_estimators=5."
+        )
 
     def _choose_method(self, trainer: Trainer) -> None:
         super()._choose_method(trainer)

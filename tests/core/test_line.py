@@ -7,12 +7,12 @@ from sklearn.linear_model import LogisticRegression
 from undercal._core.calibrators import (
     Calibrator,
     calibrated,
-    choose_calibrator,
     fit_sigmoid,
     possible_epsilons,
 )
 from undercal._core.logistic import of_two_classes
 from undercal._core.scores import Scores
+from undercal._core.verdict import choose_calibrator
 from undercal._correction import correct, to_logs
 
 from ..helpers import logistic_data, three_class_data
@@ -61,7 +61,7 @@ def test_right_probabilities_are_seldom_changed(gain, shares, weight):
         z = gain * (logit(truth[kept]) + 3) - 3
         scores = scores_of(z, y[kept], np.where(y[kept], 1.0, weight))
         verdict = choose_calibrator(scores, scores, are_alike=True, epsilons=[None])
-        verdicts.append(verdict[0] is not None)
+        verdicts.append(verdict.calibrator is not None)
     assert shares[0] <= np.mean(verdicts) <= shares[1]
 
 
@@ -71,9 +71,9 @@ def test_the_slope_is_that_of_the_folds_and_the_level_that_of_the_model(are_alik
     by_folds = scores_of(2 * logit(truth), y)
     # The model's scores are lower throughout, and only the folds have scored events.
     by_model = scores_of(2 * logit(truth) - 3 * (1 - y), y)
-    line, _ = choose_calibrator(
+    line = choose_calibrator(
         by_folds, by_model, are_alike=are_alike, epsilons=[None]
-    )
+    ).calibrator
     assert line.slope == pytest.approx(0.5, rel=0.06)
     assert calibrated(by_model, line).total() == pytest.approx(1, abs=0.01)
 
@@ -83,7 +83,9 @@ def test_wild_scores_of_the_kept_model_lower_the_slope():
     is_wild = (y == 0) & (np.arange(len(y)) % 50 == 0)
     by_model = scores_of(logit(truth) + 15 * is_wild, y)
     by_folds = scores_of(logit(truth), y)
-    line, _ = choose_calibrator(by_folds, by_model, are_alike=True, epsilons=[None])
+    line = choose_calibrator(
+        by_folds, by_model, are_alike=True, epsilons=[None]
+    ).calibrator
     assert by_model.d2() < -0.5
     assert calibrated(by_model, line).d2() > 0
 

@@ -3,7 +3,7 @@ import pytest
 
 from undercal._data.labels import read_labels
 from undercal._data.table import Data
-from undercal._evaluation.holdout import fingerprints, has_copies
+from undercal._evaluation.copies import fingerprints, has_copies
 
 
 def test_large_integers_keep_their_own_fingerprints():

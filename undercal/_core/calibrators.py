@@ -18,13 +18,9 @@ from .scores import Scores
 METHODS = ("sigmoid", "spline", "isotonic")
 # What may be added to the probabilities before their logarithm, to bound the log-odds.
 EPSILONS = (1e-1, 1e-2, 1e-3, 1e-5, 1e-9)
-# A calibration must gain this much log-likelihood, with events at a weight of 1, and
-# this share of the skill. Chance gives a sound base as much in about 1% of fits.
-_LEAST_GAIN, LEAST_SHARE = 6, 0.03
-# A trial's larger steps make a booster overconfident, so there it must gain more.
-LEAST_SHARE_IN_A_TRIAL = 0.15
-WRONG_TOTAL = 1.3  # a total that is off by this factor is mended, whatever the gain
-_LEAST_D2 = 0.002  # any gain in D² above this counts, where the formula has no skill
+# A calibration must gain this much log-likelihood, with events at a weight of 1. Chance
+# gives a sound base as much in about 1% of fits.
+_LEAST_GAIN = 6
 _SHARE_FOR_BOUNDS = 0.15  # of the skill; a bounded sigmoid fits into no plain model
 _LEAST_SPREAD = 0.02  # the standard deviation that log-odds keep, to rank the rows
 
@@ -64,61 +60,21 @@ def calibrated(scores: Scores, calibrator: Calibrator | None) -> Scores:
     return replace(scores, logs=normalise(calibrator(scores.logs, scores.beta)))
 
 
-def choose_calibrator(
-    by_folds: Scores,
-    by_model: Scores,
-    *,
-    are_alike: bool,
-    epsilons: list[float | None],
-    most_slope: float = np.inf,
-    is_needed: bool = False,
-    least_share: float = LEAST_SHARE,
-) -> tuple[Calibrator | None, str]:
-    """Take the slope from the folds and the level from the model, and test the result.
-
-    `by_model` has the kept model's scores for the rows that it never saw, and the
-    folds' for the rest. `are_alike` says that both sets come from the same population.
-    With `is_needed`, the sigmoid is not tested. The result is any sigmoid, and why.
-    """
-    tested = by_model if are_alike else by_folds
-    before = tested.condensed()
-    sigmoid = best_sigmoid(before, epsilons, most_slope)
-    # The kept model may go wrong where the folds' models do not. But it may also differ
-    # from them in level, which would pass for a steep slope.
-    if are_alike:
-        slope = fit_sigmoid(by_folds.condensed(), sigmoid.epsilon).slope
-        if slope < sigmoid.slope:
-            sigmoid = refit_intercepts(replace(sigmoid, slope=slope), before)
-    after, noise = calibrated(before, sigmoid), calibrated(tested, sigmoid).noise()
-    if not are_alike:
-        sigmoid = refit_intercepts(sigmoid, by_model.condensed())
-
-    if by_model.has_certainty():
-        return sigmoid, "the estimator gives probabilities of exactly 0 or 1"
-    if is_needed:
-        return sigmoid, "the estimator's settings are known to overfit"
-    if gains_clearly(before, after, noise, least_share):
-        return sigmoid, "a sigmoid clearly lowers the held-out log loss"
-    if by_model.is_off(WRONG_TOTAL):
-        total = by_model.total()
-        return sigmoid, f"the formula alone predicts {total:.2f} times the events"
-    if before.d2() < 0 and after.d2() - before.d2() > _LEAST_D2:
-        return sigmoid, "the formula alone is worse than the class shares"
-    return None, "held-out rows show no clear gain from a calibration"
-
-
 def gains_clearly(before: Scores, after: Scores, noise: float, share: float) -> bool:
     """Tell whether a fit to these rows has gained more than chance, and this share."""
     gain = before.loss() - after.loss()
     return gain > max(_LEAST_GAIN * noise, share * (after.null_loss() - after.loss()))
 
 
-def refit_intercepts(sigmoid: Calibrator, scores: Scores) -> Calibrator:
-    """Move the intercepts, so that these rows' probabilities add up to their counts."""
-    corrected = bounded(scores.logs, sigmoid.epsilon) - np.log(scores.beta)
-    logs = sigmoid.slope * corrected + scores.offsets
-    intercepts = fit_intercepts(logs, scores.codes, scores.weights)
-    return replace(sigmoid, intercepts=intercepts)
+def refit_intercepts(calibrator: Calibrator, scores: Scores) -> Calibrator:
+    """Move the level, so that these rows' probabilities add up to their counts."""
+    logs = calibrator(scores.logs, scores.beta) - np.log(scores.beta) + scores.offsets
+    shift = fit_intercepts(logs, scores.codes, scores.weights)
+    if not calibrator.bends:
+        return replace(calibrator, intercepts=calibrator.intercepts + shift)
+    (bend,) = calibrator.bends  # a spline for two classes, which must stay in place
+    values = bend.values + shift[bend.column] - shift[1 - bend.column]
+    return replace(calibrator, bends=(replace(bend, values=values),))
 
 
 def fit_sigmoid(

@@ -97,22 +97,29 @@ class Scores:
         lifts = np.maximum(self.of_true_class / prior[self.codes], 1e-3)
         return float(np.average(np.log(lifts), weights=self.weights))
 
+    @property
+    def event_proba(self) -> Floats:
+        """The probability of any class but the largest."""
+        return np.delete(self.proba, self.totals.argmax(), axis=1).sum(axis=1)
+
     def total(self) -> float:
         """Return predicted over true events."""
-        risks = np.delete(self.proba, self.totals.argmax(), axis=1).sum(axis=1)
-        return float(self.weights @ risks / (self.weights @ self.is_event))
+        return float(self.weights @ self.event_proba / (self.weights @ self.is_event))
+
+    def total_error(self) -> float:
+        """Return the standard error that the draw of these rows gives their total."""
+        risks, is_event = self.event_proba, self.is_event
+        weights = self.weights[~is_event]
+        variance = np.var(weights * risks[~is_event]) * len(weights)
+        if self.total() < 1:  # the rows may lack all of the few that look like events
+            variance += np.mean(weights) ** 2 * np.mean(risks[is_event] ** 2)
+        return float(np.sqrt(variance) / self.weights[is_event].sum())
 
     def is_off(self, factor: float) -> bool:
         """Tell whether the total is off by this factor, and by more than chance."""
-        total, is_event = self.total(), self.is_event
-        risks = 1 - self.proba[:, self.totals.argmax()]
-        weights = self.weights[~is_event]
-        variance = np.var(weights * risks[~is_event]) * len(weights)
-        if total < 1:  # the rows may lack all of the few that look like events
-            variance += np.mean(weights) ** 2 * np.mean(risks[is_event] ** 2)
-        error = np.sqrt(variance) / self.weights[is_event].sum()
-        is_clear = abs(total - 1) > STANDARD_ERRORS * error
-        return bool(is_clear) and not 1 / factor < total < factor
+        total = self.total()
+        is_clear = abs(total - 1) > STANDARD_ERRORS * self.total_error()
+        return is_clear and not 1 / factor < total < factor
 
     def noise(self) -> float:
         """Return the factor by which heavy rows inflate a gain that is only chance."""

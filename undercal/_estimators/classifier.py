@@ -211,7 +211,7 @@ class CorrectedClassifier(Wrapper):
         self._fitted()
         if not hasattr(self, "report_"):
             raise ValueError("This model was saved without a report. Fit it again.")
-        return summarise(type(self).__name__, self.report_)
+        return summarise(type(self).__name__, self.report_, self._advice())
 
     @property
     def calibration_(self) -> str | None:
@@ -409,6 +409,10 @@ class CorrectedClassifier(Wrapper):
         base = self._fitted().member.estimator
         modules = (type(part).__module__ for part in all_parts(base))
         return X if all(each.startswith("sklearn.") for each in modules) else ordered
+
+    def _advice(self) -> str:
+        """Return any sentence that `summary` should end with."""
+        return ""
 
     def _threshold(self) -> Threshold:
         return self._fitted().threshold if self.threshold is None else self.threshold

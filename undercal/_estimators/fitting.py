@@ -5,16 +5,13 @@ from dataclasses import replace
 
 from .._core.calibrators import METHODS
 from .._core.scores import Scores
-from .._evaluation.calibration import (
-    calibrate,
-    calibrate_on_folds,
-    describe_calibration,
-)
+from .._evaluation.calibration import calibrate, calibrate_on_folds
 from .._evaluation.checks import check_can_score, check_uncalibrated
+from .._evaluation.evidence import untested
 from .._evaluation.folds import Test
 from .._evaluation.forests import can_share_trees, fit_shared_forest
 from .._evaluation.holdout import Holdout
-from .._evaluation.rounds import choose_rounds
+from .._evaluation.settings import choose_settings, smaller_limits
 from .._model.records import is_prior_correction
 from .._training.job import Fitted
 from .._training.sample import Sample
@@ -58,10 +55,17 @@ def fit_on(
     """Let the folds choose any settings, fit the base on the samples, and calibrate."""
     samples = list(samples)
     if not _reason_not_to_test(trainer):
-        test = choose_rounds(trainer, holdout, samples) or test
-    trainer = trainer.with_settings(test.settings if test else {})
+        test = choose_settings(trainer, holdout, samples) or test
+    trainer = _with_chosen(trainer, test)
     (fitted,) = trainer.fit(samples)
     return _finish(trainer, holdout, fitted, test)
+
+
+def _with_chosen(trainer: Trainer, test: Test | None) -> Trainer:
+    if not (test and test.settings):
+        return trainer
+    trainer.progress.note("Held-out rows chose settings that suit the sample.")
+    return trainer.with_settings(test.settings)
 
 
 def _finish(
@@ -71,7 +75,7 @@ def _finish(
         check_can_score(trainer.data, fitted, trainer.self_check)
     if reason := _reason_not_to_test(trainer):
         check_uncalibrated(trainer, fitted, holdout.rng)
-        fitted = replace(fitted, evidence=describe_calibration(reason))
+        fitted = replace(fitted, evidence=untested(reason))
     else:
         fitted = calibrate(trainer, holdout, fitted, test)
     return replace(fitted, model=trainer.assemble(fitted.model))
@@ -81,10 +85,10 @@ def _fit_with_named_calibration(
     trainer: Trainer, holdout: Holdout, size: Size
 ) -> Fitted:
     whole, method = trainer.data.whole, str(trainer.calibration)
-    if trainer.tolerance != 0 and trainer.base.has_rounds_to_choose:
+    has_choice = smaller_limits(trainer, int(size(whole).sum()))
+    if trainer.tolerance != 0 and (has_choice or trainer.base.has_rounds_to_choose):
         samples = list(trainer.draw(whole, size(whole)))
-        test = choose_rounds(trainer, holdout, samples)
-        trainer = trainer.with_settings(test.settings if test else {})
+        trainer = _with_chosen(trainer, choose_settings(trainer, holdout, samples))
     fitted = calibrate_on_folds(trainer, holdout, size, method, trainer.ensemble)
     check_can_score(holdout.data, fitted, trainer.self_check)
     return fitted

@@ -1,6 +1,6 @@
 """Say what `fit` did and why: as the plain dict `report_`, and as `summary()`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from textwrap import fill
 from typing import Any
 
@@ -46,45 +46,86 @@ class Summary(str):
         return str(self)
 
 
-def summarise(name: str, report: Arguments) -> Summary:
+def summarise(name: str, report: Arguments, advice: str = "") -> Summary:
     """Lay out a report on one screen."""
-    lines = [f"{name} around {report['estimator']}", ""]
+    lines = [f"{name} around {report['estimator']}", "", *_classes(report), ""]
+    lines.append(" ".join(_what_was_done(report)))
+    if held_out := report["held_out"]:
+        lines += ["", *_figures(held_out, is_set=report["calibration"] is not None)]
+        if "bands" in held_out:  # a report of format 6 has none
+            lines += ["", *_bands(held_out["bands"])]
+    lines += ["", advice] if advice else []
+    return Summary("\n".join(fill(line, 88) for line in lines))
+
+
+def _classes(report: Arguments) -> list[str]:
     rows = [("class", "rows", "kept", "beta")]
     for code, label in enumerate(report["classes"]):
         counts = (report[key] for key in ("n_rows", "n_kept"))
         n_rows, n_kept = (f"{each[code]:,}" if each else "-" for each in counts)
         rows.append((repr(label), n_rows, n_kept, f"{report['beta'][code]:.4g}"))
-    lines += [*_table(*rows), ""]
-    if report["n_members"] > 1:
-        lines.append(
-            f"Averaged {report['n_members']:,} members, each with such a sample."
-        )
-    for setting, (given, used) in report["changed_settings"].items():
-        lines.append(f"Changed {setting} from {given!r} to {used!r}.")
-    lines += report["notes"]
+    return _table(*rows)
 
-    held_out, numbers = report["held_out"], report["calibration"]
+
+def _what_was_done(report: Arguments) -> Iterator[str]:
+    if report["n_members"] > 1:
+        yield f"Averaged {report['n_members']:,} members, each with such a sample."
+    yield from report["notes"]
+    for setting, (given, used) in report["changed_settings"].items():
+        used = float(f"{used:.4g}") if isinstance(used, float) else used
+        yield f"Changed {setting} from {given!r} to {used!r}."
+    numbers = report["calibration"]
     verdict = "Calibrated before the formula" if numbers else "Not calibrated"
-    lines.append(f"{verdict}, since {report['reason']}.")
+    yield f"{verdict}, since {report['reason']}."
     if numbers:
-        intercepts = ", ".join(f"{each:.3g}" for each in numbers["intercepts"])
-        bound = f", epsilon {numbers['epsilon']:.2g}" if numbers["epsilon"] else ""
-        terms = f"slope {numbers['slope']:.3g}, intercepts [{intercepts}]{bound}"
-        lines.append(f"Method {numbers['method']!r}: {terms}.")
-    if held_out:
-        n_events, source = held_out["n_events"], held_out["source"]
-        lines += ["", f"Measured on {n_events:,} events, from {source}:"]
-        titles = {"d2": "D² (0 is the event rate)", "total": "predicted / true events"}
-        figures = [
-            (
-                title,
-                f"{held_out[key + '_before']:.3f}",
-                f"{held_out[key + '_after']:.3f}",
-            )
-            for key, title in titles.items()
-        ]
-        lines += _table(("", "formula alone", "this model"), *figures)
-    return Summary("\n".join(fill(line, 88) for line in lines))
+        bound = "bounds the scores, " if numbers["epsilon"] else ""
+        bend = "" if numbers["method"] == "sigmoid" else ", bends them,"
+        yield (
+            f"The calibration {bound}multiplies the log-odds by {numbers['slope']:.3g}"
+            f"{bend} and sets the total."
+        )
+
+
+def _figures(held_out: Arguments, is_set: bool) -> list[str]:
+    """`is_set` says that a calibration was solved for the total, which is no test."""
+
+    def row(title: str, key: str, digits: int) -> tuple[str, ...]:
+        before, after = (held_out[f"{key}_{when}"] for when in ("before", "after"))
+        interval = " to ".join(
+            f"{k:.{digits}f}" for k in held_out.get(f"{key}_interval", ())
+        )
+        shown = "set to 1" if is_set and key == "total" else f"{after:.{digits}f}"
+        return title, f"{before:.{digits}f}", shown, interval or "-"
+
+    return [
+        f"Measured on {held_out['n_events']:,} events, from {held_out['source']}:",
+        *_table(
+            ("", "formula alone", "this model", "95% interval"),
+            row("D² (0 is the event rate, 1 is perfect)", "d2", 3),
+            row("predicted / true events", "total", 2),
+        ),
+    ]
+
+
+def _bands(bands: list[Arguments]) -> list[str]:
+    def percent(share: float) -> str:
+        return (
+            np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+        )
+
+    titles = "the riskiest 1% of rows", "the next 9%", "the rest"
+    rows = [
+        (
+            title,
+            percent(k["predicted"]),
+            percent(k["observed"]),
+            " to ".join(map(percent, k["interval"])),
+        )
+        for title, k in zip(titles, bands, strict=True)
+    ]
+    return _table(
+        ("share of events among", "predicted", "observed", "95% interval"), *rows
+    )
 
 
 def _table(*rows: tuple[str, ...]) -> list[str]:

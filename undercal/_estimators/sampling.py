@@ -83,7 +83,7 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
         base, data, routed = self._open_base(data, weights, params)
         refuse_rebalancing_weights(data)
         if self.calibration == "auto" and self.tolerance != 0:
-            weighted, base = base, without_class_weights(base)
+            weighted, base = base, without_class_weights(base, data.labels)
             if base is not weighted:
                 progress.note("The sample does the job of class weights.")
         if self.tolerance:

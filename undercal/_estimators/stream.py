@@ -12,18 +12,18 @@ from numpy.typing import ArrayLike
 from .._core.calibrators import (
     METHODS,
     Calibrator,
-    choose_calibrator,
     possible_epsilons,
 )
 from .._core.draws import draw_by_chance, new_seed, proportional_chances
 from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
+from .._core.verdict import CERTAINTY, choose_calibrator
 from .._data import Arguments, Classes, Estimator, Floats, Ints, Rng, Table
 from .._data.containers import as_indexable
 from .._data.labels import FEW_ROWS, Labels, among, check_classes, read_labels
 from .._data.numbers import check_weights, read_class_beta
 from .._data.table import Data, read_table, refuse_rebalancing_weights
-from .._evaluation.calibration import describe_calibration
 from .._evaluation.checks import warn_if_far_off
+from .._evaluation.evidence import evidence_of, untested
 from .._evaluation.folds import ENOUGH_EVENTS
 from .._evaluation.scoring import MOST_EVENTS, score_rows
 from .._model.plain import with_plain_members
@@ -128,7 +128,7 @@ def learn_batch(
         beta = correction if np.allclose(beta, correction, rtol=0.05, atol=0) else beta
     else:
         correction = np.ones(len(classes)) if trainer.in_fit else beta
-        base = without_class_weights(base) if trainer.calibration else base
+        base = without_class_weights(base, data.labels) if trainer.calibration else base
         seeds = [trainer.seed() for _ in range(trainer.n_draws)]
         bases = [seeded_copy(base.estimator, seed) for seed in seeds]
     changes_weights = data.upstream is not None or (beta != correction).any()
@@ -164,7 +164,7 @@ def learn_batch(
         warn_of_rebalancing(settings, advice)
     elif unseen and recent and recent[1].is_event.sum() >= 2 * FEW_ROWS:
         warn_if_far_off(recent[1], advice)
-    return model, describe_calibration("calibration is None")
+    return model, untested("calibration is None")
 
 
 def _draw(data: Data, beta: Floats, correction: Floats, rng: Rng) -> Sample:
@@ -273,7 +273,7 @@ def _calibrate(
     # After `fit`, a few new events should not overrule what many have shown.
     least = min(FEW_ROWS, (totals.sum() - totals.max()) / 8)
     if recent is None or recent[0].is_event.sum() < least:
-        return last, describe_calibration("recent batches hold too few events", last)
+        return last, untested("recent batches hold too few events", last)
     (before, after), both = recent, Scores.joined(*recent)
     is_straight = has_log_odds and not both.has_certainty()
     judge = partial(
@@ -281,11 +281,15 @@ def _calibrate(
         before,
         are_alike=True,
         epsilons=[None] if is_straight else possible_epsilons(both),
+        needed_since=CERTAINTY if after.has_certainty() else None,
         most_slope=1,  # earlier models have learnt less, and so may seem more modest
     )
-    sigmoid, reason = judge(after)
-    if sigmoid:  # such a base may jump with each batch, so the latest rows decide
+    verdict = judge(after)
+    if verdict.calibrator:  # such a base may jump with each batch, so the latest decide
         first = after.rows[~after.is_event][-_LATEST_ROWS:].min()
         latest = after.only(after.is_event | (after.rows >= first))
-        sigmoid = judge(latest.weighted_to(after.totals))[0] or sigmoid
-    return sigmoid, describe_calibration(reason, sigmoid, "recent batches", after)
+        sigmoid = judge(latest.weighted_to(after.totals)).calibrator
+        verdict = replace(verdict, calibrator=sigmoid or verdict.calibrator)
+    # The rows hold the numbers of their batches, which serve as clusters.
+    facts = "recent batches", float(after.is_event.sum()), np.asarray
+    return verdict.calibrator, evidence_of(verdict, after, *facts)

@@ -7,29 +7,41 @@ import numpy as np
 
 from .._core.bends import fit_bends
 from .._core.calibrators import (
-    LEAST_SHARE,
-    LEAST_SHARE_IN_A_TRIAL,
-    Calibrator,
     best_sigmoid,
     calibrated,
-    choose_calibrator,
     fit_sigmoid,
     possible_epsilons,
     refit_intercepts,
 )
-from .._core.scores import ROWS_PER_EVENT, SOME_ROWS, Scores
-from .._data import Arguments
+from .._core.scores import ROWS_PER_EVENT, SOME_ROWS, STANDARD_ERRORS, Scores
+from .._core.verdict import (
+    CERTAINTY,
+    LEAST_SHARE,
+    LEAST_SHARE_IN_A_TRIAL,
+    Verdict,
+    bent_if_needed,
+    choose_calibrator,
+)
 from .._data.labels import FEW_ROWS
+from .._data.table import Data
 from .._model.plain import can_fold_sigmoid
 from .._model.records import Model
 from .._training.job import Fitted
 from .._training.trainer import Size, Trainer
 from .._warnings import warn
 from .._wrapped.traits import has_frozen_model
+from .evidence import evidence_of
 from .folds import Test, test_like
 from .forests import for_all_trees
 from .holdout import Holdout
-from .scoring import MOST_EVENTS, Fold, score_folds, score_unseen, scoring_the_table
+from .scoring import (
+    MOST_EVENTS,
+    Fold,
+    score_folds,
+    score_unseen,
+    scoring_the_table,
+    target_of,
+)
 
 
 def calibrate(
@@ -38,11 +50,11 @@ def calibrate(
     """Apply ``calibration="auto"``. Without a `test`, folds are fitted for one."""
     # The test must have read its models' scores in the way that the kept one is read.
     if test is None or (test.has_log_odds and not fitted.model.member.has_log_odds):
-        chosen = test.settings if test else {}
-        test = replace(test_like(trainer, holdout, fitted), settings=chosen)
-    by_model = score_unseen(fitted, trainer.data, test.scores, holdout.rng)
-    sigmoid, reason = _choose(trainer, holdout, fitted.model, test, by_model)
-    if sigmoid and test.is_trial:
+        test = test_like(trainer, holdout, fitted)
+    data, model = trainer.data, fitted.model
+    by_model = score_unseen(fitted, data, test.scores, test.folds, holdout.rng)
+    verdict, d2_gain = _choose(trainer, holdout, model, test, by_model)
+    if verdict.calibrator and test.is_trial:
         # A trial has fewer rows than the kept model, so it can show that the base is
         # sound, but not how to mend it.
         return calibrate(trainer, holdout, fitted, None)
@@ -53,46 +65,75 @@ def calibrate(
             "of events but may leave overconfidence. Mend that error, or set "
             "calibration=None."
         )
-    trainer.progress.log(f"{'' if sigmoid else 'not '}calibrating, since {reason}")
-    model = fitted.model.with_calibrator(sigmoid)
-    evidence = describe_calibration(reason, sigmoid, test.source, by_model)
+    action = "calibrating" if verdict.calibrator else "not calibrating"
+    trainer.progress.log(f"{action}, since {verdict.reason}")
+    facts = test.source, _count_events(data, test.folds), holdout.clusters_of, d2_gain
+    evidence = evidence_of(verdict, by_model, *facts)
+    model = model.with_calibrator(verdict.calibrator)
     return replace(fitted, model=model, evidence=evidence)
 
 
 def _choose(
     trainer: Trainer, holdout: Holdout, model: Model, test: Test, by_model: Scores
-) -> tuple[Calibrator | None, str]:
-    """Return the sigmoid that the model needs, if any, and why."""
+) -> tuple[Verdict, float]:
+    """Return the verdict, and any D² that a forest's further trees add to the folds'."""
     base, by_folds = trainer.base, test.scores or by_model
     has_margins_only = model.member.has_margins_only
     if has_margins_only or not trainer.is_random:
+        before = by_folds.condensed()
         epsilon = None if has_margins_only else possible_epsilons(by_folds)[-1]
-        sigmoid = fit_sigmoid(by_folds.condensed(), epsilon)
+        sigmoid = fit_sigmoid(before, epsilon)
         reason = "the formula needs probabilities and a random draw"
-        return refit_intercepts(sigmoid, by_model.condensed()), reason
+        levelled = refit_intercepts(sigmoid, by_model.condensed())
+        return Verdict(levelled, reason, before, calibrated(before, sigmoid)), 0.0
 
     # A model that has seen the events, or has only a few, can look too modest.
     scores_are_in_sample = test.scores is None or base.earlier_model is not None
     scores_are_in_sample |= has_frozen_model(base.estimator)
     may_sharpen = not scores_are_in_sample and trainer.data.n_events >= FEW_ROWS
-    n_trees = base.adapter.n_independent_trees() if base.has_reachable_trees else 0
     # A bound means something else on the scale of a trial's sample.
     is_linear = test.is_trial or can_fold_sigmoid(model.predictor)
-    both = Scores.joined(by_folds, by_model)
-    chosen, reason = choose_calibrator(
+    verdict = choose_calibrator(
         by_folds,
         by_model,
-        # A fold has fewer of a forest's trees.
-        are_alike=holdout.is_random
-        and not (base.adapter.family == "forest" and n_trees),
-        epsilons=_epsilons(trainer, is_linear, both),
+        # A base that can memorise scores the runs that it has seen in another way.
+        are_alike=holdout.is_ungrouped and not base.adapter.can_overfit,
+        epsilons=_epsilons(trainer, is_linear, Scores.joined(by_folds, by_model)),
         most_slope=np.inf if may_sharpen else 1,
-        is_needed=trainer.overfits or bool(test.settings),
+        needed_since=_known_need(trainer, test, by_model),
         least_share=LEAST_SHARE_IN_A_TRIAL if test.is_trial else LEAST_SHARE,
     )
-    if chosen and may_sharpen and n_trees:
-        chosen = for_all_trees(chosen, test, by_model, n_trees)
-    return chosen, reason
+    if not (verdict.calibrator and may_sharpen):
+        return verdict, 0.0
+    if n_trees := base.has_reachable_trees and base.adapter.n_independent_trees():
+        sigmoid, d2_gain = for_all_trees(verdict.calibrator, test, by_model, n_trees)
+        return replace(verdict, calibrator=sigmoid), d2_gain
+    must_stay_plain = is_linear and (trainer.in_fit or trainer.tolerance is not None)
+    may_bend = not must_stay_plain and len(by_model.totals) == 2
+    return bent_if_needed(verdict, by_model) if may_bend else verdict, 0.0
+
+
+def _known_need(trainer: Trainer, test: Test, by_model: Scores) -> str | None:
+    """Give any reason to calibrate that needs no gain on the held-out rows."""
+    if by_model.has_certainty():
+        return CERTAINTY
+    if trainer.overfits or test.has_fewer_rounds:
+        return "the estimator's settings are known to overfit"
+    if test.folds and test.folds[0].is_later:
+        by_chance = STANDARD_ERRORS / np.sqrt(_count_events(trainer.data, test.folds))
+        if by_model.is_off(np.exp(by_chance)):
+            total = by_model.total()
+            return f"the formula alone predicts {total:.2f} times the latest events"
+    return None
+
+
+def _count_events(data: Data, folds: list[Fold]) -> float:
+    """Count the events that set the level. Uneven weights make them count for less."""
+    target, _ = target_of(data, folds)
+    is_event = (target.codes != data.prior.argmax()) & (target.codes < len(data.counts))
+    if (weights := data.population_weights) is None:
+        return int(np.count_nonzero(is_event))
+    return float(weights[is_event].sum() ** 2 / np.sum(weights[is_event] ** 2))
 
 
 def calibrate_on_folds(
@@ -110,9 +151,10 @@ def calibrate_on_folds(
         )
     # Unless the folds' models are kept, the final one learns from all the rows.
     subsets = [split.train for split in splits] + [data.whole] * (not ensemble)
-    if trainer.pipeline is None:
+    if not trainer.has_seen_all_labels:
         draws = [trainer.draw(each, size(each)) for each in subsets]
         trained = trainer.fit(chain.from_iterable(draws), len(subsets))
+        trained = [replace(k, model=trainer.assemble(k.model)) for k in trained]
     else:
         trained = [trainer.train_apart(size, each) for each in subsets]
     # The models share one calibrator, so either all are read as log-odds or none is.
@@ -123,7 +165,8 @@ def calibrate_on_folds(
     kept = trained[0 if ensemble else -1]
     kept = replace(kept, model=Model(predictors if ensemble else predictors[-1:]))
 
-    folds = [Fold(*pair, data) for pair in zip(predictors, splits, strict=False)]
+    pairs = zip(predictors, splits, strict=False)
+    folds = [Fold(*each, data, is_later=holdout.follows_time) for each in pairs]
     # A bent curve needs more held-out rows than a straight line does.
     n_rows = max(SOME_ROWS, 2 * ROWS_PER_EVENT * min(data.n_events, MOST_EVENTS))
     with scoring_the_table():
@@ -136,14 +179,17 @@ def calibrate_on_folds(
     bends = (
         () if method == "sigmoid" else fit_bends(method, calibrated(scores, calibrator))
     )
+    before = scores.condensed()
+    after = calibrated(before, replace(calibrator, bends=bends))
     if not ensemble:  # the level comes from the kept model, which is not the folds'
-        scores = score_unseen(kept, data, scores, holdout.rng)
+        scores = score_unseen(kept, data, scores, folds, holdout.rng)
         calibrator = refit_intercepts(calibrator, scores.condensed())
     calibrator = replace(calibrator, bends=bends)
 
-    reason = f"calibration is {method!r}"
-    trainer.progress.log(f"calibrating, since {reason}")
-    evidence = describe_calibration(reason, calibrator, f"{len(folds)} folds", scores)
+    verdict = Verdict(calibrator, f"calibration is {method!r}", before, after)
+    trainer.progress.log(f"calibrating, since {verdict.reason}")
+    facts = f"{len(folds)} folds", _count_events(data, folds), holdout.clusters_of
+    evidence = evidence_of(verdict, scores, *facts)
     model = replace(
         kept.model,
         calibrator=calibrator,
@@ -168,31 +214,3 @@ def _epsilons(trainer: Trainer, is_linear: bool, scores: Scores) -> list[float |
         trainer.tolerance is not None or trainer.base.adapter.can_overfit
     )
     return [None] if scores_stay_in_range and not has_stray_class else [None, *bounds]
-
-
-def describe_calibration(
-    reason: str,
-    calibrator: Calibrator | None = None,
-    source: str | None = None,
-    scores: Scores | None = None,
-) -> Arguments:
-    """Return the report's entries on the held-out rows and on the calibration."""
-    held_out, numbers = None, None
-    if scores is not None:
-        after = calibrated(scores, calibrator)
-        held_out = {
-            "source": source,
-            "n_events": int(scores.is_event.sum()),
-            "d2_before": scores.d2(),
-            "d2_after": after.d2(),
-            "total_before": scores.total(),
-            "total_after": after.total(),
-        }
-    if calibrator:
-        numbers = {
-            "method": calibrator.method,
-            "slope": calibrator.slope,
-            "intercepts": calibrator.intercepts.tolist(),
-            "epsilon": calibrator.epsilon,
-        }
-    return {"held_out": held_out, "calibration": numbers, "reason": reason}

@@ -82,7 +82,7 @@ def check_uncalibrated(trainer: Trainer, fitted: Fitted, rng: Rng) -> None:
     if settings := rebalancing_settings(fitted.model.member.estimator, labels, mix):
         warn_of_rebalancing(settings, advice)
     elif trainer.self_check and not fitted.model.member.has_margins_only:
-        rows = score_unseen(fitted, data, None, rng)
+        rows = score_unseen(fitted, data, None, [], rng)
         # The labels know nothing of a PriorCorrectedClassifier inside the base.
         if (inner := inner_beta(fitted.model)) is not None:
             rows = replace(rows, beta=rows.beta / inner)

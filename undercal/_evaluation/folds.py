@@ -30,8 +30,13 @@ class Test:
     scores: Scores | None  # None if no fold could run
     folds: list[Fold] = field(default_factory=list)  # none for the scores of a trial
     settings: Arguments = field(default_factory=dict)  # that the folds have chosen
+    has_fewer_rounds: bool = False  # than the user gave; they were chosen calibrated
     error: BaseException | None = None  # of the estimator, on any fold
-    has_log_odds: bool = False  # it took raw scores for log-odds, without a check
+
+    @property
+    def has_log_odds(self) -> bool:
+        """Whether its folds' raw scores were read as log-odds."""
+        return any(each.predictor.members[0].has_log_odds for each in self.folds)
 
     @property
     def is_trial(self) -> bool:
@@ -44,7 +49,10 @@ class Test:
         if self.scores is None:
             return "the training rows, since no fold could run"
         n_folds = len(self.folds)
-        return "a trial" if self.is_trial else f"{n_folds} fold{'s' * (n_folds > 1)}"
+        if self.is_trial:
+            return "a trial"
+        which = "the last " if self.folds[0].is_later else ""
+        return f"{which}{n_folds} fold{'s' * (n_folds > 1)}"
 
 
 @dataclass(frozen=True)
@@ -68,24 +76,20 @@ class FoldSamples:
 
 def test_like(trainer: Trainer, holdout: Holdout, kept: Fitted) -> Test:
     """Test a model that is fitted already, by fitting others like it on folds."""
-    member, adapter = kept.model.member, trainer.base.adapter
-    # A search in the base keeps its winner, or the folds would test other models.
-    settings = chosen_settings(member.estimator)
-    n_trees = adapter.params.get("n_estimators") or 0
-    if adapter.family == "forest" and n_trees > _FOLD_TREES:
-        name = trainer.base.full_name("n_estimators")
-        settings[name] = max(n_trees // 3, _FOLD_TREES)
+    member, predictor = kept.model.member, kept.model.predictor
     # Two fits by stochastic gradients may differ much in level.
-    is_erratic = adapter.family in ("parametric", "other")
+    is_erratic = trainer.base.adapter.family in ("parametric", "other")
     is_erratic &= bool(member.has_log_odds or member.has_margins_only)
-    is_erratic &= kept.model.predictor.guide is None
+    is_erratic &= predictor.guide is None
 
     def fit(samples: FoldSamples) -> Fold:
         fold = samples.fit()
-        predictor = fold.predictor.with_members(has_log_odds=member.has_log_odds)
+        own = fold.predictor.with_members(has_log_odds=member.has_log_odds)
         can_move = is_erratic and samples.raw_data is None
-        return Fold(predictor, *fold[1:3], kept.model.predictor if can_move else None)
+        return fold._replace(predictor=own, kept=predictor if can_move else None)
 
+    # A search in the base keeps its winner, or the folds would test other models.
+    settings = chosen_settings(member.estimator)
     folds, error = fit_folds(trainer, holdout, kept.samples, fit, settings)
     return score_test(trainer, holdout, folds, error)
 
@@ -102,19 +106,23 @@ def fit_folds(
     A fold on which the estimator fails is passed over, and its error is returned.
     """
     data, folds, error = trainer.data, list[Fold](), None
-    factor = 1 if holdout.is_random else 2 if holdout.makes_own_folds else 4
+    factor = 1 if holdout.is_ungrouped else 2 if holdout.makes_own_folds else 4
     n_events, largest = factor * ENOUGH_EVENTS, data.prior.argmax()
     if data.uneven.any():  # a few heavy rows decide the level
         n_events = data.n_rows
     # Rows that were downsampled before are few, and each one moves the level.
     n_others = 0 if data.population_weights is data.weights else SOME_ROWS
+    n_trees = trainer.base.adapter.params.get("n_estimators") or 0
+    if trainer.base.adapter.family == "forest" and n_trees > _FOLD_TREES:
+        fewer = max(n_trees // 3, _FOLD_TREES)
+        settings = settings | {trainer.base.full_name("n_estimators"): fewer}
     # With a generator of their own, the folds change nothing about the kept model.
     quiet = replace(trainer.for_trials(settings), rng=holdout.rng)
     with quiet_libraries():  # the kept model's fit shows the user any such warning
         for split in holdout.usable_splits():
             with Attempt() as attempt:
                 if own := _samples_for(quiet, samples, split, holdout.data, settings):
-                    folds.append(fit(own))
+                    folds.append(fit(own)._replace(is_later=holdout.follows_time))
                     n_events -= split.test.n_rows - split.test.counts[largest]
                     n_others -= split.test.counts[largest]
             error = attempt.error or error

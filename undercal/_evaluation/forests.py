@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.calibrators import Calibrator, fit_sigmoid, refit_intercepts
+from .._core.calibrators import Calibrator, calibrated, fit_sigmoid, refit_intercepts
 from .._core.draws import sorted_unique
 from .._core.scores import Scores
 from .._data.labels import FEW_ROWS
@@ -72,15 +72,15 @@ def fit_shared_forest(
 
 def for_all_trees(
     sigmoid: Calibrator, test: Test, by_model: Scores, n_trees: int
-) -> Calibrator:
+) -> tuple[Calibrator, float]:
     """Steepen a sigmoid that was fitted to the votes of fewer trees than `n_trees`.
 
-    The noise of the votes flattens it: 1 / slope is linear in 1 / trees. So the slope
-    for half of a fold's trees shows that for all of them.
+    The noise of the votes flattens it: 1 / slope is linear in 1 / trees, and so is D².
+    Half of a fold's trees thus show both for all the trees. The gain in D² is returned.
     """
     spans = [_trees_of(fold) for fold in test.folds]
     if test.scores is None or not spans or len(spans[0]) >= n_trees:
-        return sigmoid
+        return sigmoid, 0.0
     rows, parts = test.scores.condensed(), []
     for fold, span in zip(test.folds, spans, strict=True):
         own = rows.only(fold.split.test.codes[rows.rows] == rows.codes)
@@ -89,10 +89,13 @@ def for_all_trees(
             fewer = fold._replace(predictor=fold.predictor.with_members(trees=half))
             with quiet_libraries():
                 parts.append(score_fold(fewer, own.rows, own.weights / 2))
-    flatter = fit_sigmoid(Scores.joined(*parts), sigmoid.epsilon).slope
-    excess = (sigmoid.slope / flatter - 1) * (1 - len(spans[0]) / n_trees)
-    slope = sigmoid.slope / np.clip(1 - excess, 1 / _MOST_STEEPENING, 1)
-    return refit_intercepts(replace(sigmoid, slope=float(slope)), by_model.condensed())
+    halves, reach = Scores.joined(*parts), 1 - len(spans[0]) / n_trees
+    flatter = fit_sigmoid(halves, sigmoid.epsilon)
+    excess = reach * (sigmoid.slope / flatter.slope - 1)
+    slope = float(sigmoid.slope / np.clip(1 - excess, 1 / _MOST_STEEPENING, 1))
+    d2 = calibrated(rows, refit_intercepts(sigmoid, rows)).d2()
+    gain = reach * max(d2 - calibrated(halves, flatter).d2(), 0)
+    return refit_intercepts(replace(sigmoid, slope=slope), by_model.condensed()), gain
 
 
 def _trees_of(fold: Fold) -> range:

@@ -30,13 +30,10 @@ _LEAST_GAIN = 0.01  # the share of the skill that doubling the rounds must add
 
 
 def choose_rounds(
-    trainer: Trainer, holdout: Holdout, samples: list[Sample]
-) -> Test | None:
-    """Return the folds' test with the best rounds, or None if there is no choice."""
+    trainer: Trainer, holdout: Holdout, samples: list[Sample], schedule: Schedule
+) -> Test:
+    """Return the folds' test with the best rounds."""
     base = trainer.base
-    schedule = base.adapter.schedule()
-    if not (schedule and base.has_rounds_to_choose):
-        return None
     counts = np.rint(samples[0].beta * trainer.data.counts).astype(np.intp)
     settings = base.adapter.settings_for_any_rounds(counts, base.final_arguments)
     settings = {base.full_name(name): value for name, value in settings.items()}
@@ -51,12 +48,8 @@ def choose_rounds(
     folds = [k._replace(predictor=k.predictor.with_members(**first)) for k in folds]
     if best < schedule.rounds:
         settings[base.full_name(schedule.names[0])] = best
-        trainer.progress.note(
-            f"Held-out rows chose {best} of the {schedule.rounds} rounds; more overfit."
-        )
-    return replace(
-        score_test(trainer, holdout, folds), settings=settings, has_log_odds=True
-    )
+    test = score_test(trainer, holdout, folds)
+    return replace(test, settings=settings, has_fewer_rounds=best < schedule.rounds)
 
 
 def rounds_to_try(schedule: Schedule) -> list[int]:
@@ -102,7 +95,9 @@ class _RoundsSearch:
         rows, weights = draw_to_score(data, own.split.test, limits, self.holdout.rng)
         X = take_rows((own.raw_data or own.trainer.data).X, rows)
         X = apply_transformers(own.trainer.steps, X) if own.raw_data else X
-        beta = fold_shares(data, own.split)
+        beta = np.ones(len(data.counts))
+        if not self.holdout.follows_time:
+            beta = fold_shares(data, own.split)
         if sample.guide:
             beta = beta * pilot_beta(sample.guide, sample.beta, X)
         summed: dict[int, Floats | float] = defaultdict(float)  # over the members

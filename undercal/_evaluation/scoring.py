@@ -16,7 +16,7 @@ from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._correction import normalise
 from .._data import Floats, Ints, Rng
 from .._data.containers import chunks, some_rows, take_rows
-from .._data.table import Data, Split
+from .._data.table import Data, Split, Subset
 from .._model.predict import predictor_logs
 from .._model.records import Predictor
 from .._training.job import Fitted
@@ -35,6 +35,7 @@ class Fold(NamedTuple):
     split: Split
     data: Data  # the table, in the form that the model reads
     kept: Predictor | None = None  # the model onto whose scale its scores are moved
+    is_later: bool = False  # its held-out rows are a later period, with its own level
 
 
 def score_rows(predictor: Predictor, data: Data, rows: Ints, weights: Floats) -> Scores:
@@ -64,6 +65,8 @@ def score_fold(fold: Fold, rows: Ints, weights: Floats) -> Scores:
         factor = np.ptp(wanted, axis=0).sum() / (np.ptp(own, axis=0).sum() or 1)
         logs = wanted[1] + factor * (scores.logs - scores.logs[:, :1] - own[1])
         return replace(scores, logs=normalise(logs))
+    if fold.is_later:
+        return scores
     return replace(scores, beta=scores.beta * fold_shares(fold.data, fold.split))
 
 
@@ -73,16 +76,31 @@ def fold_shares(data: Data, split: Split) -> Floats:
     return shares / shares.max()
 
 
+def target_of(data: Data, folds: list[Fold]) -> tuple[Subset, Floats]:
+    """Return the rows that new ones are taken to be like, and their classes' weights.
+
+    That is the table, or for folds in time order the periods that they hold out.
+    """
+    if not (folds and folds[0].is_later):
+        return data.whole, data.population
+    n_classes = len(data.counts)
+    is_earlier = np.all([k.split.test.codes == n_classes for k in folds], axis=0)
+    periods = data.whole.without(is_earlier)
+    totals = data.totals(periods.codes)
+    return periods, np.where(totals > 0, totals, data.population / data.n_rows)
+
+
 def score_folds(
     trainer: Trainer, holdout: Holdout, folds: list[Fold], n_rows: int
 ) -> Scores:
-    """Score each fold's events and some other rows, weighted to represent the table."""
+    """Score each fold's events and some other rows, weighted as their target."""
     data, rng = trainer.data, holdout.rng
     n_held_out = sum(fold.split.test.counts[data.majority] for fold in folds)
     # The rows grow where too few of them look like events, up to a tenth of a large
     # table. A model that cannot overfit has few parameters, and scores quickly.
     most = data.n_rows / 10 if trainer.base.adapter.can_overfit else data.n_rows
     most = min(max(MANY_ROWS, most), n_held_out)
+    _, totals = target_of(data, folds)
     while True:
         sets = []
         for fold in folds:
@@ -96,7 +114,7 @@ def score_folds(
             seen = draw_to_score(data, data.whole, MOST_EVENTS * is_absent, rng)
             sets.append((folds[0], seen))
         parts = [score_fold(fold, *rows) for fold, rows in sets if len(rows[0])]
-        scores = Scores.joined(*parts).weighted_to(data.population)
+        scores = Scores.joined(*parts).weighted_to(totals)
         trainer.progress.log(f"scored {len(scores.rows):,} held-out rows")
         growth = scores.shortfall()
         if growth < 1.5 or 1.5 * n_rows > most:
@@ -105,13 +123,13 @@ def score_folds(
 
 
 def score_unseen(
-    fitted: Fitted, data: Data, by_folds: Scores | None, rng: Rng
+    fitted: Fitted, data: Data, by_folds: Scores | None, folds: list[Fold], rng: Rng
 ) -> Scores:
-    """Score the table by the kept model, but by the folds where it has seen a row.
+    """Score the target by the kept model, but by the folds where it has seen a row.
 
     Without folds, the kept model scores its own training rows too.
     """
-    subset, n_rows, parts = data.whole, SOME_ROWS, []
+    (subset, totals), n_rows, parts = target_of(data, folds), SOME_ROWS, []
     predictor, guide = fitted.model.predictor, fitted.model.predictor.guide
     if by_folds:
         members = predictor.members + ([guide.pilot] if guide else [])
@@ -123,7 +141,7 @@ def score_unseen(
     if len(rows):
         with scoring_the_table():
             parts.append(score_rows(predictor, data, rows, weights))
-    return Scores.joined(*parts).weighted_to(data.population)
+    return Scores.joined(*parts).weighted_to(totals)
 
 
 @contextmanager

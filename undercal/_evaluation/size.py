@@ -20,7 +20,6 @@ from scipy.special import rel_entr
 from scipy.stats import entropy
 
 from .._core.calibrators import (
-    LEAST_SHARE_IN_A_TRIAL,
     calibrated,
     fit_sigmoid,
     gains_clearly,
@@ -28,6 +27,7 @@ from .._core.calibrators import (
 )
 from .._core.draws import draw_where, new_seed
 from .._core.scores import SOME_ROWS, Scores
+from .._core.verdict import LEAST_SHARE_IN_A_TRIAL
 from .._data import Arguments, Floats, Ints
 from .._data.labels import FEW_ROWS, event_class
 from .._data.table import Split

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from .._compat import remove_callbacks
 from .._data import Arguments, Estimator, Floats, Ints
 from .._data.containers import as_indexable, take_rows
+from .._data.labels import Labels, event_class
 from .._data.numbers import check_weights
 from .._data.table import Data
 from .._model.plain import plain_copy, slope_and_shift
@@ -25,8 +26,10 @@ from .._wrapped.arguments import (
 from .._wrapped.calls import as_logs
 from .._wrapped.traits import (
     accept_new_levels,
+    class_weights,
     fit_arguments,
     fresh_copy,
+    nested_parts,
     neutral_settings,
 )
 from .._wrapped.transformers import (
@@ -39,6 +42,7 @@ from .._wrapped.wrappers import (
     all_parts,
     argument_path,
     final_step,
+    is_sampler,
     is_search,
     is_undercal,
     links,
@@ -99,6 +103,11 @@ class Base:
         """Whether there is one, and a constant can be added to its scores."""
         has_one = self.earlier_model is not None
         return has_one and self.is_adjustable and self.adapter.is_logistic()
+
+    @cached_property
+    def has_samplers(self) -> bool:
+        """Whether a sampler of imbalanced-learn is among its steps."""
+        return any(is_sampler(part) for part in [*all_parts(self.estimator)][1:])
 
     @cached_property
     def has_reachable_trees(self) -> bool:
@@ -224,6 +233,18 @@ class Base:
 
         return self.edit(pinned)
 
+    def limits_over(self, n_rows: float, share: float, has_levels: bool) -> Arguments:
+        """Scale the limits of each part in which one is over `n_rows`; by full names."""
+        own = {id(part) for part in unfrozen_parts(self.estimator)}
+        return {
+            prefix + name: limit
+            for prefix, part in nested_parts(self.estimator)
+            if id(part) in own
+            for name, limit in adapter_for(part)
+            .limits_over(n_rows, share, has_levels)
+            .items()
+        }
+
     def needs_all_rows(self) -> list[str]:
         """Name the settings, at any depth, whose effect no sample can imitate."""
         parts = all_parts(self.estimator)
@@ -307,10 +328,17 @@ def with_row_arguments(data: Data, estimator: Estimator, params: Arguments) -> D
     return data if is_same else replace(data, weights=weights)
 
 
-def without_class_weights(base: Base) -> Base:
+def without_class_weights(base: Base, labels: Labels) -> Base:
     """Return a copy that weights no class, since a sample does that job."""
     ids = {id(part) for _, part in scoring_parts(base.estimator)}
-    return base.edit(lambda k: neutral_settings(k) if id(k.estimator) in ids else {})
+
+    def unweighted(part: Adapter) -> Arguments:
+        if id(part.estimator) not in ids or not (settings := neutral_settings(part)):
+            return {}
+        weight = class_weights(part.estimator, labels)[0][event_class(labels.counts)]
+        return settings | (part.penalties_without(float(weight)) if weight > 1 else {})
+
+    return base.edit(unweighted)
 
 
 def _unwrap_earlier_model(

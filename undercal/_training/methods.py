@@ -23,7 +23,13 @@ from .._warnings import quiet_libraries
 from .._wrapped.adapter import adapter_for
 from .._wrapped.arguments import routing_enabled, set_argument, takes_weights
 from .._wrapped.calls import read_margins
-from .._wrapped.traits import fresh_copy, is_pairwise, rebalancing_settings, seeded_copy
+from .._wrapped.traits import (
+    fresh_copy,
+    is_pairwise,
+    learns_vocabulary,
+    rebalancing_settings,
+    seeded_copy,
+)
 from .._wrapped.transformers import fit_transformers, shell_of
 from .._wrapped.wrappers import transformers_of
 from .base import open_base
@@ -97,8 +103,14 @@ def _unwraps(opened: Trainer) -> bool:
     """Tell whether the classifier is taken out of its Pipeline or threshold."""
     # A pilot that is part of each prediction must read the same X as the base.
     estimator, keeps_pilot = opened.base.estimator, opened.pilot and not opened.in_fit
-    is_wrapped = opened.tolerance is not None and len(shell_of(estimator)) > 1
-    return is_wrapped and not (keeps_pilot or is_pairwise(estimator))
+    if len(shell_of(estimator)) == 1 or keeps_pilot or is_pairwise(estimator):
+        return False
+    if opened.tolerance is not None:
+        return True
+    # A sample lacks levels and words, or has too few rows of them. But a sampler that
+    # reads the features must get them as they are.
+    reads_features = opened.kind == "external" and not is_random_sampler(opened.sampler)
+    return not reads_features and learns_vocabulary(estimator)
 
 
 def _within(opened: Trainer, rows: Ints, is_quiet: bool) -> Trainer:

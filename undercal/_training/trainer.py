@@ -17,7 +17,7 @@ from .._model.predict import gives_log_odds
 from .._model.records import Member, Model, Predictor, mean_beta
 from .._wrapped.adapter import SMALLEST_LEAF, adapter_for
 from .._wrapped.arguments import can_set_argument
-from .._wrapped.traits import learns_from_labels, seeded_copy
+from .._wrapped.traits import idle_samplers, learns_from_labels, seeded_copy
 from .._wrapped.transformers import assemble
 from .base import Base
 from .job import Fitted, Job, Stages, run_job
@@ -27,6 +27,8 @@ from .sample import Sample, draw_samples
 # Where weights and offsets correct a sample, the weights undo this factor. With less,
 # the riskiest rows come out too low. With more, a small risky segment is too high.
 _WEIGHT_BESIDE_OFFSETS = 3
+
+_NO_SPLIT = 0.4  # as a share of the sample, a limit that few splits could meet
 
 # The rows to keep of each class, in the table or in any fold of it.
 Size = Callable[[Subset], Ints]
@@ -218,7 +220,8 @@ class Trainer:
         base, n_rows, unit = self.base, len(sample.rows), 1.0
         share, smallest = n_rows / (like or self.data).n_rows, self.smallest_leaf
         if share < 1 and self.tolerance is None:
-            base = base.edit(lambda part: part.settings_to_split(n_rows, share))
+            # The folds may have tried smaller limits. These would leave next to no split.
+            base = base.with_params(base.limits_over(_NO_SPLIT * n_rows, share, False))
         elif share < 1:
             # A leaf of 100 rows of the table has far fewer in a sample, so the same
             # limit would forbid splits that a fit on all rows makes.
@@ -226,6 +229,10 @@ class Trainer:
             if self.scales_weights:
                 settings, unit = base.adapter.in_sample_units(share, smallest)
                 base = base.with_settings(settings)
+        if base.has_samplers and not sample.synthetic:
+            counts = self.data.labels.count(self.data.codes[sample.rows])
+            if idle := idle_samplers(base.estimator, self.data.classes, counts):
+                base = base.with_params(dict.fromkeys(idle, "passthrough"))
         if seed is None and base.runs_transformers:
             seed = 0  # they must come out the same when the Pipeline fits them again
         return self.job_for(seeded_copy(base.estimator, seed), sample, unit)

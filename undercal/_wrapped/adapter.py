@@ -25,6 +25,7 @@ PILOT_TREES, PILOT_RATE, PILOT_DEPTH = 12, 0.3, 4
 # Limits on the rows in a leaf are scaled down no further. Smaller leaves would hold
 # single events, and so fit noise.
 SMALLEST_LEAF = 10
+FEWEST_IN_A_LEAF = 3  # where the sample is so small that the limit hides a signal
 
 
 class Convention(NamedTuple):
@@ -63,6 +64,7 @@ class Adapter:
     scaled: ClassVar[str] = ""  # they count rows, and so are scaled with the sample
     pinned: ClassVar[str] = ""  # their defaults follow the number of rows or rounds
     need_all_rows: ClassVar[str] = ""  # no value does on a sample what theirs does
+    penalties: ClassVar[str] = ""  # they are compared with sums of weights
     conventions: ClassVar[tuple[Convention, ...]] = ()
     offset_argument: ClassVar[str | None] = None  # per-row log-odds to start from
     resume_argument: ClassVar[str | None] = None  # an earlier model to continue
@@ -239,17 +241,24 @@ class Adapter:
         scaled = {name: max(round(n * share), smallest) for name, n in limits.items()}
         return {name: n for name, n in scaled.items() if n < limits[name]}
 
-    def settings_to_split(self, n_rows: int, share: float) -> Arguments:
-        """Scale those `row_limits` that would leave so many rows next to no split."""
-        scaled = self.scaled_settings(share, min(max(n_rows // 5, 2), SMALLEST_LEAF))
-        on_all_rows = "min_samples_split", "max_samples", "validation_fraction"
-        return {
-            name: scaled[name]
-            for name, limit in self.row_limits().items()
-            if name in scaled
-            and name != "min_data_per_group"  # it limits splits on categories only
-            and limit > n_rows * (0.8 if name in on_all_rows else 0.4)
-        }
+    def limits_over(self, n_rows: float, share: float, has_levels: bool) -> Arguments:
+        """Return `row_limits` for a small share of the rows, if any is over `n_rows`.
+
+        `has_levels` says that the table has category columns.
+        """
+        scaled, limits = (
+            self.scaled_settings(share, FEWEST_IN_A_LEAF),
+            self.row_limits(),
+        )
+        return scaled if any(limits.get(name, 0) > n_rows for name in scaled) else {}
+
+    def penalties_without(self, weight: float) -> Arguments:
+        """Return penalties that do as much to events that lose this class weight.
+
+        They stop at 1, as the weight of one event, which keeps the steps bounded.
+        """
+        given = map(self.setting, self.penalties.split())
+        return {k: max(v / weight, 1) for k, v in given if is_number(v) and v > 1}
 
     def needed_settings(self, labels: Labels, validates: bool) -> Arguments:
         """Return settings without which a fit on any sample would go wrong."""

@@ -11,7 +11,15 @@ from sklearn.utils import check_array
 from .._data import Arguments, Floats, Table
 from .._data.containers import library_of, positions_of, typed_categories
 from .._data.table import Data
-from .adapter import Adapter, Convention, Family, IsDone, Schedule, read_schedule
+from .adapter import (
+    FEWEST_IN_A_LEAF,
+    Adapter,
+    Convention,
+    Family,
+    IsDone,
+    Schedule,
+    read_schedule,
+)
 
 # The other names under which LightGBM takes a setting that is read here.
 _ALIASES = {
@@ -54,6 +62,7 @@ class LightGBM(Adapter):
     )
     # Each is a cost for every row of a leaf, and is compared with a gain in the loss.
     need_all_rows = "cegb_penalty_split cegb_penalty_feature_lazy"
+    penalties = "lambda_l1 lambda_l2 min_sum_hessian_in_leaf min_gain_to_split"
     offset_argument = "init_score"
     resume_argument = "init_model"
     drops_rare_levels = True
@@ -169,6 +178,17 @@ class LightGBM(Adapter):
         # The default of 3 matters only where a level with few rows needs its own bin.
         if in_bin := self.params.get("min_data_in_bin", 3 * (smallest == 1)):
             scaled["min_data_in_bin"] = max(round(in_bin * share), 1)
+        return scaled
+
+    def limits_over(self, n_rows: float, share: float, has_levels: bool) -> Arguments:
+        scaled = super().limits_over(n_rows, share, has_levels)
+        if not has_levels:  # then the limit on groups of levels has no effect
+            scaled.pop("min_data_per_group", None)
+            return scaled if (self.setting("min_data_in_leaf")[1] or 0) > n_rows else {}
+        # It also ignores every level that has fewer rows than cat_smooth.
+        smoothing = float(self.params.get("cat_smooth", _IN_WEIGHTS["cat_smooth"]))
+        if scaled and smoothing > FEWEST_IN_A_LEAF:
+            scaled["cat_smooth"] = max(smoothing * share, FEWEST_IN_A_LEAF)
         return scaled
 
     def in_sample_units(self, share: float, smallest: int) -> tuple[Arguments, float]:

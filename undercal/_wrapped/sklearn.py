@@ -25,7 +25,7 @@ from .._correction import to_logs
 from .._data import Arguments, Estimator, Floats, Ints, Rng, Table
 from .._data.containers import positions_of, typed_categories
 from .._data.labels import FEW_ROWS, Labels
-from .._data.numbers import is_count
+from .._data.numbers import is_count, is_number
 from .adapter import Adapter, Convention, Family, Schedule, random_rows, read_schedule
 
 _BOOSTERS = (HistGradientBoostingClassifier, GradientBoostingClassifier)
@@ -49,6 +49,7 @@ class ScikitLearn(Adapter):
     # A float in these is a share of the rows, and stays as it is.
     scaled = "min_samples_leaf min_samples_split max_samples validation_fraction"
     pinned = "early_stopping"
+    penalties = "l2_regularization"
     # The first two are in units of impurity, which is tiny where events are rare.
     need_all_rows = "ccp_alpha min_impurity_decrease min_weight_fraction_leaf"
 
@@ -183,6 +184,12 @@ class ScikitLearn(Adapter):
             return typed_categories(X)
         is_mask = np.asarray(named).dtype == bool
         return positions_of(X, np.flatnonzero(named) if is_mask else named)
+
+    def penalties_without(self, weight: float) -> Arguments:
+        inverse = self.params.get("C")  # of the penalty, in linear models and SVMs
+        if is_number(inverse) and inverse < 1:
+            return {"C": min(inverse * weight, 1)}
+        return super().penalties_without(weight)
 
     def needed_settings(self, labels: Labels, validates: bool) -> Arguments:
         # Whoever raises max_iter relies on early stopping to end the fit.

@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils import Tags, get_tags
 
 from .._compat import copy_settings
-from .._data import Arguments, Classes, Estimator, Floats, Label
+from .._data import Arguments, Classes, Estimator, Floats, Ints, Label
 from .._data.labels import Labels
 from .._data.numbers import is_count, is_number
 from .._warnings import warn
@@ -33,6 +33,9 @@ from .wrappers import (
 
 # imbalanced-learn's families of samplers that stop once the classes are equal.
 _STOP_AT_BALANCE = {"BaseUnderSampler", "BaseOverSampler"}
+_EVEN = (
+    1.1  # classes or weights seldom tie exactly, so this factor still counts as even
+)
 # The parameters that weight whole classes, which a sample replaces.
 _CLASS_WEIGHTS = {
     *("class_weight", "class_weights", "auto_class_weights", "scale_pos_weight"),
@@ -78,6 +81,47 @@ def learns_from_labels(estimator: Estimator) -> bool:
             if isinstance(part, SelectorMixin):  # SelectKBest does not declare it
                 return True
     return False
+
+
+def learns_vocabulary(estimator: Estimator) -> bool:
+    """Tell whether a transformer in front of the classifier learns levels or words.
+
+    Such transformers are named alike in scikit-learn and in other libraries.
+    """
+    return any(
+        kind.__name__.endswith(("Encoder", "Vectorizer"))
+        for step in transformers_of(estimator)
+        for _, part in nested_parts(step)
+        if (tags := tags_of(part)) is None or tags.requires_fit
+        for kind in type(part).__mro__
+    )
+
+
+def idle_samplers(estimator: Estimator, classes: Classes, counts: Ints) -> list[str]:
+    """Name the first sampler steps, as far as classes of these sizes meet their aim.
+
+    imbalanced-learn raises an error for a ratio that is exceeded already.
+    """
+    idle = []
+    for prefix, part in nested_parts(estimator):
+        families = {each.__name__ for each in type(part).__mro__} & _STOP_AT_BALANCE
+        if not (prefix and is_sampler(part)) or hasattr(part, "steps"):
+            continue
+        aim, sign = (
+            getattr(part, "sampling_strategy", 1),
+            1 if "BaseOverSampler" in families else -1,
+        )
+        if isinstance(aim, Mapping):
+            pairs = zip(classes.tolist(), counts, strict=True)
+            is_met = any(sign * (n - aim.get(label, n)) > 0 for label, n in pairs)
+        else:  # a fold may fall a little short of the sample's ratio
+            is_met = _EVEN * counts.min() / counts.max() >= (
+                aim if is_number(aim) else 1
+            )
+        if not (families and is_met):
+            break
+        idle.append(prefix.removesuffix("__"))
+    return idle
 
 
 def nested_parts(estimator: Estimator) -> Iterator[tuple[str, Estimator]]:
@@ -270,6 +314,11 @@ def neutral_settings(adapter: Adapter) -> Arguments:
     }
 
 
+def names_class_weights(parameter: str) -> bool:
+    """Tell whether a parameter, by its full name, weights whole classes."""
+    return parameter.rpartition("__")[2] in _CLASS_WEIGHTS
+
+
 def class_weights(estimator: Estimator, labels: Labels) -> tuple[Floats, bool]:
     """Return the weight that a base gives each class, and whether the user typed it."""
     for _, part in scoring_parts(estimator):
@@ -289,7 +338,10 @@ def _weights(name: str, value: Any, labels: Labels) -> tuple[Floats, bool] | Non
         return (np.array([1, value]), True) if len(counts) == 2 else None
     if str(value).lower() in ("none", "false"):
         return None
-    return 1 / np.maximum(counts, 1) ** (0.5 if value == "SqrtBalanced" else 1), False
+    # scikit-learn's weights average 1, and the boosters' leave the largest class at 1.
+    total = counts.mean() if name == "class_weight" else counts.max()
+    power = 0.5 if value == "SqrtBalanced" else 1
+    return (total / np.maximum(counts, 1)) ** power, False
 
 
 def rebalancing_settings(
@@ -299,8 +351,7 @@ def rebalancing_settings(
 
     No such list can be complete, so a calibration measures whatever is left.
     """
-    # Weights seldom tie exactly, so a tenth more still counts as even.
-    is_even = all(each.max() <= 1.1 * each.min() for each in (labels.counts, mix))
+    is_even = all(each.max() <= _EVEN * each.min() for each in (labels.counts, mix))
     found = []
     for path, part in scoring_parts(estimator):
         params, kind = adapter_for(part).params, type(part)

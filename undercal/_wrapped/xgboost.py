@@ -30,6 +30,9 @@ class XGBoost(Adapter):
     conventions = (
         Convention("eval_set", None, "sample_weight_eval_set", "base_margin_eval_set"),
     )
+    penalties = (
+        "min_child_weight reg_lambda reg_alpha gamma lambda alpha min_split_loss"
+    )
     refuses_unseen_levels = True
     offset_argument = "base_margin"
     resume_argument = "xgb_model"

@@ -1,0 +1,60 @@
+"""Let the folds choose the settings that suit a sample, before the base is fitted.
+
+They choose a booster's rounds, and between the user's limits on rows and smaller ones.
+The user may have meant a limit for the sample or for the table, so it is not guessed.
+"""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+
+from .._data import Arguments
+from .._data.containers import typed_categories
+from .._training.sample import Sample
+from .._training.trainer import Trainer
+from .._wrapped.wrappers import all_parts, is_search
+from .folds import FoldSamples, Test, fit_folds, score_test
+from .holdout import Holdout
+from .rounds import calibrated_skill, choose_rounds
+
+_LARGE_LIMIT = 0.03  # of the sample; a larger leaf can hide a rare flag or a level
+
+
+def choose_settings(
+    trainer: Trainer, holdout: Holdout, samples: list[Sample]
+) -> Test | None:
+    """Return the test of the best settings, or None if there is nothing to choose."""
+    limits = smaller_limits(trainer, len(samples[0].rows))
+    if not (limits or trainer.base.has_rounds_to_choose):
+        return None
+    tests, start = [], deepcopy(holdout.rng.bit_generator.state)
+    for settings in [{}, limits] if limits else [{}]:
+        holdout.rng.bit_generator.state = start  # so that both score the same rows
+        test = _test(trainer.with_settings(settings), holdout, samples)
+        tests.append(replace(test, settings=settings | test.settings))
+    if not limits:
+        return tests[0]
+    return max(tests, key=lambda k: calibrated_skill(k.scores) if k.scores else -np.inf)
+
+
+def smaller_limits(trainer: Trainer, n_rows: int) -> Arguments:
+    """Return limits that are scaled to a sample of so many rows, if any is large."""
+    base, data = trainer.base, trainer.data
+    # A tolerance scales every limit, and a search may set them itself.
+    is_searched = any(map(is_search, all_parts(base.estimator)))
+    if trainer.tolerance is not None or n_rows >= data.n_rows or is_searched:
+        return {}
+    has_levels = bool(typed_categories(data.X)) or (
+        base.adapter.estimator is base.estimator
+        and bool(base.adapter.category_columns(data.X, base.final_arguments))
+    )
+    return base.limits_over(_LARGE_LIMIT * n_rows, n_rows / data.n_rows, has_levels)
+
+
+def _test(trainer: Trainer, holdout: Holdout, samples: list[Sample]) -> Test:
+    schedule = trainer.base.adapter.schedule()
+    if schedule and trainer.base.has_rounds_to_choose:
+        return choose_rounds(trainer, holdout, samples, schedule)
+    folds, error = fit_folds(trainer, holdout, samples, FoldSamples.fit, {})
+    return score_test(trainer, holdout, folds, error)
