@@ -26,7 +26,7 @@ def by_draws(base):
 
 def by_folds(base):
     return {
-        "shuffled folds": UndersampledCalibratedClassifier(base),
+        "runs of rows": UndersampledCalibratedClassifier(base),
         "TimeSeriesSplit": UndersampledCalibratedClassifier(base, cv=TimeSeriesSplit()),
     }
 

@@ -20,7 +20,10 @@ from threadpoolctl import threadpool_limits
 import undercal
 
 # The first parts measure table by table, on any number of cores. The others run alone.
-BY_TABLE = ["untuned", "race", "slow_fit", "search", "recipes", "sound", "prevalence"]
+BY_TABLE = [
+    *("untuned", "defaults", "race", "slow_fit", "search", "recipes"),
+    *("sound", "intervals", "prevalence"),
+]
 ALONE = ["large_data", "speed", "pages"]
 
 
@@ -71,7 +74,5 @@ if __name__ == "__main__":
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=2, help="tables at once")
-    parser.add_argument(
-        "--earlier", help="another version's package, for race, slow_fit and search"
-    )
+    parser.add_argument("--earlier", help="another version's package, to race against")
     main(parser.parse_args())

@@ -111,6 +111,7 @@ def run(model, train, test, **params):
         "seconds": seconds,
         "rows": len(getattr(model, "sample_indices_", train.y)) / len(train.y),
         "stated loss": getattr(model, "sampling_loss_", np.nan),
+        "bent": getattr(model, "calibration_", None) == "spline",
         "warned": any(w.category.__name__ == "CalibrationWarning" for w in caught),
     }
 

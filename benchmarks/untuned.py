@@ -58,5 +58,14 @@ def report(results):
         own = results[results["method"] == method]
         verdict(f"{method}, lowest D²", own["D2"].min(), at_least=-0.01)
         verdict(f"{method}, share of totals off", own["off"].mean(), at_most=0.03)
+    is_booster = results["learner"].str.contains("Boost|GBM")
+    bent = results.loc[is_booster & (results["method"] == DEFAULT), "bent"]
+    verdict("boosters that the default class bends", bent.mean(), at_most=0.05)
+    without_oil = results[results["table"] != "oil"].groupby("method")["D2"].mean()
+    show("Mean D² without oil", without_oil.to_frame())
+    lead = without_oil[AUTO] - without_oil["isotonic"]
+    verdict("without oil, D² above the isotonic rival's", lead, at_least=0)
+    speed = overall["times faster"]
+    verdict("times that rival's speed", speed[AUTO] / speed["isotonic"], at_least=4)
     ratio = geometric_mean(cost[DEFAULT] / cost[BARE])
     verdict("time of the default class over the formula alone", ratio, at_most=4)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 
-from undercal import ReliabilityDisplay
+from undercal import ReliabilityDisplay, SamplingCurveDisplay
 
 from .helpers import logistic_data, three_class_data, wrap
 
@@ -77,3 +77,12 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="'plot' extra"):
         ReliabilityDisplay.from_predictions([0, 1], [0.1, 0.2])
+
+
+def test_a_plain_savefig_clips_no_label_of_the_sampling_curve(data):
+    display = SamplingCurveDisplay.from_estimator(wrap(), *data, betas=[0.1], cv=2)
+    figure = display.figure_
+    figure.draw_without_rendering()
+    drawn = figure.get_tightbbox()
+    assert figure.bbox_inches.contains(*drawn.min)
+    assert figure.bbox_inches.contains(*drawn.max)

@@ -16,7 +16,7 @@ from sklearn.model_selection import (
 )
 from sklearn.svm import LinearSVC
 
-from undercal import CalibrationWarning, PriorCorrectedClassifier
+from undercal import PriorCorrectedClassifier
 
 from .helpers import Spy, excess_loss, logistic_data, three_class_data, wrap
 
@@ -192,7 +192,7 @@ def test_bad_bases(data):
         fit(FrozenEstimator(LogisticRegression().fit(X, NAMES[y])))
     with pytest.raises(NotFittedError):
         fit(FrozenEstimator(LogisticRegression()))
-    with pytest.warns(CalibrationWarning, match="times the true number of events"):
+    with pytest.raises(ValueError, match="unclear whether these rows were downsampled"):
         fit(FrozenEstimator(LogisticRegression(class_weight="balanced").fit(X, y)))
 
 

@@ -279,4 +279,4 @@ def test_the_refit_is_calibrated_on_the_searchs_own_folds(tolerance):
         RandomForestClassifier(15), {"max_features": [1, 2]}, **options
     )
     assert d2_log_loss_score(y_new, model.fit(X, y).predict_proba(X_new)) > 0.03
-    assert model.best_estimator_.report_["held_out"]["n_events"] == y[2000:].sum()
+    assert model.best_estimator_.report_["held_out"]["n_events"] == y[4000:].sum()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from undercal._core.calibrators import (
@@ -12,7 +12,7 @@ from undercal._core.calibrators import (
 )
 from undercal._core.logistic import of_two_classes
 from undercal._core.scores import Scores
-from undercal._core.verdict import choose_calibrator
+from undercal._core.verdict import bent_if_needed, choose_calibrator
 from undercal._correction import correct, to_logs
 
 from ..helpers import logistic_data, three_class_data
@@ -113,3 +113,33 @@ def test_a_total_that_rests_on_one_heavy_row_is_not_called_off():
         rows = Scores.of(np.log(np.c_[1 - risks, risks]), codes, weights)
         assert rows.total() == pytest.approx(1.9, abs=0.05)
         assert rows.is_off(1.3) == is_off
+
+
+def flat(risk, n_rows=2000, n_events=100):
+    return scores_of(np.full(n_rows, logit(risk)), (np.arange(n_rows) < n_events) * 1)
+
+
+@pytest.mark.parametrize(
+    ("total", "is_mended"), [(1.25, False), (1.35, True), (0.75, True)]
+)
+def test_a_wrong_total_is_mended_whatever_the_gain(total, is_mended):
+    verdict = choose_calibrator(
+        flat(0.05), flat(0.05 * total), are_alike=False, epsilons=[None]
+    )
+    assert (verdict.calibrator is not None) == is_mended
+    assert (f"predicts {total} times" in verdict.reason) == is_mended
+
+
+@pytest.mark.parametrize(("top", "is_bent"), [(0.8, True), (None, False)])
+def test_the_line_bends_only_where_the_riskiest_rows_are_clearly_off(top, is_bent):
+    rng = np.random.default_rng(0)
+    z = rng.normal(-5, 1, 40_000)
+    truth = np.where(z > -2.3, top or expit(z), expit(z))
+    rows = scores_of(z, (rng.random(len(z)) < truth) * 1)
+    straight = choose_calibrator(
+        rows, rows, are_alike=True, epsilons=[None], needed_since="-"
+    )
+    verdict = bent_if_needed(straight, rows)
+    assert bool(verdict.calibrator.bends) == is_bent
+    assert verdict.after.d2() >= straight.after.d2()
+    assert calibrated(rows, verdict.calibrator).total() == pytest.approx(1, abs=0.01)

@@ -10,7 +10,7 @@ from undercal import (
     AutoUndersampledClassifier,
 )
 
-from ..helpers import learner, logistic_data, wrap
+from ..helpers import formula, learner, logistic_data, wrap
 
 
 def with_rare_nan(container):
@@ -71,8 +71,12 @@ def test_leaves_larger_than_half_the_sample(options):
     scaled = round(1000 * len(model.sample_indices_) / len(y))
     assert model.report_["changed_settings"] == {"min_child_samples": [1000, scaled]}
     assert np.corrcoef(model.decision_function(X), np.log(truth))[0, 1] > 0.85
-    roomy = wrap(learner("lightgbm", min_child_samples=300), **options).fit(X, y)
-    assert roomy.report_["changed_settings"] == {}
+    # Without folds to choose, only a limit that leaves no split is changed.
+    for limit, is_changed in (1000, True), (300, False):
+        alone = formula(learner("lightgbm", min_child_samples=limit), **options).fit(
+            X, y
+        )
+        assert bool(alone.report_["changed_settings"]) == is_changed
 
 
 def test_automatic_early_stopping_is_on_if_all_rows_would_turn_it_on():

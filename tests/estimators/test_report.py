@@ -6,8 +6,11 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import d2_log_loss_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from undercal import PriorCorrectedClassifier
 
@@ -73,3 +76,65 @@ def test_it_needs_a_fit_of_this_version():
     saved = pickle.loads((FOLDER / "format-5/plain.pickle").read_bytes())["model"]
     with pytest.raises(ValueError, match="saved without a report"):
         saved.summary()
+
+
+def test_a_total_that_was_solved_for_says_so():
+    calibrated, sound = (
+        wrap(base).fit(X, y).summary() for base in (Overconfident(), None)
+    )
+    assert ("set to 1" in calibrated, "set to 1" in sound) == (True, False)
+
+
+def test_it_names_the_ways_to_more_skill_only_where_no_size_was_given():
+    models = wrap(), wrap(beta=0.2), wrap(sampling_strategy=0.5), auto()
+    texts = [each.fit(X, y).summary() for each in models]
+    assert ["To keep more" in " ".join(k.split()) for k in texts] == [True] + 3 * [
+        False
+    ]
+
+
+def test_the_intervals_and_bands_hold_on_new_rows():
+    X_new, _, truth = logistic_data(50_000, seed=1)
+    covered = []
+    for seed in range(20):
+        model = wrap(Overconfident(), random_state=seed)
+        held_out = model.fit(*logistic_data(8000, seed=seed + 2)[:2]).report_[
+            "held_out"
+        ]
+        risk = model.predict_proba(X_new)[:, 1]
+        loss, null = (
+            -np.mean(truth * np.log(p) + (1 - truth) * np.log1p(-p))
+            for p in (risk, truth.mean())
+        )
+        found = (
+            1 - loss / null,
+            risk.sum() / truth.sum(),
+            truth[np.argsort(-risk)[:500]].mean(),
+        )
+        intervals = (
+            held_out["d2_interval"],
+            held_out["total_interval"],
+            held_out["bands"][0]["interval"],
+        )
+        covered.append([a < k < b for k, (a, b) in zip(found, intervals, strict=True)])
+    assert np.mean(covered, axis=0).min() >= 0.85
+
+
+def test_a_small_stochastic_model_is_judged_by_its_own_scores():
+    X_new, y_new, _ = logistic_data(50_000, seed=1)
+    for seed in range(4):
+        model = wrap(SGDClassifier("log_loss"), random_state=seed).fit(X, y)
+        found = d2_log_loss_score(y_new, model.predict_proba(X_new))
+        assert model.report_["held_out"]["d2_after"] == pytest.approx(found, abs=0.025)
+
+
+def test_a_setting_with_tuple_keys_is_no_obstacle():
+    step = FunctionTransformer(lambda X, table: X, kw_args={"table": {("a", 1): 0.1}})
+    model = wrap(make_pipeline(step, GaussianNB())).fit(X, y)
+    assert model.report_["changed_settings"] == {}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_report_of_format_6_is_still_shown():
+    saved = pickle.loads((FOLDER / "format-6/auto-calibrated.pickle").read_bytes())
+    assert "set to 1" in saved["model"].summary()

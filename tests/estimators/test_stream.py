@@ -157,3 +157,11 @@ def test_rows_that_stand_for_many_are_always_drawn():
         stream(model, np.arange(len(y)), 5000, sample_weight=weights)
         counts = model.estimator_.class_count_
         assert counts[0] / 0.02 == pytest.approx(weights[y == 0].sum(), rel=0.02)
+
+
+def test_no_row_is_flagged_by_its_prior_before_any_event_is_seen():
+    X = np.random.default_rng(0).standard_normal((1000, 2))
+    model = wrap(SGDClassifier("log_loss", alpha=0.1), beta=0.1, threshold="prior")
+    assert (
+        not model.partial_fit(X, np.zeros(1000, int), classes=[0, 1]).predict(X).any()
+    )

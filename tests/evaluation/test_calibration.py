@@ -56,6 +56,7 @@ from ..helpers import (
     three_class_data,
     wrap,
 )
+from ..saved_models import Overconfident
 
 pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 
@@ -341,8 +342,8 @@ def test_a_splitter_in_time_order_calibrates_on_its_last_folds(fits):
     [
         (LinearSVC(), {}),
         (LogisticRegression(), {"sampler": SMOTE()}),
-        (LogisticRegression(class_weight={1: 10}), {"n_estimators": 2}),
-        (LogisticRegression(class_weight={1: 10}), {"sampler": "guided"}),
+        (Overconfident(), {"n_estimators": 2}),
+        (Overconfident(), {"sampler": "guided"}),
         (SGDClassifier(loss="modified_huber"), {"correct_in": "predict"}),
     ],
     ids=["margins", "smote", "draws", "pilot", "huber"],
@@ -351,6 +352,7 @@ def test_with_other_options(base, options):
     least = 0.25 if isinstance(base, SGDClassifier) else 0.35
     model = wrap(base, calibration="auto", **options).fit(X[:20_000], y[:20_000])
     assert len(model.estimators_) == options.get("n_estimators", 1)
+    assert model.calibration_ == "sigmoid"
     assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.25)
     # Stochastic gradients vary much with the seed.
     others = (clone(model).set_params(random_state=seed) for seed in range(1, 5))
@@ -549,3 +551,14 @@ def test_a_trial_replaces_the_folds_unless_cv_is_a_splitter(cv):
         *logistic_data(100_000, -5)[:2]
     )
     assert (model.report_["held_out"]["source"] == "a trial") == (cv == 5)
+
+
+@pytest.mark.parametrize(("n_events", "is_capped"), [(25, True), (60, False)])
+def test_a_few_events_cannot_sharpen_a_model(n_events, is_capped):
+    rows, labels = separable_data(5000, n_events, seed=0)
+    model = wrap(LogisticRegression(C=1e-3)).fit(rows, labels)
+    assert ((model.report_["calibration"] or {"slope": 1})["slope"] <= 1) == is_capped
+
+
+def test_an_average_of_members_has_no_intercept():
+    assert not hasattr(bare(n_estimators=2).fit(X, y), "intercept_")

@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -83,7 +84,12 @@ def test_a_level_in_one_dropped_row_is_refused_and_the_advice_works(name, calibr
     strict, lenient = CategoricalNB(), CategoricalNB(min_categories=4)
     if name == "encoder":
         strict, lenient = (
-            make_pipeline(OneHotEncoder(handle_unknown=each), LogisticRegression())
+            # Inside a search, the encoder sees the sample alone.
+            GridSearchCV(
+                make_pipeline(OneHotEncoder(handle_unknown=each), LogisticRegression()),
+                {},
+                cv=2,
+            )
             for each in ("error", "ignore")
         )
     with pytest.raises(ValueError, match=r"(?s)not in its sample.*handle_unknown"):

@@ -14,7 +14,15 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from undercal import AutoUndersampledClassifier
 
-from ..helpers import COEF, logistic_data, lost, separable_data, three_class_data, wrap
+from ..helpers import (
+    COEF,
+    excess_loss,
+    logistic_data,
+    lost,
+    separable_data,
+    three_class_data,
+    wrap,
+)
 
 EXACT = LogisticRegression(tol=1e-8, max_iter=500)
 
@@ -146,3 +154,11 @@ def test_skill_that_the_last_rows_do_not_confirm_calls_for_more_rows():
         for rows in (np.arange(len(y)), shuffled)
     )
     assert in_order.sampling_loss_ > 1.5 * mixed.sampling_loss_
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_unscaled_columns_reach_the_optimum(container):
+    X, y, truth = logistic_data(100_000, intercept=-5.5)
+    raw = container(X * [1, 5e4, 0.01, 300] + [40, 1e5, 0, 700])
+    model = auto(LogisticRegression(C=1e6, max_iter=1000)).fit(raw, y)
+    assert excess_loss(model.predict_proba(raw), truth) < 0.004

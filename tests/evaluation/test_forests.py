@@ -54,7 +54,7 @@ def test_the_slope_suits_all_the_trees(make, n_trees):
     model = make(RandomForestClassifier(n_trees)).fit(X, y)
     proba = model.predict_proba(X_new)
     assert calibration_slope(y_new, proba) == pytest.approx(1, abs=0.22)
-    assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.12)
+    assert event_ratio(model, X_new, truth) == pytest.approx(1, abs=0.1)
     p_s = model.predict_proba_uncorrected(X_new[:50])
     assert_allclose(correct_proba(p_s, model.class_beta_), proba[:50])
 

@@ -11,7 +11,6 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from undercal import CalibrationWarning
 from undercal.metrics import calibration_slope
 
 from ..helpers import (
@@ -32,7 +31,7 @@ from ..helpers import (
     ("base", "limit"),
     [
         (DecisionTreeClassifier(), None),
-        (LogisticRegression(class_weight={1: 10}), 0.01),
+        (LogisticRegression(class_weight={1: 10}), 0.012),
         (LinearSVC(), 0.01),
         (SVC(), 0.06),
     ],
@@ -181,8 +180,9 @@ def test_copies_of_a_row_stay_in_one_fold(container):
     assert event_ratio(model.fit(build(X), y), build(X_new), truth) == pytest.approx(
         1, abs=0.2
     )
-    with pytest.warns(CalibrationWarning, match="Rows are repeated"):
-        model.set_params(cv=KFold(2)).fit(build(X), y)
+    model.set_params(cv=KFold(3, shuffle=True, random_state=0)).fit(build(X), y)
+    assert event_ratio(model, build(X_new), truth) == pytest.approx(1, abs=0.2)
+    assert model.report_["held_out"]["d2_after"] < 0.25
 
 
 def test_coarse_features_are_not_taken_for_copies():

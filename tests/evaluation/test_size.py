@@ -231,7 +231,7 @@ def test_the_bias_of_a_misspecified_linear_model_is_counted():
 
 
 def test_trials_lists_each_size_and_ends_in_the_chosen_one():
-    model = wrap(ByTrials(), tolerance=0.012, correct_in="fit").fit(X, y)
+    model = wrap(ByTrials(), tolerance=0.008, correct_in="fit").fit(X, y)
     trials = model.trials_
     assert {len(column) for column in trials.values()} == {len(trials["n_rows"])}
     assert trials["n_rows"][-1] == len(model.sample_indices_)

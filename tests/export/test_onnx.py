@@ -249,3 +249,10 @@ def test_a_converter_that_is_installed_but_broken_is_named(monkeypatch, tmp_path
     monkeypatch.delitem(sys.modules, "skl2onnx")
     with pytest.raises(ImportError, match="installed, but cannot be imported"):
         to_onnx(wrap().fit(X, y), X)
+
+
+def test_lightgbms_forest_is_refused_by_its_name():
+    base = learner("lightgbm", boosting_type="rf", subsample=0.5, subsample_freq=1)
+    rows, labels, _ = logistic_data()
+    with pytest.raises(ValueError, match="cannot reproduce boosting_type='rf'"):
+        to_onnx(wrap(base).fit(rows, labels), rows.astype(np.float32))

@@ -44,6 +44,7 @@ SETTINGS = [
     ("catboost", {"grow_policy": "Depthwise"}),
     ("catboost", {"monotone_constraints": [1, 0, 0, 0]}),
 ]
+NO_ONNX = [SETTINGS[place] for place in (3, 4, 5, 10, 12, 13)]
 CORRECTIONS = {
     "formula": {},
     "fit": {"correct_in": "fit", "sampler": "guided"},
@@ -102,12 +103,11 @@ def test_it_is_right_and_each_export_equals_it(name, settings, correction, tmp_p
             assert_allclose(own, expected, rtol=1e-2)
 
     pytest.importorskip("skl2onnx", exc_type=ImportError)
-    try:
-        exported = to_onnx(model, X)
-    except ValueError as error:
-        assert "to_plain" in str(error)
-        assert name == "catboost" or settings not in ({}, STOPS)
+    if name == "catboost" or (name, settings) in NO_ONNX:
+        with pytest.raises(ValueError, match="to_plain"):
+            to_onnx(model, X)
     else:
+        exported = to_onnx(model, X)
         assert_allclose(run(exported.SerializeToString(), rows), expected, rtol=1e-2)
 
 

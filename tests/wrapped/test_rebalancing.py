@@ -174,10 +174,11 @@ def test_catboost(data):
     ids=str,
 )
 def test_by_default_class_weights_are_switched_off_and_reported(name, setting, data):
-    base = make_pipeline(StandardScaler(), learner(name, **setting))
+    small = {"l2_regularization": 1} if name == "hist" else {}  # it needs no scaling
+    base = make_pipeline(StandardScaler(), learner(name, **setting | small))
     weighted, plain = (
         wrap(each, sampling_strategy=0.2).fit(*data)
-        for each in (base, make_pipeline(StandardScaler(), learner(name)))
+        for each in (base, make_pipeline(StandardScaler(), learner(name, **small)))
     )
     assert_allclose(weighted.predict_proba(data[0]), plain.predict_proba(data[0]), 1e-5)
     ((key, (given, _)),) = weighted.report_["changed_settings"].items()

@@ -106,19 +106,19 @@ class Scores:
         """Return predicted over true events."""
         return float(self.weights @ self.event_proba / (self.weights @ self.is_event))
 
-    def total_error(self) -> float:
+    def total_error(self, may_be_higher: bool = True) -> float:
         """Return the standard error that the draw of these rows gives their total."""
         risks, is_event = self.event_proba, self.is_event
         weights = self.weights[~is_event]
         variance = np.var(weights * risks[~is_event]) * len(weights)
-        if self.total() < 1:  # the rows may lack all of the few that look like events
+        if may_be_higher:  # the rows may lack all of the few that look like events
             variance += np.mean(weights) ** 2 * np.mean(risks[is_event] ** 2)
         return float(np.sqrt(variance) / self.weights[is_event].sum())
 
     def is_off(self, factor: float) -> bool:
         """Tell whether the total is off by this factor, and by more than chance."""
         total = self.total()
-        is_clear = abs(total - 1) > STANDARD_ERRORS * self.total_error()
+        is_clear = abs(total - 1) > STANDARD_ERRORS * self.total_error(total < 1)
         return is_clear and not 1 / factor < total < factor
 
     def noise(self) -> float:

@@ -18,6 +18,7 @@ from .scores import STANDARD_ERRORS, Scores
 # A calibration must gain this share of the skill. A trial's larger steps make a booster
 # overconfident by themselves, so there it must gain more.
 LEAST_SHARE, LEAST_SHARE_IN_A_TRIAL = 0.03, 0.15
+_SHARE_FOR_A_BEND = 0.05  # a bend fits into no plain model, so it must gain more too
 WRONG_TOTAL = 1.3  # a total that is off by this factor is mended, whatever the gain
 CERTAINTY = (
     "the estimator gives probabilities of exactly 0 or 1"  # a reason that is enough
@@ -86,8 +87,8 @@ def bent_if_needed(verdict: Verdict, by_model: Scores) -> Verdict:
     identity = Calibrator(1.0, 0 * sigmoid.intercepts)
     bends = fit_bends("spline", straight)
     after = calibrated(straight, replace(identity, bends=bends))
-    # A spline has several times the terms of a line, and gains that much more by chance.
-    if not gains_clearly(straight, after, 3 * after.noise(), _SHARE_FOR_A_BEND):
+    # A spline has more terms than a line, and so gains more by chance.
+    if not gains_clearly(straight, after, 2 * after.noise(), _SHARE_FOR_A_BEND):
         return verdict
     bent = refit_intercepts(replace(sigmoid, bends=bends), by_model.condensed())
     reason = "a straight line gets the riskiest held-out rows clearly wrong"
@@ -95,13 +96,10 @@ def bent_if_needed(verdict: Verdict, by_model: Scores) -> Verdict:
 
 
 def riskiest_rows_are_off(scores: Scores) -> bool:
-    """Tell whether the odds are far off where the riskiest quarter of the events is."""
+    """Tell whether the total is far off where the riskiest tenth of the events is."""
     risks, is_event = scores.event_proba, scores.is_event
-    is_risky = risks >= np.quantile(risks[is_event], 0.75)
+    is_risky = risks >= np.quantile(risks[is_event], 0.9)
     weights, n_events = scores.weights[is_risky], np.sum(is_event & is_risky)
     observed, predicted = weights @ is_event[is_risky], weights @ risks[is_risky]
     least = max(np.log(WRONG_TOTAL), STANDARD_ERRORS / np.sqrt(n_events))
     return bool(abs(np.log(observed / predicted)) > least)
-
-
-_SHARE_FOR_A_BEND = 0.1

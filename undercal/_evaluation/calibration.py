@@ -106,7 +106,8 @@ def _choose(
     if not (verdict.calibrator and may_sharpen):
         return verdict, 0.0
     if n_trees := base.has_reachable_trees and base.adapter.n_independent_trees():
-        sigmoid, d2_gain = for_all_trees(verdict.calibrator, test, by_model, n_trees)
+        facts = test, by_model, model.predictor.seen_rows(), n_trees
+        sigmoid, d2_gain = for_all_trees(verdict.calibrator, *facts)
         return replace(verdict, calibrator=sigmoid), d2_gain
     must_stay_plain = is_linear and (trainer.in_fit or trainer.tolerance is not None)
     may_bend = not must_stay_plain and len(by_model.totals) == 2

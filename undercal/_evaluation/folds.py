@@ -12,14 +12,17 @@ from .._training.job import Fitted, Stages
 from .._training.sample import Sample
 from .._training.trainer import Trainer, at_beta
 from .._warnings import quiet_libraries
+from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import Attempt
-from .._wrapped.traits import chosen_settings
+from .._wrapped.traits import chosen_settings, learns_from_labels
+from .._wrapped.wrappers import output_model
 from .holdout import Holdout
 from .scoring import Fold, score_folds
 
 # Folds are fitted until they hold out this many events, which fix a slope to a tenth.
 # Events in groups tell less, and those in a few periods less still.
 ENOUGH_EVENTS = 150
+_EVENTS_PER_COEFFICIENT = 20  # twice the usual rule for a model that does not overfit
 _FOLD_TREES = 30  # a forest has a third of its trees on a fold, and at least this many
 
 
@@ -51,6 +54,8 @@ class Test:
         n_folds = len(self.folds)
         if self.is_trial:
             return "a trial"
+        if self.folds[0].split.train is self.folds[0].split.test:
+            return "the training rows, which hardly flatter so small a model"
         which = "the last " if self.folds[0].is_later else ""
         return f"{which}{n_folds} fold{'s' * (n_folds > 1)}"
 
@@ -77,7 +82,18 @@ class FoldSamples:
 def test_like(trainer: Trainer, holdout: Holdout, kept: Fitted) -> Test:
     """Test a model that is fitted already, by fitting others like it on folds."""
     member, predictor = kept.model.member, kept.model.predictor
-    # Two fits by stochastic gradients may differ much in level.
+    data, final = trainer.data, adapter_for(output_model(member.estimator))
+    # Two fits by stochastic gradients may differ so much that one says little of the
+    # other. With few coefficients, its own training rows hardly flatter such a model.
+    is_small = (
+        0 < _EVENTS_PER_COEFFICIENT * final.n_stochastic_coefficients() <= data.n_events
+    )
+    has_leaked = learns_from_labels(trainer.pipeline or member.estimator)
+    if is_small and not has_leaked and trainer.is_random and holdout.is_ungrouped:
+        return score_test(
+            trainer, holdout, [Fold(predictor, Split(data.whole, data.whole), data)]
+        )
+    # Any other that may be erratic has its folds' scores moved to its own scale.
     is_erratic = trainer.base.adapter.family in ("parametric", "other")
     is_erratic &= bool(member.has_log_odds or member.has_margins_only)
     is_erratic &= predictor.guide is None
@@ -120,6 +136,8 @@ def fit_folds(
     quiet = replace(trainer.for_trials(settings), rng=holdout.rng)
     with quiet_libraries():  # the kept model's fit shows the user any such warning
         for split in holdout.usable_splits():
+            if holdout.follows_time and folds and split.train.n_rows < data.n_rows / 2:
+                break  # the earlier folds' models are too unlike the kept one
             with Attempt() as attempt:
                 if own := _samples_for(quiet, samples, split, holdout.data, settings):
                     folds.append(fit(own)._replace(is_later=holdout.follows_time))

@@ -11,6 +11,7 @@ import numpy as np
 from .._core.calibrators import Calibrator, calibrated, fit_sigmoid, refit_intercepts
 from .._core.draws import sorted_unique
 from .._core.scores import Scores
+from .._data import Ints
 from .._data.labels import FEW_ROWS
 from .._model.records import Model, Predictor, mean_beta
 from .._training.job import Fitted
@@ -71,12 +72,13 @@ def fit_shared_forest(
 
 
 def for_all_trees(
-    sigmoid: Calibrator, test: Test, by_model: Scores, n_trees: int
+    sigmoid: Calibrator, test: Test, by_model: Scores, seen: Ints, n_trees: int
 ) -> tuple[Calibrator, float]:
     """Steepen a sigmoid that was fitted to the votes of fewer trees than `n_trees`.
 
     The noise of the votes flattens it: 1 / slope is linear in 1 / trees, and so is D².
     Half of a fold's trees thus show both for all the trees. The gain in D² is returned.
+    `seen` are the kept forest's training rows.
     """
     spans = [_trees_of(fold) for fold in test.folds]
     if test.scores is None or not spans or len(spans[0]) >= n_trees:
@@ -90,12 +92,22 @@ def for_all_trees(
             with quiet_libraries():
                 parts.append(score_fold(fewer, own.rows, own.weights / 2))
     halves, reach = Scores.joined(*parts), 1 - len(spans[0]) / n_trees
-    flatter = fit_sigmoid(halves, sigmoid.epsilon)
-    excess = reach * (sigmoid.slope / flatter.slope - 1)
-    slope = float(sigmoid.slope / np.clip(1 - excess, 1 / _MOST_STEEPENING, 1))
-    d2 = calibrated(rows, refit_intercepts(sigmoid, rows)).d2()
-    gain = reach * max(d2 - calibrated(halves, flatter).d2(), 0)
-    return refit_intercepts(replace(sigmoid, slope=slope), by_model.condensed()), gain
+    own, flatter = refit_intercepts(sigmoid, rows), fit_sigmoid(halves, sigmoid.epsilon)
+    if own.slope <= flatter.slope:
+        return sigmoid, 0.0
+    excess = reach * (own.slope / flatter.slope - 1)
+    slope = own.slope / max(1 - excess, 1 / _MOST_STEEPENING)
+    step = (slope - own.slope) / (own.slope - flatter.slope)
+    intercepts = own.intercepts + step * (own.intercepts - flatter.intercepts)
+    steeper = Calibrator(slope, intercepts, sigmoid.epsilon)
+    # For the level, the rows that only a fold could score keep the folds' own sigmoid.
+    logs, beta = by_model.logs, by_model.beta
+    gaps = (own(logs, beta) - steeper(logs, beta)) * np.isin(by_model.rows, seen)[
+        :, None
+    ]
+    by_model = replace(by_model, offsets=by_model.offsets + gaps)
+    gain = reach * max(calibrated(rows, own).d2() - calibrated(halves, flatter).d2(), 0)
+    return refit_intercepts(steeper, by_model.condensed()), gain
 
 
 def _trees_of(fold: Fold) -> range:

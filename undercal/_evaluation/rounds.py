@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.calibrators import calibrated, fit_sigmoid
+from .._core.calibrators import calibrated, fit_sigmoid, possible_epsilons
 from .._core.scores import SOME_ROWS, Scores
 from .._correction import normalise, to_logs, to_proba
 from .._data import Floats
@@ -73,7 +73,8 @@ def best_step(skills: list[float]) -> int:
 
 def calibrated_skill(scores: Scores) -> float:
     """Return the D² after the best sigmoid."""
-    return calibrated(scores, fit_sigmoid(scores.condensed(), None)).d2()
+    epsilon = possible_epsilons(scores)[-1] if scores.has_certainty() else None
+    return calibrated(scores, fit_sigmoid(scores.condensed(), epsilon)).d2()
 
 
 class _RoundsSearch:

@@ -9,7 +9,7 @@ import numpy as np
 from .._data import Ints, Rng
 from .copies import SMALL_SHARE
 
-N_RUNS = 100  # fewer would leave whole seasons out, and more would cut up the bursts
+N_RUNS = 150  # fewer would leave whole seasons out, and more would cut up the bursts
 
 
 def cut_into_runs(

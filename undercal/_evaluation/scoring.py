@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.draws import sorted_unique
 from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._correction import normalise
-from .._data import Floats, Ints, Rng
-from .._data.containers import chunks, some_rows, take_rows
+from .._data import Floats, Ints, Mask, Rng
+from .._data.containers import GLANCE, chunks, some_rows, take_rows
 from .._data.table import Data, Split, Subset
 from .._model.predict import predictor_logs
 from .._model.records import Predictor
@@ -130,18 +129,33 @@ def score_unseen(
     Without folds, the kept model scores its own training rows too.
     """
     (subset, totals), n_rows, parts = target_of(data, folds), SOME_ROWS, []
-    predictor, guide = fitted.model.predictor, fitted.model.predictor.guide
+    predictor = fitted.model.predictor
     if by_folds:
-        members = predictor.members + ([guide.pilot] if guide else [])
-        seen = sorted_unique(np.concatenate([each.rows for each in members]))
+        seen = predictor.seen_rows()
         subset, n_rows = subset.without(seen), max(n_rows, len(by_folds.rows))
-        parts.append(by_folds.only(np.isin(by_folds.rows, seen)))
+        is_seen = np.isin(by_folds.rows, seen)
+        if folds and folds[0].is_later:
+            by_folds = _at_level_of(predictor, by_folds, ~is_seen, folds[0], data)
+        parts.append(by_folds.only(is_seen))
     limits = class_limits(data.counts, n_rows, MOST_EVENTS)
     rows, weights = draw_to_score(data, subset, limits, rng)
     if len(rows):
         with scoring_the_table():
             parts.append(score_rows(predictor, data, rows, weights))
     return Scores.joined(*parts).weighted_to(totals)
+
+
+def _at_level_of(
+    kept: Predictor, scores: Scores, is_unseen: Mask, latest: Fold, data: Data
+) -> Scores:
+    """Move the scores of folds to the level of a model that knows the later periods."""
+    if np.count_nonzero(is_unseen) < GLANCE:
+        return replace(scores, beta=scores.beta * fold_shares(data, latest.split))
+    own = scores.only(is_unseen)
+    with scoring_the_table():
+        wanted = score_rows(kept, data, own.rows, own.weights)
+    now, then = (each.weights @ each.proba + 1e-300 for each in (own, wanted))
+    return replace(scores, beta=scores.beta * now / then)
 
 
 @contextmanager

@@ -157,7 +157,7 @@ def _only_base(model: Model) -> Estimator:
         "a base without predict_proba. Use to_onnx": member.has_margins_only,
         "a base with its classes in another order. Use to_onnx": member.class_order,
         "a calibration that is no straight line in the base's log-odds. Set "
-        "calibration='auto', or use to_onnx": model.old_curves
+        "calibration='auto' with correct_in='fit', or use to_onnx": model.old_curves
         or (sigmoid and sigmoid.bends),
     }
     for obstacle, applies in obstacles.items():

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from .._core.calibrators import Calibrator
-from .._core.draws import KeepRule
+from .._core.draws import KeepRule, sorted_unique
 from .._data import Arguments, Classes, Estimator, Floats, Ints, Label
 from .._wrapped.traits import is_pairwise
 from .._wrapped.wrappers import is_undercal, links, output_model
@@ -51,6 +51,11 @@ class Predictor:
     members: list[Member]
     beta: Floats  # the keep rates that training has left for the formula to undo
     guide: Guide | None = None  # gives each row its own beta
+
+    def seen_rows(self) -> Ints:
+        """Return the rows that any member or pilot was trained on, ascending."""
+        members = self.members + ([self.guide.pilot] if self.guide else [])
+        return sorted_unique(np.concatenate([each.rows for each in members]))
 
     def with_members(self, **fields: object) -> "Predictor":
         """Return a copy in which every member has these fields."""

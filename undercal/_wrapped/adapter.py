@@ -133,6 +133,10 @@ class Adapter:
         """Tell whether a row's weight multiplies its step, so that it can diverge."""
         return False
 
+    def n_stochastic_coefficients(self) -> int:
+        """Count the coefficients of a linear model fitted by stochastic gradients."""
+        return 0
+
     def has_score_per_class(self) -> bool:
         """Tell whether even two classes have a score each, not one log-odds."""
         return False

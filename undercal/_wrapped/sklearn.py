@@ -91,6 +91,10 @@ class ScikitLearn(Adapter):
         is_sag = self.params.get("solver") in ("sag", "saga")
         return is_sag or isinstance(self.estimator, SGDClassifier)
 
+    def n_stochastic_coefficients(self) -> int:
+        fitted = vars(self.estimator)  # t_ counts the updates of such a model
+        return fitted["coef_"].size if fitted.keys() >= {"t_", "coef_"} else 0
+
     def raw_scores(self, X: Table) -> Floats | None:
         model = self.estimator
         if not isinstance(model, MLPClassifier):
