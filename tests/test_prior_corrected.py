@@ -14,6 +14,7 @@ from sklearn.model_selection import (
     GridSearchCV,
     TunedThresholdClassifierCV,
 )
+from sklearn.preprocessing import TargetEncoder
 from sklearn.svm import LinearSVC
 
 from undercal import PriorCorrectedClassifier
@@ -282,3 +283,12 @@ def test_downsampled_rows_are_held_out_until_they_can_fix_the_level():
     model = PriorCorrectedClassifier(LogisticRegression(), beta=0.01).fit(X, y)
     # One fold has enough events, but only 600 of the 3,000 other rows.
     assert model.report_["held_out"]["source"] == "4 folds"
+
+
+def test_an_encoder_that_reads_the_labels_is_tested_on_the_rows_as_they_are():
+    X, y, truth = logistic_data(30_000)
+    kept = (y == 1) | (np.arange(len(y)) % 5 == 0)
+    base = make_pipeline(TargetEncoder(), LogisticRegression(C=100))
+    model = PriorCorrectedClassifier(base, beta=0.2).fit(X[kept].round(), y[kept])
+    assert model.report_["held_out"]["total_before"] == pytest.approx(1, abs=0.1)
+    assert excess_loss(model.predict_proba(X.round()), truth) < 0.06

@@ -227,7 +227,9 @@ default=None
         else:
             base, data, routed = self._open_base(data, sample_weight, params)
         # The generator is always the same, so that the fit is repeatable.
-        trainer = prepare(Trainer(base, data, np.random.default_rng(0)))
+        trainer = prepare(
+            Trainer(base, data, np.random.default_rng(0), draws_rows=False)
+        )
         trainer = replace(
             trainer, calibration=self.calibration, self_check=self.self_check
         )
@@ -307,10 +309,11 @@ default=None
             found = are_downsampled(rows, beta, weights) if is_known else None
             if found is None and self.calibration:
                 raise ValueError(
-                    f"The frozen estimator predicts {rows.total():.2g} times the events "
-                    "in y, so it is unclear whether these rows were downsampled at beta. "
-                    "Give prevalence in place of beta: the share of events where the "
-                    "model will be used. Or set calibration=None for the formula alone."
+                    f"The frozen estimator predicts {rows.total():.2g} times the "
+                    "events in y, so it is unclear whether these rows were downsampled "
+                    "at beta. Give prevalence in place of beta: the share of events "
+                    "where the model will be used. Or set calibration=None for the "
+                    "formula alone."
                 )
             kept = None if found is False else beta
         if self.calibration:
@@ -332,7 +335,8 @@ default=None
         if self.self_check:
             warn(
                 f"The frozen estimator cannot predict on rows of X: {attempt.error}\n"
-                "So it was not checked. Pass rows that it takes, or set self_check=False."
+                "So it was not checked. Pass rows that it takes, or set "
+                "self_check=False."
             )
         return None
 

@@ -360,7 +360,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
     def _refuse_class_weights(
         self, candidates: list[Candidate], scorer: Scorer
     ) -> None:
-        """Refuse to choose class weights for `predict`, on which they have no effect."""
+        """Refuse to choose class weights by `predict`, which they do not affect."""
         names = {
             k for each in candidates for k in each.settings if names_class_weights(k)
         }
@@ -369,10 +369,11 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         if names and self.calibration and scores_labels(deciding):
             raise ValueError(
                 f"The search is over {min(names)}, by a metric of labels. But class "
-                "weights only move the cut between the classes, and undercal gives true "
-                "probabilities with any of them. Leave that setting out, and choose a "
-                "threshold instead: wrap the search in TunedThresholdClassifierCV, or "
-                "the estimator in FixedThresholdClassifier."
+                "weights only move the cut between the classes, and undercal gives "
+                "true probabilities with any of them. Leave that setting out, and "
+                "choose a threshold instead: wrap the search in "
+                "TunedThresholdClassifierCV, or the estimator in "
+                "FixedThresholdClassifier."
             )
 
     def _route(self, params: Arguments, n_rows: int) -> tuple[Arguments, ...]:

@@ -414,8 +414,8 @@ default=None
         if has_size or not isinstance(self.sampler, str) or self.beta_ == 1:
             return ""
         return (
-            "No size was given, so the sample is 1:1, which gives up some skill. To keep "
-            "more, use AutoUndersampledClassifier, or set sampling_strategy=0.2 or "
+            "No size was given, so the sample is 1:1, which gives up some skill. To "
+            "keep more, use AutoUndersampledClassifier, or set sampling_strategy=0.2 or "
             "n_estimators=5."
         )
 

@@ -148,3 +148,9 @@ def test_a_very_risky_segment_bends_the_line_unless_the_model_is_to_be_plain():
             plain.predict_proba(risky),
             1e-5,
         )
+
+
+@pytest.mark.parametrize(("given", "is_changed"), [(200, False), (8000, True)])
+def test_rows_to_draw_are_scaled_only_if_the_sample_is_too_small(given, is_changed):
+    model = wrap(RandomForestClassifier(10, max_samples=given)).fit(X, y)
+    assert ("max_samples" in model.report_["changed_settings"]) == is_changed

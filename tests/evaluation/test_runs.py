@@ -1,4 +1,4 @@
-"""An integer `cv` deals out runs of rows, and a splitter in time order sets the level."""
+"""An integer `cv` deals out runs of rows, and folds in time order set the level."""
 
 from itertools import pairwise
 

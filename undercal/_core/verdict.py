@@ -80,7 +80,7 @@ def choose_calibrator(
 
 
 def bent_if_needed(verdict: Verdict, by_model: Scores) -> Verdict:
-    """Bend the calibration, where a straight line gets the riskiest rows clearly wrong."""
+    """Bend the calibration if its line gets the riskiest rows clearly wrong."""
     straight, sigmoid = verdict.after, verdict.calibrator
     if sigmoid is None or not riskiest_rows_are_off(straight):
         return verdict

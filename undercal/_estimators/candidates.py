@@ -20,7 +20,7 @@ import numpy as np
 
 from .._compat import parts_of
 from .._core.draws import new_seed
-from .._core.scores import Scores
+from .._core.scores import SOME_ROWS, Scores
 from .._correction import to_logs
 from .._data import Arguments, Estimator, Rng
 from .._data.containers import private_copy
@@ -201,6 +201,11 @@ class CrossValidation:
         for (each, fold), result in zip(places, results, strict=True):
             each.results[fold] = result
         return bool(tables)
+
+    @property
+    def scores_every_row(self) -> bool:
+        """Whether the held-out rows have grown to the whole of their folds."""
+        return self._growth * SOME_ROWS >= max(k.test.n_rows for k in self.splits)
 
     def enlarge_test_rows(self, factor: float, candidates: list[Candidate]) -> None:
         """Score further models on more rows, and forget these candidates' scores."""

@@ -140,7 +140,7 @@ class Halving:
         # The folds' errors partly cancel in their mean, and a little growth is not
         # worth running the stage again.
         growth = np.mean([each.growth for each in leader.results.values()])
-        if growth >= 2 * len(self.splits):
+        if growth >= 2 * len(self.splits) and not self.cv.scores_every_row:
             self.depth[number] = number
             self.cv.enlarge_test_rows(float(growth) / len(self.splits), running)
             return self._run_stage(number, running, resources)

@@ -76,7 +76,7 @@ def calibrate(
 def _choose(
     trainer: Trainer, holdout: Holdout, model: Model, test: Test, by_model: Scores
 ) -> tuple[Verdict, float]:
-    """Return the verdict, and any D² that a forest's further trees add to the folds'."""
+    """Return the verdict, and any D² that a forest's further trees will add."""
     base, by_folds = trainer.base, test.scores or by_model
     has_margins_only = model.member.has_margins_only
     if has_margins_only or not trainer.is_random:

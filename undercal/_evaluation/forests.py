@@ -85,12 +85,12 @@ def for_all_trees(
         return sigmoid, 0.0
     rows, parts = test.scores.condensed(), []
     for fold, span in zip(test.folds, spans, strict=True):
-        own = rows.only(fold.split.test.codes[rows.rows] == rows.codes)
+        held = rows.only(fold.split.test.codes[rows.rows] == rows.codes)
         middle = len(span) // 2
-        for half in (span[:middle], span[middle:]) if len(own.rows) else ():
+        for half in (span[:middle], span[middle:]) if len(held.rows) else ():
             fewer = fold._replace(predictor=fold.predictor.with_members(trees=half))
             with quiet_libraries():
-                parts.append(score_fold(fewer, own.rows, own.weights / 2))
+                parts.append(score_fold(fewer, held.rows, held.weights / 2))
     halves, reach = Scores.joined(*parts), 1 - len(spans[0]) / n_trees
     own, flatter = refit_intercepts(sigmoid, rows), fit_sigmoid(halves, sigmoid.epsilon)
     if own.slope <= flatter.slope:

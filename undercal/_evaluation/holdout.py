@@ -41,14 +41,14 @@ class Holdout:
 
     @cached_property
     def follows_time(self) -> bool:
-        """Whether the user's folds hold out rows that come after their training rows."""
+        """Whether the user's folds hold out rows after their training rows."""
         if self.makes_own_folds:
             return False
         train, test = (np.arange(self.data.n_rows)[k] for k in next(self._pairs()))
         return bool(len(train) and len(test) and train.max() < test.min())
 
     def clusters_of(self, rows: Ints) -> Ints:
-        """Number the groups of these rows, or else their runs. Those are independent."""
+        """Number the groups of these rows, or else their runs."""
         if self.params.get("groups") is not None and self._groups is not None:
             return self._groups[rows]
         places = rows if self._groups is None else self._groups[rows]
@@ -70,8 +70,8 @@ class Holdout:
                     f"There are {number} groups, fewer than the {n_folds} folds of cv. "
                     "Lower cv."
                     if self.makes_own_folds
-                    else f"Fold {number} of cv holds out no rows, or only copies of its "
-                    "training rows. Drop any duplicates, or set cv to an integer."
+                    else f"Fold {number} of cv holds out no rows, or only copies of "
+                    "its training rows. Drop any duplicates, or set cv to an integer."
                 )
             if not split.train.counts.all():
                 raise ValueError(

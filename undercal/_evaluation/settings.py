@@ -49,7 +49,7 @@ def smaller_limits(trainer: Trainer, n_rows: int) -> Arguments:
         base.adapter.estimator is base.estimator
         and bool(base.adapter.category_columns(data.X, base.final_arguments))
     )
-    return base.limits_over(_LARGE_LIMIT * n_rows, n_rows / data.n_rows, has_levels)
+    return base.smaller_limits(n_rows, n_rows / data.n_rows, _LARGE_LIMIT, has_levels)
 
 
 def _test(trainer: Trainer, holdout: Holdout, samples: list[Sample]) -> Test:

@@ -233,17 +233,18 @@ class Base:
 
         return self.edit(pinned)
 
-    def limits_over(self, n_rows: float, share: float, has_levels: bool) -> Arguments:
-        """Scale the limits of each part in which one is over `n_rows`; by full names."""
-        own = {id(part) for part in unfrozen_parts(self.estimator)}
-        return {
-            prefix + name: limit
-            for prefix, part in nested_parts(self.estimator)
-            if id(part) in own
-            for name, limit in adapter_for(part)
-            .limits_over(n_rows, share, has_levels)
-            .items()
-        }
+    def smaller_limits(
+        self, n_rows: int, share: float, large: float, has_levels: bool = False
+    ) -> Arguments:
+        """Return each part's `Adapter.smaller_limits`, by their full names."""
+        own, limits = {id(part) for part in unfrozen_parts(self.estimator)}, {}
+        for prefix, part in nested_parts(self.estimator):
+            if id(part) in own:
+                found = adapter_for(part).smaller_limits(
+                    n_rows, share, large, has_levels
+                )
+                limits |= {prefix + name: limit for name, limit in found.items()}
+        return limits
 
     def needs_all_rows(self) -> list[str]:
         """Name the settings, at any depth, whose effect no sample can imitate."""

@@ -110,7 +110,7 @@ def _unwraps(opened: Trainer) -> bool:
     # A sample lacks levels and words, or has too few rows of them. But a sampler that
     # reads the features must get them as they are.
     reads_features = opened.kind == "external" and not is_random_sampler(opened.sampler)
-    return not reads_features and learns_vocabulary(estimator)
+    return opened.draws_rows and not reads_features and learns_vocabulary(estimator)
 
 
 def _within(opened: Trainer, rows: Ints, is_quiet: bool) -> Trainer:

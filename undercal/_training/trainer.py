@@ -61,6 +61,7 @@ class Trainer:
     pilot: "Trainer | None" = None  # for the user's own
 
     # `prepare` sets the rest.
+    draws_rows: bool = True
     is_random: bool = True  # every row has a known keep rate, as the formula needs
     # The part of the keep rates that offsets undo, or a shift after training. Weights
     # undo the rest. None leaves all of them to the formula.
@@ -220,8 +221,8 @@ class Trainer:
         base, n_rows, unit = self.base, len(sample.rows), 1.0
         share, smallest = n_rows / (like or self.data).n_rows, self.smallest_leaf
         if share < 1 and self.tolerance is None:
-            # The folds may have tried smaller limits. These would leave next to no split.
-            base = base.with_params(base.limits_over(_NO_SPLIT * n_rows, share, False))
+            # Any limit that is merely large is left for the folds to try.
+            base = base.with_params(base.smaller_limits(n_rows, share, _NO_SPLIT))
         elif share < 1:
             # A leaf of 100 rows of the table has far fewer in a sample, so the same
             # limit would forbid splits that a fit on all rows makes.

@@ -245,16 +245,23 @@ class Adapter:
         scaled = {name: max(round(n * share), smallest) for name, n in limits.items()}
         return {name: n for name, n in scaled.items() if n < limits[name]}
 
-    def limits_over(self, n_rows: float, share: float, has_levels: bool) -> Arguments:
-        """Return `row_limits` for a small share of the rows, if any is over `n_rows`.
+    def smaller_limits(
+        self, n_rows: int, share: float, large: float, has_levels: bool
+    ) -> Arguments:
+        """Scale the `row_limits` to a sample, if any is over the share `large` of it.
 
-        `has_levels` says that the table has category columns.
+        The sample has `n_rows`, which are a `share` of the table. `has_levels` says
+        that the table has category columns.
         """
-        scaled, limits = (
-            self.scaled_settings(share, FEWEST_IN_A_LEAF),
-            self.row_limits(),
-        )
-        return scaled if any(limits.get(name, 0) > n_rows for name in scaled) else {}
+        scaled = self.scaled_settings(share, FEWEST_IN_A_LEAF)
+        limits = {k: n for k, n in self.row_limits().items() if k in scaled}
+        # These are numbers of rows to draw, which only have to fit into a fold.
+        for name in limits.keys() & {"max_samples", "validation_fraction"}:
+            if limits[name] < n_rows / 2:
+                del scaled[name], limits[name]
+        if not has_levels and limits.pop("min_data_per_group", None):
+            del scaled["min_data_per_group"]  # it has no effect then
+        return scaled if max(limits.values(), default=0) > large * n_rows else {}
 
     def penalties_without(self, weight: float) -> Arguments:
         """Return penalties that do as much to events that lose this class weight.

@@ -180,14 +180,13 @@ class LightGBM(Adapter):
             scaled["min_data_in_bin"] = max(round(in_bin * share), 1)
         return scaled
 
-    def limits_over(self, n_rows: float, share: float, has_levels: bool) -> Arguments:
-        scaled = super().limits_over(n_rows, share, has_levels)
-        if not has_levels:  # then the limit on groups of levels has no effect
-            scaled.pop("min_data_per_group", None)
-            return scaled if (self.setting("min_data_in_leaf")[1] or 0) > n_rows else {}
+    def smaller_limits(
+        self, n_rows: int, share: float, large: float, has_levels: bool
+    ) -> Arguments:
+        scaled = super().smaller_limits(n_rows, share, large, has_levels)
         # It also ignores every level that has fewer rows than cat_smooth.
         smoothing = float(self.params.get("cat_smooth", _IN_WEIGHTS["cat_smooth"]))
-        if scaled and smoothing > FEWEST_IN_A_LEAF:
+        if scaled and has_levels and smoothing > FEWEST_IN_A_LEAF:
             scaled["cat_smooth"] = max(smoothing * share, FEWEST_IN_A_LEAF)
         return scaled
 
