@@ -9,10 +9,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 _DOCTESTS_NEED = {
-    "undercal/_curve_display.py": "matplotlib",
-    "undercal/_decision_curve.py": "matplotlib",
-    "undercal/_display.py": "matplotlib",
-    "undercal/_frames.py": "pandas",
+    "undercal/_plots/sampling_curve.py": "matplotlib",
+    "undercal/_plots/decision_curve.py": "matplotlib",
+    "undercal/_plots/reliability.py": "matplotlib",
+    "undercal/_tables/undersample.py": "pandas",
     "undercal/export/_onnx.py": "skl2onnx",
     "undercal/export/_converter.py": "skl2onnx",
 }

@@ -26,7 +26,7 @@ from undercal import (
     AutoUndersampledClassifier,
     UndersampledSearchCV,
 )
-from undercal._estimators import candidates
+from undercal._tuning import candidates
 from undercal.export import to_onnx, to_plain
 
 from .helpers import (

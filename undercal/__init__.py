@@ -3,15 +3,15 @@
 from . import export, metrics
 from ._auto import AutoUndersampledClassifier
 from ._correction import correct_proba, undersampled_proba
-from ._curve import sampling_curve
-from ._curve_display import SamplingCurveDisplay
-from ._decision_curve import DecisionCurveDisplay
-from ._decisions import bayes_threshold
-from ._display import ReliabilityDisplay
-from ._frames import undersample
-from ._prevalence import estimate_prevalence
+from ._evaluation.prevalence import estimate_prevalence
+from ._numerics.decisions import bayes_threshold
+from ._plots.decision_curve import DecisionCurveDisplay
+from ._plots.reliability import ReliabilityDisplay
+from ._plots.sampling_curve import SamplingCurveDisplay
 from ._prior_corrected import PriorCorrectedClassifier
 from ._search import UndersampledSearchCV
+from ._tables.undersample import undersample
+from ._tuning.curve import sampling_curve
 from ._undersampled import UndersampledCalibratedClassifier
 from ._warnings import CalibrationWarning
 

@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from ._compat import with_callbacks
 from ._data import Arguments, Classes, Estimator, Folds, Seed, Table, Threshold
+from ._estimators.classifier import read_input
+from ._estimators.fitting import fit_model
 from ._estimators.options import check_options
-from ._estimators.sampling import SamplingClassifier
+from ._estimators.sampling import SamplingClassifier, open_task
 from ._model.records import Model
-from ._training.methods import prepare
-from ._training.trainer import Trainer
-from ._training.validation import with_sampling
+from ._training.plan import Options, Plan
+from ._training.prepare import make_trainer
 from ._wrapped.calls import without_autologging
 
 
@@ -151,46 +152,30 @@ class AutoUndersampledClassifier(SamplingClassifier):
         self : AutoUndersampledClassifier
             The fitted estimator.
         """
-        data = self._read(X, y, sample_beta)
-        progress = self._progress()
+        data, progress = read_input(self, X, y, sample_beta), self._progress()
         with progress.running(fitted=True, X=data.X, y=y):
-            opened, holdout = self._open(data, sample_weight, fit_params, progress)
-            self._fit_within_tolerance(prepare(opened), holdout)
+            task, holdout = open_task(self, data, sample_weight, fit_params, progress)
+            trainer = make_trainer(task)  # it chooses the draw and the correction
+            sampler, correct_in = _method_names(trainer.plan)
+            progress.log(f"using {sampler=} and {correct_in=}")
+            self._keep(trainer, data.X, fit_model(trainer, holdout))
         return self
 
     def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
         check_options(self.get_params(deep=False))
         super()._check_options(classes, has_sample_beta)
 
-    def _choose_method(self, trainer: Trainer) -> None:
-        super()._choose_method(trainer)
-        base, adapter = trainer.base, trainer.base.adapter
-        # The formula alone is biased where a linear model is misspecified. But forests
-        # make little use of weights, scikit-learn's boosters are slowed by them, and
-        # large ones derail stochastic gradient descent.
-        is_boosted = adapter.offset_argument and adapter.family != "forest"
-        if (is_boosted or adapter.is_solved) and base.takes_weights:
-            # A pilot's offsets make the steps of an unpenalised booster diverge. On a
-            # uniform draw the formula will do, unless the user gives offsets too.
-            trainer.kind = "uniform" if adapter.overshoots else "pilot"
-            trainer.in_fit = not adapter.overshoots or trainer.data.offsets is not None
-        trainer.may_share_trees = self.calibration == "auto"
-        sampler, correct_in = self._name_method(trainer).values()
-        trainer.progress.log(f"using {sampler=} and {correct_in=}")
-        # Offsets of the user's come with further ones for each set, which stay whole.
-        if base.validation and trainer.data.offsets is None:
-            sets = with_sampling(base.validation, adapter.params, base.final_arguments)
-            trainer.base = replace(base, validation=sets)
+    def _options(self) -> Options:
+        return replace(super()._options(), sampler="auto")
 
-    def _describe(self, trainer: Trainer) -> Arguments:
-        return super()._describe(trainer) | self._name_method(trainer)
-
-    def _store(self, model: Model, X: Table, **attributes: Any) -> None:
+    def _plan_attributes(self, plan: Plan, model: Model) -> Arguments:
+        sampler, correct_in = _method_names(plan)
         if (model.member.beta == 1).all():  # no row was favoured
-            attributes["sampler_"] = "uniform"
-        super()._store(model, X, **attributes)
-
-    def _name_method(self, trainer: Trainer) -> Arguments:
-        sampler = "uniform" if trainer.kind == "uniform" else "guided"
-        correct_in = "fit" if trainer.in_fit else "predict"
+            sampler = "uniform"
         return {"sampler_": sampler, "correct_in_": correct_in}
+
+
+def _method_names(plan: Plan) -> tuple[str, str]:
+    """Return the `sampler` and the `correct_in` that describe a plan."""
+    sampler = "uniform" if plan.draw == "uniform" else "guided"
+    return sampler, "fit" if plan.corrects_in_fit else "predict"

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ._core.scores import Scores
 from ._correction import correct
 from ._data import (
     Arguments,
@@ -20,28 +19,35 @@ from ._data import (
     Table,
     Threshold,
 )
-from ._data.containers import GLANCE, as_indexable, some_rows
+from ._data.containers import N_PROBE_ROWS, as_indexable, some_rows
 from ._data.labels import Labels
 from ._data.numbers import population_shares, read_class_beta
 from ._data.table import FAR_OFF, Data, refuse_rebalancing_weights
 from ._estimators.classifier import (
     CorrectedClassifier,
+    Population,
+    read_input,
+    route_arguments,
     upstream_of,
     with_correction_inside,
 )
 from ._estimators.fitting import fit_on
 from ._estimators.options import check_options
+from ._estimators.report import make_report
 from ._evaluation.checks import check_scores, warn_if_far_off
 from ._evaluation.copies import has_synthetic_events
 from ._evaluation.evidence import untested
 from ._evaluation.frozen import are_downsampled, calibrate_frozen, score_table
 from ._evaluation.holdout import Holdout
 from ._model.records import Model, Predictor, Upstream, is_prior_correction, make_member
-from ._training.base import Base, open_base
+from ._numerics.scores import Scores
+from ._training.base import EstimatorSpec, open_base
 from ._training.job import Fitted
-from ._training.methods import prepare
+from ._training.plan import Options
+from ._training.prepare import make_trainer
+from ._training.progress import Progress
 from ._training.sample import Sample
-from ._training.trainer import Trainer
+from ._training.trainer import Task, Trainer
 from ._warnings import warn
 from ._wrapped.calls import Attempt, BadScores, without_autologging
 from ._wrapped.traits import check_is_classifier, class_weights, will_have
@@ -191,7 +197,7 @@ default=None
         if is_frozen and y is None and sample_beta is None:
             self._fit_without_labels(X)
         else:
-            data = self._read(X, y, sample_beta)
+            data = read_input(self, X, y, sample_beta)
             self._fit_with_labels(data, sample_weight, fit_params)
         return self
 
@@ -225,15 +231,16 @@ default=None
             base, data = open_base(self.estimator, params, data)
             routed["splitter"] = {k: v for k, v in params.items() if k == "groups"}
         else:
-            base, data, routed = self._open_base(data, sample_weight, params)
+            routed = route_arguments(self, data.n_rows, sample_weight, params)
+            base, data = open_base(self.estimator, routed["estimator"], data)
+        options = Options(
+            None, calibration=self.calibration, self_check=self.self_check
+        )
         # The generator is always the same, so that the fit is repeatable.
-        trainer = prepare(
-            Trainer(base, data, np.random.default_rng(0), draws_rows=False)
+        trainer = make_trainer(
+            Task(base, data, options, np.random.default_rng(0), Progress())
         )
-        trainer = replace(
-            trainer, calibration=self.calibration, self_check=self.self_check
-        )
-        holdout = Holdout(data, self.cv, routed.get("splitter", {}), 0)
+        holdout = Holdout(data, self.cv, routed["splitter"], 0)
 
         # `beta` is what the formula undoes, and `kept` how the rows of X were sampled.
         beta = self._beta(data.classes, data.prior)
@@ -242,13 +249,13 @@ default=None
         )
         kept = None if undoes_weights else beta
         if self.prevalence is None:
-            refuse_rebalancing_weights(replace(data, class_beta=kept))
+            refuse_rebalancing_weights(replace(data, upstream_class_beta=kept))
         if _is_corrected(base.estimator) or _is_frozen(base.estimator):
             fitted, kept, prior = self._take_as_it_is(trainer, holdout, kept)
         else:
             _refuse_hidden_correction(base.estimator, "estimator")
             fitted = self._train(trainer, holdout, beta, kept)
-            prior = replace(data, class_beta=kept).prior
+            prior = replace(data, upstream_class_beta=kept).prior
 
         if kept is None:
             trainer.progress.note(
@@ -259,15 +266,24 @@ default=None
             model = with_correction_inside(fitted, data.X, trainer.progress)
         predictor = model.predictor.with_members(rows=None, kernel_width=None)
         model = replace(model, predictors=[predictor], upstream=upstream_of(data))
-        facts = data.counts, data.counts, fitted.evidence, trainer.progress.notes
-        self._finish(model, data.X, data.classes, predictor.beta, kept, prior, facts)
+        facts = {"n_rows": data.counts, "n_kept": data.counts}
+        self._keep(
+            model,
+            data.X,
+            data.classes,
+            kept,
+            prior,
+            evidence=fitted.evidence,
+            notes=trainer.progress.notes,
+            **facts,
+        )
 
     def _train(
         self, trainer: Trainer, holdout: Holdout, beta: Floats, kept: Floats | None
     ) -> Fitted:
         """Fit the base on every row, and test it on folds if those can be trusted."""
-        trainer = replace(trainer, data=replace(trainer.data, class_beta=kept))
-        holdout = replace(holdout, data=replace(holdout.data, class_beta=kept))
+        trainer = replace(trainer, data=replace(trainer.data, upstream_class_beta=kept))
+        holdout = replace(holdout, data=replace(holdout.data, upstream_class_beta=kept))
         samples = [Sample(np.arange(trainer.data.n_rows), beta)]
         if self.calibration and has_synthetic_events(holdout.data):
             reason = "events are oversampled, as by SMOTE, so none can be held out"
@@ -276,8 +292,7 @@ default=None
         else:
             reason = "calibration is None"
         (fitted,) = trainer.fit(samples)
-        model = trainer.assemble(fitted.model)
-        return replace(fitted, model=model, evidence=untested(reason))
+        return replace(fitted, evidence=untested(reason))
 
     def _take_as_it_is(
         self, trainer: Trainer, holdout: Holdout, kept: Floats | None
@@ -289,7 +304,7 @@ default=None
         data = holdout.data
         every_row = Sample(np.arange(data.n_rows), np.ones(len(data.counts)))
         (fitted,) = trainer.fit([every_row])
-        model = trainer.assemble(fitted.model)
+        model = fitted.model
         known = _corrected_prior(model.member.estimator)
         shares = data.prior if known is None else known
         beta = self._beta(data.classes, shares)
@@ -328,7 +343,7 @@ default=None
             rows = score_table(model.predictor, data)
         if not attempt.error:
             if self.self_check:
-                check_scores(model.member, some_rows(data.X, GLANCE))
+                check_scores(model.member, some_rows(data.X, N_PROBE_ROWS))
             return rows
         if self.self_check and isinstance(attempt.error, BadScores):
             raise attempt.error
@@ -357,11 +372,12 @@ default=None
             _refuse_unknown_weights(base, classes, beta)
         member = make_member(base, classes, beta, None, 0)
         if X is not None and self.self_check:
-            check_scores(member, some_rows(as_indexable(X), GLANCE))
+            check_scores(member, some_rows(as_indexable(X), N_PROBE_ROWS))
         model = Model([Predictor([replace(member, has_log_odds=None)], beta)])
         prior = None if known is None else correct(known[None], beta)[0]
-        facts = None, None, untested("the estimator is frozen"), list[str]()
-        self._finish(model, X, classes, beta, beta, prior, facts)
+        self._keep(
+            model, X, classes, beta, prior, evidence=untested("the estimator is frozen")
+        )
 
     def _beta(self, classes: Classes, shares: Floats) -> Floats:
         """Return the rates to undo, for a base that predicts these class shares."""
@@ -370,27 +386,26 @@ default=None
         beta = shares / population_shares(classes, self.prevalence)
         return beta / beta.max()
 
-    def _finish(
+    def _keep(
         self,
         model: Model,
         X: Table,
         classes: Classes,
-        beta: Floats,
         kept: Floats | None,
         prior: Floats | None,
-        facts: tuple[Any, Any, Arguments, list[str]],
+        **for_report: Any,
     ) -> None:
-        """Put the correction into the model, and store it."""
+        """Store the model. `kept` are the rates at which X was sampled, if it was."""
+        beta = model.predictor.beta
         upstream = model.upstream or Upstream(beta)
         total = beta if upstream.row_mean is None else beta * upstream.row_mean
         found = model.upstream if kept is None else replace(upstream, fixed=kept)
-        model = model.with_predictor(
-            members=[replace(model.member, beta=total)], beta=beta
+        model = model.with_predictor(members=[replace(model.member, beta=total)])
+        majority = int(total.argmin() if prior is None else prior.argmax())
+        report = make_report(self.estimator, model, classes, **for_report)
+        self._store(
+            model, X, Population(classes, majority, prior, found), report_=report
         )
-        majority = total.argmin() if prior is None else prior.argmax()
-        known = {"classes": classes, "majority": majority, "upstream": found}
-        report = self._report(model, classes, *facts)
-        self._store(model, X, class_prior_=prior, report_=report, **known)
 
 
 def _is_frozen(base: Estimator) -> bool:
@@ -398,7 +413,7 @@ def _is_frozen(base: Estimator) -> bool:
     return isinstance(final_step(base), FrozenEstimator)
 
 
-def _undoes_weights(base: Base, labels: Labels, beta: Floats) -> bool:
+def _undoes_weights(base: EstimatorSpec, labels: Labels, beta: Floats) -> bool:
     """Tell whether `beta` is the inverse of the base's class weights."""
     weights, are_typed = class_weights(base.estimator, labels)
     gap = np.ptp(np.log(np.maximum(weights, 1e-300) / beta))

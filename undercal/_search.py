@@ -23,22 +23,22 @@ from ._compat import (
     scores_labels,
     with_callbacks,
 )
-from ._core.draws import make_rng, new_seed
 from ._data import Arguments, Classes, Estimator, Folds, Rng, Seed, Table
 from ._data.containers import describe_features
 from ._data.labels import check_classes
 from ._data.numbers import check_weights, is_count, is_number
 from ._data.table import read_table, refuse_rebalancing_weights
-from ._estimators.candidates import Candidate, CrossValidation
 from ._estimators.classifier import Wrapper, with_upstream
-from ._estimators.halving import Halving
 from ._estimators.options import check_base, check_class_count, check_options
 from ._estimators.sampling import SamplingClassifier
-from ._estimators.scorers import FoldScorer
 from ._evaluation.holdout import Holdout
 from ._evaluation.size import NEGLIGIBLE
+from ._numerics.draws import make_rng, new_seed
 from ._training.base import with_row_arguments
 from ._training.progress import Progress
+from ._tuning.candidates import Candidate, CrossValidation
+from ._tuning.halving import Halving
+from ._tuning.scorers import FoldScorer
 from ._wrapped.arguments import per_row_keys, route_to_folds, routing_enabled
 from ._wrapped.calls import Attempt, without_autologging
 from ._wrapped.traits import check_is_classifier, fresh_copy, names_class_weights

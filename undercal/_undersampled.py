@@ -1,7 +1,8 @@
 """The method of Dal Pozzolo, Caelen, Johnson and Bontempi (2015).
 
-Read `UndersampledCalibratedClassifier.fit` for the steps. The draw is `draw_rows` in
-_core/draws.py, and the formula is `correct_proba` in _correction.py.
+Read `UndersampledCalibratedClassifier.fit` for the steps, and then `fit_on` in
+_estimators/fitting.py. The draw is `draw_rows` in _numerics/draws.py, and the formula
+is `correct_proba` in _correction.py.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,6 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
 from ._compat import with_callbacks
-from ._core.draws import make_rng
 from ._data import (
     Classes,
     Estimator,
@@ -26,19 +26,22 @@ from ._data import (
 )
 from ._data.numbers import check_strategy, is_default, sample_sizes
 from ._data.table import Subset
-from ._estimators.classifier import upstream_of, with_upstream
+from ._estimators.classifier import Population, read_input, upstream_of, with_upstream
 from ._estimators.fitting import fit_model
 from ._estimators.options import check_kept_pilot, check_options
-from ._estimators.sampling import SamplingClassifier
+from ._estimators.report import make_report
+from ._estimators.sampling import SamplingClassifier, open_task
 from ._estimators.stream import (
     check_streaming,
+    count_batch,
     learn_batch,
-    new_stream,
     open_batch,
     read_batch,
 )
 from ._evaluation.evidence import untested
-from ._training.methods import prepare
+from ._numerics.draws import make_rng
+from ._training.plan import Plan
+from ._training.prepare import make_trainer
 from ._training.progress import Progress
 from ._training.sample import check_external
 from ._training.trainer import Trainer
@@ -283,26 +286,24 @@ default=None
         self : UndersampledCalibratedClassifier
             The fitted estimator.
         """
-        data = self._read(X, y, sample_beta)
-        progress = self._progress()
+        data, progress = read_input(self, X, y, sample_beta), self._progress()
+
+        def size(rows: Subset) -> Ints:
+            """Work out how many rows to keep of each class: by default, 1:1."""
+            classes, strategy = data.classes, self.sampling_strategy
+            if callable(strategy):
+                strategy = strategy(classes[rows.codes[rows.rows()]])
+            return sample_sizes(classes, rows.counts, strategy, self.beta)
+
         with progress.running(fitted=True, X=data.X, y=y):
-            opened, holdout = self._open(data, sample_weight, fit_params, progress)
-            trainer = prepare(opened)
-            if self.tolerance is not None:
-                self._fit_within_tolerance(trainer, holdout)
-                return self
-
-            def size(rows: Subset) -> Ints:
-                """Work out how many rows to keep of each class: by default, 1:1."""
-                classes, strategy = data.classes, self.sampling_strategy
-                if callable(strategy):
-                    strategy = strategy(classes[rows.codes[rows.rows()]])
-                return sample_sizes(classes, rows.counts, strategy, self.beta)
-
+            task, holdout = open_task(self, data, sample_weight, fit_params, progress)
+            trainer = make_trainer(task)
             # Draw that many rows without replacement, and fit a clone of the base on
             # them. The formula needs a base that is calibrated on the sample, so test
-            # that on held-out rows, and mend it only if it fails.
-            fitted = fit_model(trainer, holdout, size)
+            # that on held-out rows, and keep a calibrator beside it if it fails.
+            fitted = fit_model(
+                trainer, holdout, size if self.tolerance is None else None
+            )
             # Record beta, the share kept of each class, which predict_proba will undo.
             self._keep(trainer, data.X, fitted)
         return self
@@ -354,25 +355,28 @@ default=None
         base, data = open_batch(estimator, routed["estimator"], data)
         self._check_all_options(data.classes, sample_beta is not None)
         check_streaming(self.sampler, self.calibration, before)
-        rng, is_seeded = make_rng(self.random_state), self.random_state is not None
-        progress = Progress(self.verbose)
-        trainer = Trainer(base, data, rng, progress, is_seeded, self.n_estimators)
-        self._choose_method(trainer)
+        plan, rng = Plan(**vars(self._options())), make_rng(self.random_state)
+        trainer = Trainer(plan, base, data, rng, Progress(self.verbose))
+        stream = count_batch(data, getattr(self, "_stream", None))
+        model, stream, evidence = learn_batch(trainer, self.beta, before, stream)
 
-        stream = new_stream(data, getattr(self, "_stream", None))
-        model, new = learn_batch(trainer, self.beta, before, stream, self.self_check)
-        no_test = untested("no batch was tested yet")
-        earlier, totals = getattr(self, "report_", no_test), stream["totals"]
-        known = {
-            "classes": data.classes,
-            "majority": stream["usual"],
-            "_stream": stream,
-        }
-        known |= {"upstream": upstream_of(data), "class_prior_": totals / totals.sum()}
-        note = f"Learnt from {stream['n_batches']:,} batches. The table is of the last."
-        evidence = new or {key: earlier[key] for key in no_test}
-        report = self._report(model, data.classes, data.counts, None, evidence, [note])
-        self._store(model, data.X, report_=report, **known)
+        if not evidence:  # a tiny batch may bring none, and then the earlier stands
+            no_test = untested("no batch was tested yet")
+            evidence = {key: getattr(self, "report_", no_test)[key] for key in no_test}
+        note = f"Learnt from {stream.n_batches:,} batches. The table is of the last."
+        report = make_report(
+            estimator,
+            model,
+            data.classes,
+            n_rows=data.counts,
+            evidence=evidence,
+            notes=[note],
+        )
+        prior = stream.totals / stream.totals.sum()
+        population = Population(
+            data.classes, stream.majority_index, prior, upstream_of(data)
+        )
+        self._store(model, data.X, population, report_=report, _stream=stream)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -415,14 +419,6 @@ default=None
             return ""
         return (
             "No size was given, so the sample is 1:1, which gives up some skill. To "
-            "keep more, use AutoUndersampledClassifier, or set sampling_strategy=0.2 or "
-            "n_estimators=5."
+            "keep more, use AutoUndersampledClassifier, or set sampling_strategy=0.2 "
+            "or n_estimators=5."
         )
-
-    def _choose_method(self, trainer: Trainer) -> None:
-        super()._choose_method(trainer)
-        trainer.in_fit = self.correct_in == "fit"
-        if not isinstance(self.sampler, str):
-            trainer.kind, trainer.sampler = "external", self.sampler
-        elif self.sampler == "guided":
-            trainer.kind = "pilot"

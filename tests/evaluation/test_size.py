@@ -21,8 +21,8 @@ from undercal import (
     AutoUndersampledClassifier,
     CalibrationWarning,
 )
-from undercal._core.scores import Scores
 from undercal._evaluation.size import _loss
+from undercal._numerics.scores import Scores
 
 from ..helpers import (
     BOOSTERS,

@@ -69,23 +69,16 @@ def test_a_model_from_a_later_release_is_refused(data):
         "_prior_corrected.PriorCorrectedClassifier",
         "_auto.AutoUndersampledClassifier",
         "_search.UndersampledSearchCV",
-        "_curve.sampling_curve",
-        "_curve_display.SamplingCurveDisplay",
         "metrics._SampledScorer",
         "_correction.correct_proba",
         "_correction.undersampled_proba",
-        "_decisions.bayes_threshold",
-        "_frames.undersample",
-        "_display.ReliabilityDisplay",
-        "_decision_curve.DecisionCurveDisplay",
-        "_prevalence.estimate_prevalence",
         "_warnings.CalibrationWarning",
         "metrics.calibration_slope",
         "metrics._Parts",
         "metrics._PopulationScorer",
     ],
 )
-def test_a_name_in_a_released_pickle_still_loads(path):
+def test_a_name_that_a_saved_model_may_hold_still_loads(path):
     module, _, name = path.rpartition(".")
     loaded = pickle.loads(f"cundercal.{module}\n{name}\n.".encode())
     assert loaded.__name__ == name

@@ -9,11 +9,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from undercal._core.draws import tempered_power
 from undercal._data.labels import read_labels
 from undercal._data.table import Data
 from undercal._model.predict import pilot_beta
 from undercal._model.records import make_member
+from undercal._numerics.draws import tempered_power
 from undercal._training.guided import GuidedSampler
 from undercal._training.progress import Progress
 

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
-from undercal._core.draws import proportional_chances
 from undercal._data.labels import read_labels
 from undercal._data.table import Data
+from undercal._numerics.draws import proportional_chances
 from undercal._training.sample import Sample
 
 from ..helpers import Spy, formula, logistic_data

@@ -126,7 +126,7 @@ def test_the_pinned_defaults_are_catboosts_own(given, validates):
     kind, arguments = type(learner("catboost")), {"cat_features": ["kind"]}
     arguments |= {"eval_set": (X, y)} if validates else {}
     model = kind(**QUIET, **given)
-    pinned = adapter_for(model).pinned_settings(np.bincount(y), arguments)
+    pinned = adapter_for(model).defaults_for(np.bincount(y), arguments)
     own = model.fit(X, y, callbacks=[StopAtOnce()], **arguments).get_all_params()
     assert pinned == pytest.approx({name: own[name] for name in pinned}, rel=1e-3)
     assert ("learning_rate" in pinned) == ("eta" not in given)

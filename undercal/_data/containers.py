@@ -14,7 +14,7 @@ from . import Ints, Mask, Table
 # Rows are scored in chunks of about this many cells, so that X is never copied whole.
 # Smaller chunks take less memory, and pay a model's cost per call more often.
 CHUNK_CELLS = 1 << 21
-GLANCE = 200  # rows that suffice to see what nearly every row would show
+N_PROBE_ROWS = 200  # rows that suffice to see what nearly every row would show
 _LIBRARIES = "pandas", "polars", "pyarrow", "dask"
 
 

@@ -43,9 +43,9 @@ class Data:
     weights: Floats | None = None  # those that the user gave the classifier
     upstream: Floats | None = None  # (n, k) keep rates of an earlier downsampling
     # The k keep rates of an earlier downsampling that is left to the formula.
-    class_beta: Floats | None = None
+    upstream_class_beta: Floats | None = None
     offsets: Floats | None = None  # (n, k) log-odds that the user gave a booster
-    _known: dict[object, Any] = field(default_factory=dict, init=False)  # see `once`
+    _known: dict[object, Any] = field(default_factory=dict, init=False)  # see `cached`
 
     def __post_init__(self) -> None:
         self.classes, self.codes = self.labels.classes, self.labels.codes
@@ -56,7 +56,7 @@ class Data:
         self.n_events = int(self.counts[self.rare])
 
     @cached_property
-    def uneven(self) -> Mask:
+    def has_uneven_weights(self) -> Mask:
         """The classes in which a few rows hold most of the weight."""
         if (weights := self.population_weights) is None:
             return np.zeros(len(self.counts), dtype=bool)
@@ -67,7 +67,7 @@ class Data:
     def population_weights(self) -> Floats | None:
         """The user's weights, multiplied by those that undo upstream downsampling."""
         weights = self.weights
-        for beta in (self.upstream, self.class_beta):
+        for beta in (self.upstream, self.upstream_class_beta):
             if beta is not None:
                 given = 1.0 if weights is None else weights
                 weights = given / own_beta(beta, self.codes)
@@ -93,7 +93,7 @@ class Data:
         return totals / totals.sum()
 
     @cached_property
-    def mix(self) -> Floats:
+    def class_shares(self) -> Floats:
         """The class shares among the rows as given."""
         if self.population_weights is self.weights:
             return self.prior
@@ -116,7 +116,7 @@ class Data:
         largest = 1 if self.upstream is None else self.upstream.max(axis=0)
         return np.minimum(largest, _CONSTANT_OVER_MEAN * self.upstream_mean)
 
-    def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
+    def cached(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """Return ``function(X, *arguments)``, which is computed only once."""
         if (function, arguments) not in self._known:
             self._known[function, arguments] = function(self.X, *arguments)
@@ -129,7 +129,7 @@ class Data:
             for values in (self.weights, self.upstream, self.offsets)
         )
         X, labels = take_rows(self.X, rows), self.labels.only(rows)
-        return Data(X, labels, weights, upstream, self.class_beta, offsets)
+        return Data(X, labels, weights, upstream, self.upstream_class_beta, offsets)
 
     def totals(self, codes: Ints) -> Floats:
         """Return each class's weight in the population, over the rows of a subset."""
@@ -138,7 +138,7 @@ class Data:
         return class_totals(codes, self.population_weights, len(self.classes))
 
     @cached_property
-    def gaps(self) -> list[Ints]:
+    def majority_only_missing_rows(self) -> list[Ints]:
         """For each column in which no event has a missing value, the rows that have."""
         masks = filter(np.any, missing_values(self.X))
         is_event = self.codes == self.rare
@@ -150,7 +150,10 @@ def refuse_rebalancing_weights(data: Data) -> None:
     counts, codes, weights = data.counts, data.codes, data.weights
     if weights is None or counts.min() < FEWEST_ROWS:
         return  # in so small a table, weights can balance the classes by chance
-    by_weights, by_rates = np.log(data.mix / counts), np.log(data.prior / data.mix)
+    by_weights, by_rates = (
+        np.log(data.class_shares / counts),
+        np.log(data.prior / data.class_shares),
+    )
     if np.ptp(by_rates) > np.log(FAR_OFF):
         if np.ptp(by_weights - by_rates) < np.ptp(by_rates) / 4:
             raise ValueError(
@@ -161,7 +164,7 @@ def refuse_rebalancing_weights(data: Data) -> None:
             )
         if np.ptp(by_weights + by_rates) < np.log(FAR_OFF):
             return  # beta is there to undo the weights
-    gap = np.ptp(np.log(data.mix))
+    gap = np.ptp(np.log(data.class_shares))
     if np.ptp(by_weights) < np.log(FAR_OFF) or gap > np.log(FAR_OFF):
         return
     # Weights that were computed on a whole table balance a fold of it only roughly.

@@ -1,1 +1,1 @@
-"""What the public estimators share, and the machinery of the stream and the search."""
+"""What the public estimators share: options, the steps of a fit, and the report."""

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,16 +21,20 @@ from .._data import (
     Estimator,
     Floats,
     Folds,
-    Ints,
     Label,
     Table,
     Threshold,
 )
-from .._data.containers import GLANCE, describe_features, in_order, some_rows, take_rows
+from .._data.containers import (
+    N_PROBE_ROWS,
+    describe_features,
+    in_order,
+    some_rows,
+    take_rows,
+)
 from .._data.labels import check_classes
 from .._data.numbers import is_number
 from .._data.table import Data, read_row_beta, read_table
-from .._decisions import check_threshold, decide
 from .._model.plain import NotPlain, coefficients, intercepts, with_plain_members
 from .._model.predict import (
     finite_logs,
@@ -40,8 +44,8 @@ from .._model.predict import (
     sample_proba,
 )
 from .._model.records import Member, Model, Upstream, mean_beta
-from .._model.saved import from_saved, to_saved
-from .._training.base import Base, open_base
+from .._model.saved import from_saved, stream_from_saved, to_saved
+from .._numerics.decisions import check_threshold, decide
 from .._training.job import Fitted
 from .._training.progress import Progress
 from .._warnings import warn
@@ -55,8 +59,17 @@ from .._wrapped.traits import (
     tags_of,
     will_have,
 )
-from .._wrapped.wrappers import all_parts, final_step, scoring_parts
-from .report import Summary, changed_settings, summarise
+from .._wrapped.wrappers import all_parts, scoring_parts
+from .report import Summary, summarise
+
+
+class Population(NamedTuple):
+    """What a fitted estimator keeps of its table, which is none of the rows."""
+
+    classes: Classes
+    majority_index: int
+    prior: Floats | None
+    upstream: Upstream | None
 
 
 def _base_has_proba(self: "CorrectedClassifier") -> bool:
@@ -287,8 +300,12 @@ class CorrectedClassifier(Wrapper):
         return declare_outputs
 
     def __getstate__(self) -> Arguments:
-        state = super().__getstate__()
-        return state | {"_model": to_saved(self._model)} if "_model" in state else state
+        state = dict(super().__getstate__())
+        if "_model" in state:
+            state["_model"] = to_saved(self._model)
+        if "_stream" in state:
+            state["_stream"] = dict(vars(state["_stream"]))
+        return state
 
     def __setstate__(self, state: Arguments) -> None:
         # Arguments that are newer than the saved model get their defaults.
@@ -297,37 +314,14 @@ class CorrectedClassifier(Wrapper):
         state = {each.name: each.default for each in options} | state
         if "_model" in state:
             state["_model"] = from_saved(state["_model"])
+        if "_stream" in state:
+            state["_stream"] = stream_from_saved(state["_stream"])
         super().__setstate__(state)
-
-    def _read(self, X: Table, y: Table, sample_beta: ArrayLike | None) -> Data:
-        """Read the rows, and refuse bad options before any work is done."""
-        check_is_classifier(self._base())
-        data = read_table(X, y)
-        check_classes(classes := data.classes)
-        self._check_all_options(classes, sample_beta is not None)
-        return with_upstream(data, self._base(), sample_beta)
 
     def _check_all_options(self, classes: Classes, has_sample_beta: bool) -> None:
         check_threshold(self.threshold, classes)
         self._check_options(classes, has_sample_beta)
         self._threshold_in_base(classes)
-
-    def _open_base(
-        self, data: Data, sample_weight: ArrayLike | None, params: Arguments
-    ) -> tuple[Base, Data, dict[str, Arguments]]:
-        """Return the base, the weighted table, and the arguments of each part."""
-        estimator, groups = self._base(), params.get("groups")
-        routed = route(self, estimator, sample_weight, params)
-        has_splitter = self.cv is not None and not is_number(self.cv)
-        if groups is not None and not (routing_enabled() and has_splitter):
-            routed["splitter"], takes = {"groups": groups}, fit_arguments(estimator)
-            splits_too = "groups" in takes or (
-                "**" in takes and hasattr(estimator, "refit")
-            )
-            if not (splits_too or routing_enabled()):
-                del routed["estimator"]["groups"]
-        per_row_keys(routed.get("splitter", {}), data.n_rows)  # it checks the lengths
-        return *open_base(estimator, routed["estimator"], data), routed
 
     def _threshold_in_base(self, classes: Classes) -> dict[Label, float] | None:
         """Return a cut of the base's that `predict` takes over. Refuse any other."""
@@ -340,56 +334,30 @@ class CorrectedClassifier(Wrapper):
     def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
         raise NotImplementedError
 
-    def _store(self, model: Model, X: Table, **attributes: Any) -> None:
-        """Set every fitted attribute. It comes last, so a failed fit sets none.
-
-        Beside attributes, it takes the `classes`, the `majority` and the `upstream`.
-        """
-        classes, majority = attributes.pop("classes"), attributes.pop("majority")
-        upstream, threshold = (
-            attributes.pop("upstream"),
-            self._threshold_in_base(classes),
-        )
-        model, members = (
-            replace(model, upstream=upstream, threshold=threshold),
-            model.members,
-        )
-        kinds = {member.has_margins_only for member in members}
+    def _store(
+        self, model: Model, X: Table, population: Population, **attributes: object
+    ) -> None:
+        """Set every fitted attribute. It comes last, so a failed fit sets none."""
+        threshold = self._threshold_in_base(population.classes)
+        model = replace(model, upstream=population.upstream, threshold=threshold)
+        kinds = {member.has_margins_only for member in model.members}
         if True in kinds and (model.calibration is None or False in kinds):
             raise ValueError(
                 "The estimator has lost predict_proba in fitting, as when a search "
                 "picks a setting without it. Search only over settings that have it."
             )
+        beta = mean_beta(model.members)
         found = describe_features(X, model.member.estimator) | attributes
+        found |= {
+            "_model": model,
+            "classes_": population.classes,
+            "class_prior_": population.prior,
+            "class_beta_": beta,
+            "beta_": float(beta[population.majority_index]),
+        }
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.__dict__.update({k: v for k, v in found.items() if v is not None})
-        self._model = model
-        self.classes_ = classes
-        self.class_beta_ = mean_beta(members)
-        self.beta_ = float(self.class_beta_[majority])
-
-    def _report(
-        self,
-        model: Model,
-        classes: Classes,
-        counts: Ints | None,
-        kept: Ints | None,
-        evidence: Arguments,
-        notes: list[str],
-    ) -> Arguments:
-        """Return `report_`, given each class's rows in X and in the first sample."""
-        fitted = model.member.estimator
-        return {
-            "estimator": type(final_step(fitted)).__name__,
-            "classes": classes.tolist(),
-            "n_rows": None if counts is None else counts.tolist(),
-            "n_kept": None if kept is None else kept.tolist(),
-            "beta": mean_beta(model.members).tolist(),
-            "n_members": len(model.members),
-            "changed_settings": changed_settings(self._base(), fitted),
-            "notes": notes,
-        } | evidence
 
     def _fitted(self) -> Model:
         if not hasattr(self, "_model"):  # this is far quicker than check_is_fitted
@@ -430,10 +398,39 @@ class CorrectedClassifier(Wrapper):
         return members[0]
 
 
+def read_input(
+    model: CorrectedClassifier, X: Table, y: Table, sample_beta: ArrayLike | None
+) -> Data:
+    """Read the rows, and refuse bad options before any work is done."""
+    check_is_classifier(model._base())
+    data = read_table(X, y)
+    check_classes(data.classes)
+    model._check_all_options(data.classes, sample_beta is not None)
+    return with_upstream(data, model._base(), sample_beta)
+
+
+def route_arguments(
+    model: CorrectedClassifier, n_rows: int, sample_weight: Any, params: Arguments
+) -> dict[str, Arguments]:
+    """Return the arguments of `fit` for the estimator, the splitter and any pilot."""
+    estimator, groups = model._base(), params.get("groups")
+    routed = route(model, estimator, sample_weight, params)
+    has_splitter = model.cv is not None and not is_number(model.cv)
+    if groups is not None and not (routing_enabled() and has_splitter):
+        routed["splitter"], takes = {"groups": groups}, fit_arguments(estimator)
+        splits_too = "groups" in takes or (
+            "**" in takes and hasattr(estimator, "refit")
+        )
+        if not (splits_too or routing_enabled()):
+            del routed["estimator"]["groups"]
+    per_row_keys(routed.setdefault("splitter", {}), n_rows)  # it checks the lengths
+    return routed
+
+
 def with_correction_inside(fitted: Fitted, X: Table, progress: Progress) -> Model:
     """Edit a copy of each member, so that it needs nothing that is kept beside it."""
     model = fitted.model
-    rows = take_rows(X, some_rows(fitted.samples[0].rows, GLANCE))
+    rows = take_rows(X, some_rows(fitted.samples[0].rows, N_PROBE_ROWS))
     try:
         return with_plain_members(model, None if model.member.kernel_width else rows)
     except NotPlain:

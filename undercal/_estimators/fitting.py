@@ -1,26 +1,42 @@
 """The steps of a fit: draw, let the folds choose, fit the base once, and calibrate."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .._core.calibrators import METHODS
-from .._core.scores import Scores
-from .._evaluation.calibration import calibrate, calibrate_on_folds
+from .._evaluation.calibration import calibrate
 from .._evaluation.checks import check_can_score, check_uncalibrated
 from .._evaluation.evidence import untested
-from .._evaluation.folds import Test
+from .._evaluation.folds import HeldOutTest
 from .._evaluation.forests import can_share_trees, fit_shared_forest
 from .._evaluation.holdout import Holdout
+from .._evaluation.named import calibrate_on_folds
 from .._evaluation.settings import choose_settings, smaller_limits
+from .._evaluation.size import TRIALS_OVERFIT, describe_search, find_size
 from .._model.records import is_prior_correction
+from .._numerics.calibrators import METHODS
+from .._numerics.scores import Scores
 from .._training.job import Fitted
 from .._training.sample import Sample
-from .._training.trainer import Size, Trainer
+from .._training.trainer import Size, Trainer, at_beta
 from .._wrapped.traits import will_have
 from .._wrapped.wrappers import scoring_parts
 
 
-def fit_model(
+def fit_model(trainer: Trainer, holdout: Holdout, size: Size | None = None) -> Fitted:
+    """Fit the model of a plan, at this size or at the one that its tolerance needs."""
+    if size:
+        return _fit_at(trainer, holdout, size)
+    choice, data = find_size(trainer, holdout), trainer.data
+    if choice.reason == TRIALS_OVERFIT:  # the folds are to choose a booster's rounds
+        trainer = replace(trainer, base=replace(trainer.base, overfit_in_trials=True))
+    start, size = time.perf_counter(), at_beta(choice.size / data.counts)
+    fitted = _fit_at(trainer, holdout, size, choice.trial, choice.fitted)
+    search = describe_search(choice, fitted, data.majority, time.perf_counter() - start)
+    return replace(fitted, size_search=search)
+
+
+def _fit_at(
     trainer: Trainer,
     holdout: Holdout,
     size: Size,
@@ -33,16 +49,18 @@ def fit_model(
     of a `trial` that showed the base to be sound.
     """
     whole = trainer.data.whole
-    if trainer.calibration in METHODS:
+    if trainer.plan.calibration in METHODS:
         return _fit_with_named_calibration(trainer, holdout, size)
     # A transformer that reads the labels has seen the trial's held-out rows. And one
     # fold of a splitter, such as a period, may be unlike the others.
-    can_stand_in = holdout.makes_own_folds and not trainer.has_seen_all_labels
-    test = Test(trial) if trial and can_stand_in else None
+    can_stand_in = holdout.makes_own_folds and not trainer.transformers_saw_all_labels
+    test = HeldOutTest(trial) if trial and can_stand_in else None
     if fitted:
-        return _finish(trainer, holdout, fitted, test)
+        return _test_and_calibrate(trainer, holdout, fitted, test)
     if (size(whole) < whole.counts).any() and can_share_trees(trainer, holdout):
-        return _finish(trainer, holdout, *fit_shared_forest(trainer, holdout, size))
+        return _test_and_calibrate(
+            trainer, holdout, *fit_shared_forest(trainer, holdout, size)
+        )
     return fit_on(trainer, holdout, trainer.draw(whole, size(whole)), test)
 
 
@@ -50,7 +68,7 @@ def fit_on(
     trainer: Trainer,
     holdout: Holdout,
     samples: Iterable[Sample],
-    test: Test | None = None,
+    test: HeldOutTest | None = None,
 ) -> Fitted:
     """Let the folds choose any settings, fit the base on the samples, and calibrate."""
     samples = list(samples)
@@ -58,21 +76,21 @@ def fit_on(
         test = choose_settings(trainer, holdout, samples) or test
     trainer = _with_chosen(trainer, test)
     (fitted,) = trainer.fit(samples)
-    return _finish(trainer, holdout, fitted, test)
+    return _test_and_calibrate(trainer, holdout, fitted, test)
 
 
-def _with_chosen(trainer: Trainer, test: Test | None) -> Trainer:
+def _with_chosen(trainer: Trainer, test: HeldOutTest | None) -> Trainer:
     if not (test and test.settings):
         return trainer
     trainer.progress.note("Held-out rows chose settings that suit the sample.")
     return trainer.with_settings(test.settings)
 
 
-def _finish(
-    trainer: Trainer, holdout: Holdout, fitted: Fitted, test: Test | None
+def _test_and_calibrate(
+    trainer: Trainer, holdout: Holdout, fitted: Fitted, test: HeldOutTest | None
 ) -> Fitted:
-    if trainer.calibration or trainer.self_check:
-        check_can_score(trainer.data, fitted, trainer.self_check)
+    if trainer.plan.calibration or trainer.plan.self_check:
+        check_can_score(trainer.data, fitted, trainer.plan.self_check)
     if reason := _reason_not_to_test(trainer):
         check_uncalibrated(trainer, fitted, holdout.rng)
         fitted = replace(fitted, evidence=untested(reason))
@@ -84,22 +102,24 @@ def _finish(
 def _fit_with_named_calibration(
     trainer: Trainer, holdout: Holdout, size: Size
 ) -> Fitted:
-    whole, method = trainer.data.whole, str(trainer.calibration)
+    whole = trainer.data.whole
     has_choice = smaller_limits(trainer, int(size(whole).sum()))
-    if trainer.tolerance != 0 and (has_choice or trainer.base.has_rounds_to_choose):
+    if trainer.plan.tolerance != 0 and (
+        has_choice or trainer.base.has_rounds_to_choose
+    ):
         samples = list(trainer.draw(whole, size(whole)))
         trainer = _with_chosen(trainer, choose_settings(trainer, holdout, samples))
-    fitted = calibrate_on_folds(trainer, holdout, size, method, trainer.ensemble)
-    check_can_score(holdout.data, fitted, trainer.self_check)
+    fitted = calibrate_on_folds(trainer, holdout, size)
+    check_can_score(holdout.data, fitted, trainer.plan.self_check)
     return fitted
 
 
 def _reason_not_to_test(trainer: Trainer) -> str | None:
     """Say why the formula is to stand alone without a test, if it is."""
     estimator = trainer.base.estimator
-    if trainer.calibration is None:
+    if trainer.plan.calibration is None:
         return "calibration is None"
-    if trainer.tolerance == 0 and will_have(estimator, "predict_proba"):
+    if trainer.plan.tolerance == 0 and will_have(estimator, "predict_proba"):
         return "a tolerance of 0 asks for exactly the model of all rows"
     if any(is_prior_correction(part) for _, part in scoring_parts(estimator)):
         return "that would undo the PriorCorrectedClassifier in the estimator"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .._core.calibrators import METHODS
 from .._data import Arguments, Estimator
 from .._data.numbers import is_count, is_number
+from .._numerics.calibrators import METHODS
 from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import blamed
 from .._wrapped.traits import gives_scores, will_have

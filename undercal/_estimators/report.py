@@ -1,12 +1,38 @@
 """Say what `fit` did and why: as the plain dict `report_`, and as `summary()`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from textwrap import fill
 from typing import Any
 
 import numpy as np
 
-from .._data import Arguments, Estimator
+from .._data import Arguments, Classes, Estimator, Ints
+from .._model.records import Model, mean_beta
+from .._wrapped.wrappers import final_step
+
+
+def make_report(
+    given: Estimator,
+    model: Model,
+    classes: Classes,
+    *,
+    n_rows: Ints | None = None,
+    n_kept: Ints | None = None,
+    evidence: Arguments,
+    notes: Sequence[str] = (),
+) -> Arguments:
+    """Return `report_`. `n_kept` counts each class's rows in the first sample."""
+    fitted = model.member.estimator
+    return {
+        "estimator": type(final_step(fitted)).__name__,
+        "classes": classes.tolist(),
+        "n_rows": None if n_rows is None else n_rows.tolist(),
+        "n_kept": None if n_kept is None else n_kept.tolist(),
+        "beta": mean_beta(model.members).tolist(),
+        "n_members": len(model.members),
+        "changed_settings": changed_settings(given, fitted),
+        "notes": list(notes),
+    } | evidence
 
 
 def changed_settings(given: Estimator, fitted: Estimator) -> Arguments:

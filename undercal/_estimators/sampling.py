@@ -1,5 +1,6 @@
-"""What the two estimators that draw their own samples share: the flow of `fit`."""
+"""What the two estimators that draw samples share, and what a search needs of them."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -7,22 +8,29 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from .._compat import CallbackSupportMixin, callback_context
-from .._core.draws import make_rng, new_seed
 from .._correction import correct
 from .._data import Arguments, Classes, Estimator, Ints, Seed, Table
 from .._data.table import Data, refuse_rebalancing_weights
 from .._evaluation.holdout import Holdout
-from .._evaluation.size import fit_within
-from .._model.records import Model, inner_beta, mean_beta
-from .._training.base import without_class_weights
+from .._model.records import Model, Stream, inner_beta, mean_beta
+from .._numerics.draws import make_rng, new_seed
+from .._training.base import EstimatorSpec, open_base, without_class_weights
 from .._training.job import Fitted
-from .._training.methods import open_pilot
+from .._training.plan import Options, Plan
 from .._training.progress import Progress
-from .._training.trainer import Trainer
-from .classifier import CorrectedClassifier, upstream_of, with_correction_inside
-from .fitting import fit_model
+from .._training.trainer import Task, Trainer
+from .._training.validation import with_sampling
+from .._wrapped.arguments import routing_enabled, set_argument, takes_weights
+from .._wrapped.traits import fresh_copy
+from .classifier import (
+    CorrectedClassifier,
+    Population,
+    route_arguments,
+    upstream_of,
+    with_correction_inside,
+)
 from .options import check_base, check_class_count
-from .stream import new_stream
+from .report import make_report
 
 
 # The mixin comes last, or its routing of metadata would hide ours.
@@ -31,6 +39,7 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
 
     sampler: str | Estimator = "uniform"
     pilot: Estimator | None = None
+    correct_in = "predict"
     n_estimators = 1
     ensemble = False
     self_check = True
@@ -59,13 +68,21 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
         return self.estimators_samples_[0]
 
     def _base(self) -> Estimator:
-        return LogisticRegression() if self.estimator is None else self.estimator
+        return base_of(self)
 
-    def _choose_method(self, trainer: Trainer) -> None:
-        """Set how a trainer draws, and where it corrects."""
-        trainer.tolerance = self.tolerance
-        trainer.calibration, trainer.ensemble = self.calibration, self.ensemble
-        trainer.self_check = self.self_check
+    def _options(self) -> Options:
+        """Return the parameters that decide the plan."""
+        return Options(
+            sampler=self.sampler,
+            correct_in=self.correct_in,
+            has_own_pilot=self.sampler == "guided" and self.pilot is not None,
+            n_draws=self.n_estimators,
+            tolerance=self.tolerance,
+            calibration=self.calibration,
+            ensemble=self.ensemble,
+            self_check=self.self_check,
+            is_seeded=self.random_state is not None,
+        )
 
     def _check_options(self, classes: Classes, has_sample_beta: bool) -> None:
         is_guided, has_tolerance = self.sampler == "guided", self.tolerance is not None
@@ -76,57 +93,112 @@ class SamplingClassifier(CorrectedClassifier, CallbackSupportMixin):
     def _progress(self) -> Progress:
         return Progress(self.verbose, self.n_jobs, callback_context(self), self)
 
-    def _open(
-        self, data: Data, weights: Any, params: Arguments, progress: Progress
-    ) -> tuple[Trainer, Holdout]:
-        """Read the arguments of `fit`. Nothing is trained before `prepare`."""
-        base, data, routed = self._open_base(data, weights, params)
-        refuse_rebalancing_weights(data)
-        if self.calibration == "auto" and self.tolerance != 0:
-            weighted, base = base, without_class_weights(base, data.labels)
-            if base is not weighted:
-                progress.note("The sample does the job of class weights.")
-        if self.tolerance:
-            base = base.pinned_to(data.counts)
-        elif self.tolerance == 0 and base.validation:
-            base = replace(base, validation=replace(base.validation, keeps_shares=True))
-        rng, is_seeded = make_rng(self.random_state), self.random_state is not None
-        holdout = Holdout(data, self.cv, routed.get("splitter", {}), new_seed(rng))
-        trainer = Trainer(base, data, rng, progress, is_seeded, self.n_estimators)
-        if self.sampler == "guided" and self.pilot is not None:
-            trainer.pilot = open_pilot(self.pilot, routed.get("pilot"), trainer)
-        self._choose_method(trainer)
-        return trainer, holdout
-
-    def _fit_within_tolerance(self, trainer: Trainer, holdout: Holdout) -> None:
-        fitted, attributes = fit_within(trainer, holdout, fit_model)
-        self._keep(trainer, holdout.data.X, fitted, **attributes)
-
-    def _keep(self, trainer: Trainer, X: Table, fitted: Fitted, **more: object) -> None:
-        """Set the fitted attributes, and the report."""
-        labels, model, progress = trainer.data.labels, fitted.model, trainer.progress
-        kept = labels.count(labels.codes[fitted.samples[0].rows])
-        if not trainer.is_random:  # the sampler may have made rows
-            kept = np.rint(mean_beta(model.members) * labels.counts).astype(int)
-        facts = labels.classes, labels.counts, kept, fitted.evidence, progress.notes
-        report = self._report(model, *facts)
-        if trainer.in_fit:
+    def _keep(self, trainer: Trainer, X: Table, fitted: Fitted) -> None:
+        """Write the report, make any edit that the plan asks for, and store it all."""
+        data, model, progress = trainer.data, fitted.model, trainer.progress
+        n_kept = data.labels.count(data.codes[fitted.samples[0].rows])
+        if not trainer.plan.has_known_rates:  # the sampler may have made rows
+            n_kept = np.rint(mean_beta(model.members) * data.counts).astype(int)
+        report = make_report(
+            self._base(),
+            model,
+            data.classes,
+            evidence=fitted.evidence,
+            n_rows=data.counts,
+            n_kept=n_kept,
+        )
+        if trainer.plan.corrects_in_fit:
             model = with_correction_inside(fitted, X, progress)
-        self._store(model, X, **self._describe(trainer), report_=report, **more)
+        self._store(
+            model,
+            X,
+            population_of(data),
+            report_=report | {"notes": list(progress.notes)},
+            _stream=Stream(data.population, data.majority),
+            **self._plan_attributes(trainer.plan, model),
+            **fitted.size_search,
+        )
 
-    def _describe(self, trainer: Trainer) -> Arguments:
-        """Return what `_store` needs to know of a trainer, without any of its rows."""
-        data = trainer.data
-        return {
-            "classes": data.classes,
-            "majority": data.majority,
-            "upstream": upstream_of(data),
-            "class_prior_": data.prior,
-            "_stream": new_stream(data),
-        }
+    def _plan_attributes(self, plan: Plan, model: Model) -> Arguments:
+        """Return any fitted attributes that show what the plan chose."""
+        return {}
 
-    def _store(self, model: Model, X: Table, **attributes: Any) -> None:
-        if (inner := inner_beta(model)) is not None:
-            prior = attributes["class_prior_"]
-            attributes["class_prior_"] = correct(prior[None], inner)[0]
-        super()._store(model, X, **attributes)
+    def _store(
+        self, model: Model, X: Table, population: Population, **attributes: object
+    ) -> None:
+        if (inner := inner_beta(model)) is not None and population.prior is not None:
+            population = population._replace(
+                prior=correct(population.prior[None], inner)[0]
+            )
+        super()._store(model, X, population, **attributes)
+
+
+def open_task(
+    model: SamplingClassifier,
+    data: Data,
+    weights: Any,
+    params: Arguments,
+    progress: Progress,
+) -> tuple[Task, Holdout]:
+    """Read the arguments of `fit`, and adapt a copy of the base. Nothing is trained."""
+    options, routed = (
+        model._options(),
+        route_arguments(model, data.n_rows, weights, params),
+    )
+    base, data = open_base(model._base(), routed["estimator"], data)
+    refuse_rebalancing_weights(data)
+    if options.calibration == "auto" and options.tolerance != 0:
+        weighted, base = base, without_class_weights(base, data.labels)
+        if base is not weighted:
+            progress.note("The sample does the job of class weights.")
+    if options.tolerance:
+        base = base.with_defaults_for(data.counts)
+    if sets := base.validation:
+        sets = replace(sets, keeps_shares=options.tolerance == 0)
+        # Offsets of the user's come with further ones for each set, which stay whole.
+        if options.sampler == "auto" and data.offsets is None:
+            sets = with_sampling(sets, base.adapter.params, base.final_arguments)
+        base = replace(base, validation=sets)
+
+    rng = make_rng(model.random_state)
+    holdout = Holdout(data, model.cv, routed["splitter"], new_seed(rng))
+    task = Task(base, data, options, rng, progress)
+    if options.has_own_pilot:
+        pilot, table = _open_pilot(model.pilot, routed.get("pilot"), data)
+        task = replace(task, pilot=replace(task, base=pilot, data=table))
+    return task, holdout
+
+
+def _open_pilot(
+    pilot: Any, params: Arguments | None, data: Data
+) -> tuple[EstimatorSpec, Data]:
+    """Copy the user's pilot. Without metadata routing, it gets any weights."""
+    pilot = fresh_copy(pilot)
+    if params is None:
+        params = {}
+        if data.weights is not None and takes_weights(pilot) and not routing_enabled():
+            set_argument(pilot, params, "sample_weight", data.weights)
+    return open_base(pilot, params, data)
+
+
+def base_of(model: SamplingClassifier) -> Estimator:
+    """Return the user's estimator, or the default one."""
+    return LogisticRegression() if model.estimator is None else model.estimator
+
+
+def population_of(data: Data) -> Population:
+    """Return what a fitted estimator keeps of this table."""
+    return Population(data.classes, data.majority, data.prior, upstream_of(data))
+
+
+def as_estimator(
+    template: SamplingClassifier,
+    model: Model,
+    X: Table,
+    population: Population,
+    plan: Plan,
+) -> SamplingClassifier:
+    """Return a copy of an estimator that predicts by this model, for a scorer."""
+    fitted = copy(template)
+    fitted._store(model, X, population, **template._plan_attributes(plan, model))
+    return fitted

@@ -9,14 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.calibrators import (
-    METHODS,
-    Calibrator,
-    possible_epsilons,
-)
-from .._core.draws import draw_by_chance, new_seed, proportional_chances
-from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
-from .._core.verdict import CERTAINTY, choose_calibrator
 from .._data import Arguments, Classes, Estimator, Floats, Ints, Rng, Table
 from .._data.containers import as_indexable
 from .._data.labels import FEW_ROWS, Labels, among, check_classes, read_labels
@@ -29,7 +21,15 @@ from .._evaluation.scoring import MOST_EVENTS, score_rows
 from .._model.plain import with_plain_members
 from .._model.predict import gives_log_odds
 from .._model.records import Model, Predictor, Stream, make_member
-from .._training.base import Base, without_class_weights
+from .._numerics.calibrators import (
+    METHODS,
+    Calibrator,
+    possible_epsilons,
+)
+from .._numerics.draws import draw_by_chance, new_seed, proportional_chances
+from .._numerics.scores import MANY_ROWS, SOME_ROWS, Scores
+from .._numerics.verdict import EXACT_ZEROS, choose_calibrator
+from .._training.base import EstimatorSpec, without_class_weights
 from .._training.job import run_job
 from .._training.progress import Progress
 from .._training.sample import Sample, class_limits, draw_samples, draw_to_score
@@ -70,7 +70,9 @@ def read_batch(
     return replace(data, labels=among(data.labels, known, "The batch"))
 
 
-def open_batch(estimator: Estimator, given: Arguments, data: Data) -> tuple[Base, Data]:
+def open_batch(
+    estimator: Estimator, given: Arguments, data: Data
+) -> tuple[EstimatorSpec, Data]:
     """Sort the arguments of `partial_fit`. Any weights join the data."""
     params = {key: as_indexable(value) for key, value in given.items()}
     if (weights := params.get("sample_weight")) is not None:
@@ -78,7 +80,7 @@ def open_batch(estimator: Estimator, given: Arguments, data: Data) -> tuple[Base
     if data.population.all():
         refuse_rebalancing_weights(data)
     per_row = per_row_keys(params, data.n_rows)
-    return Base(estimator, params, per_row, method="partial_fit"), data
+    return EstimatorSpec(estimator, params, per_row, method="partial_fit"), data
 
 
 def check_streaming(sampler: object, method: str | None, before: Model | None) -> None:
@@ -92,23 +94,21 @@ def check_streaming(sampler: object, method: str | None, before: Model | None) -
         )
 
 
-def new_stream(data: Data, before: Stream | None = None) -> Stream:
+def count_batch(data: Data, before: Stream | None) -> Stream:
     """Return the state of `partial_fit` with these rows counted."""
-    first = Stream(
-        totals=data.population, usual=data.majority, n_batches=1, recent=None
-    )
     if before is None:
-        return first
-    totals, n_batches = before["totals"] + data.population, before["n_batches"] + 1
-    return first | before | {"totals": totals, "n_batches": n_batches}
+        return Stream(data.population, data.majority)
+    totals = before.totals + data.population
+    return replace(before, totals=totals, n_batches=before.n_batches + 1)
 
 
 def learn_batch(
-    trainer: Trainer, option: Any, before: Model | None, stream: Stream, checks: bool
-) -> tuple[Model, Arguments]:
-    """Update the members and the stream in place; at first, make the members.
+    trainer: Trainer, option: Any, before: Model | None, stream: Stream
+) -> tuple[Model, Stream, Arguments]:
+    """Train the members further, or at first make them.
 
-    `option` is the user's `beta`. The second result is any new evidence for the report.
+    `option` is the user's `beta`. It may differ from the one that the model undoes. The
+    last result is any new evidence for the report.
     """
     data, base, classes = trainer.data, trainer.base, trainer.data.classes
     if option is None:
@@ -117,64 +117,68 @@ def learn_batch(
             "tolerance would give each batch another share. Set beta=0.01, say."
         )
     if not isinstance(option, Mapping):
-        option = {classes.tolist()[stream["usual"]]: option}
+        option = {classes.tolist()[stream.majority_index]: option}
     beta = read_class_beta(classes, option)
     if before:
-        correction = before.predictor.beta
+        model_beta = before.predictor.beta
         # A member goes on learning from its own scores, so they need their intercepts.
         members = with_plain_members(replace(before, calibrator=None)).members
         bases = [each.estimator for each in members]
         # `fit` rounds to whole rows. A stream that continues it keeps that rate.
-        beta = correction if np.allclose(beta, correction, rtol=0.05, atol=0) else beta
+        beta = model_beta if np.allclose(beta, model_beta, rtol=0.05, atol=0) else beta
     else:
-        correction = np.ones(len(classes)) if trainer.in_fit else beta
-        base = without_class_weights(base, data.labels) if trainer.calibration else base
-        seeds = [trainer.seed() for _ in range(trainer.n_draws)]
+        model_beta = np.ones(len(classes)) if trainer.plan.correct_in == "fit" else beta
+        base = (
+            without_class_weights(base, data.labels)
+            if trainer.plan.calibration
+            else base
+        )
+        seeds = [trainer.seed() for _ in range(trainer.plan.n_draws)]
         bases = [seeded_copy(base.estimator, seed) for seed in seeds]
-    changes_weights = data.upstream is not None or (beta != correction).any()
+    changes_weights = data.upstream is not None or (beta != model_beta).any()
     if changes_weights and not takes_weights(base.estimator, "partial_fit"):
         raise ValueError(
             "correct_in='fit', sample_beta and a change of beta each need weights, and "
             f"{type(base.estimator).__name__}.partial_fit takes no sample_weight."
         )
-    rng = np.random.default_rng([new_seed(trainer.rng), stream["n_batches"]])
-    trainer = replace(trainer, rng=rng, in_fit=False)
-    samples = [_draw(data, beta, correction, rng) for _ in bases]
+    rng = np.random.default_rng([new_seed(trainer.rng), stream.n_batches])
+    trainer = replace(trainer, rng=rng)
+    samples = [_draw(data, beta, model_beta, rng) for _ in bases]
     unseen = None
-    if trainer.calibration or checks:
-        unseen = _score_before_learning(trainer, bases, samples, stream["totals"])
+    if trainer.plan.calibration or trainer.plan.self_check:
+        unseen = _score_before_learning(trainer, bases, samples, stream.totals)
     model = _learn(trainer, bases, samples)
     model = Model([model.predictor.with_members(beta=beta)])
     if unseen:
         after = _try_to_score(model, data, unseen.rows, unseen.weights) or unseen
-        _remember(stream, unseen, after, samples, rng)
+        stream = _remember(stream, unseen, after, samples, rng)
 
-    recent = _recent_scores(stream, correction)
-    if trainer.calibration:
+    recent = _recent_scores(stream, model_beta)
+    if trainer.plan.calibration:
         sigmoid, evidence = before.calibrator if before else None, dict[str, Any]()
         # Tiny batches change little, so several of them share the work.
-        if (stream["n_batches"] - 1) % -(-_LATEST_ROWS // data.n_rows) == 0:
+        if (stream.n_batches - 1) % -(-_LATEST_ROWS // data.n_rows) == 0:
             is_linear = bool(model.member.has_log_odds)
-            sigmoid, evidence = _calibrate(sigmoid, is_linear, stream["totals"], recent)
-        return model.with_calibrator(sigmoid), evidence
-    mix, advice = stream["totals"] * correction, "set calibration='auto'"
+            sigmoid, evidence = _calibrate(sigmoid, is_linear, stream.totals, recent)
+        return model.with_calibrator(sigmoid), stream, evidence
+    mix, advice = stream.totals * model_beta, "set calibration='auto'"
     # The classes' weights in training.
     so_far = Labels(classes, data.codes, mix.round().astype(int))
     if not before and (settings := rebalancing_settings(bases[0], so_far, mix)):
         warn_of_rebalancing(settings, advice)
     elif unseen and recent and recent[1].is_event.sum() >= 2 * FEW_ROWS:
         warn_if_far_off(recent[1], advice)
-    return model, untested("calibration is None")
+    return model, stream, untested("calibration is None")
 
 
-def _draw(data: Data, beta: Floats, correction: Floats, rng: Rng) -> Sample:
-    """Draw at `beta`, and weight the rows as if they were drawn at `correction`."""
+def _draw(data: Data, beta: Floats, model_beta: Floats, rng: Rng) -> Sample:
+    """Draw at `beta`, and weight the rows as if they were drawn at `model_beta`."""
     labels = data.labels
     # Rounding at random keeps the rate exact, however small the batch is.
     sizes = np.floor(labels.counts * beta + rng.random()).astype(np.intp)
     (drawn,) = draw_samples(data, data.whole, np.minimum(sizes, labels.counts), 1, rng)
-    factors = drawn.weights(None) * (correction / beta)[labels.codes[drawn.rows]]
-    return Sample(drawn.rows, correction, weight_factors=factors)
+    factors = drawn.weights(None) * (model_beta / beta)[labels.codes[drawn.rows]]
+    return Sample(drawn.rows, model_beta, weight_factors=factors)
 
 
 def _learn(trainer: Trainer, bases: list[Estimator], samples: list[Sample]) -> Model:
@@ -221,7 +225,7 @@ def _try_to_score(
 
 def _remember(
     stream: Stream, before: Scores, after: Scores, samples: list[Sample], rng: Rng
-) -> None:
+) -> Stream:
     """Add a batch's scores to the recent ones, and forget what is no longer needed.
 
     A row has its logs from before the base learnt from its batch, and also from after
@@ -229,15 +233,15 @@ def _remember(
     """
     is_seen = np.isin(before.rows, np.concatenate([each.rows for each in samples]))
     recent = {
-        "batch": np.full(len(is_seen), stream["n_batches"]),
+        "batch": np.full(len(is_seen), stream.n_batches),
         "codes": before.codes,
         "weights": before.weights,
         "before": before.logs,
         "after": np.where(is_seen[:, None], before.logs, after.logs),
     }
-    if older := stream["recent"]:
+    if older := stream.recent:
         recent = {key: np.concatenate([older[key], new]) for key, new in recent.items()}
-    is_event = recent["codes"] != stream["totals"].argmax()
+    is_event = recent["codes"] != stream.totals.argmax()
     oldest = recent["batch"][is_event][: -ENOUGH_EVENTS + 1][-1:]
     is_kept = recent["batch"] >= oldest.max(initial=0)
     if len(others := np.flatnonzero(is_kept & ~is_event)) > MANY_ROWS / 2:
@@ -245,21 +249,21 @@ def _remember(
         (drawn,) = draw_by_chance(chances, 1, rng)
         recent["weights"][others[drawn]] /= chances[drawn]
         is_kept[np.delete(others, drawn)] = False
-    stream["recent"] = {key: values[is_kept] for key, values in recent.items()}
+    return replace(stream, recent={key: each[is_kept] for key, each in recent.items()})
 
 
-def _recent_scores(stream: Stream, correction: Floats) -> tuple[Scores, Scores] | None:
+def _recent_scores(stream: Stream, model_beta: Floats) -> tuple[Scores, Scores] | None:
     """Return the recent rows as scored before and after, once they hold every class.
 
     In place of its position, each row has the number of its batch.
     """
-    if not (recent := stream["recent"]):
+    if not (recent := stream.recent):
         return None
     rows = recent["batch"], recent["codes"], recent["weights"]
     zeros = np.zeros(recent["before"].shape)
-    rest = zeros + correction, zeros
+    rest = zeros + model_beta, zeros
     before, after = (Scores(*rows, recent[key], *rest) for key in ("before", "after"))
-    is_usable = (before.totals > 0) | (stream["totals"] < FEW_ROWS)
+    is_usable = (before.totals > 0) | (stream.totals < FEW_ROWS)
     return (before, after) if is_usable.all() and before.is_event.any() else None
 
 
@@ -275,13 +279,13 @@ def _calibrate(
     if recent is None or recent[0].is_event.sum() < least:
         return last, untested("recent batches hold too few events", last)
     (before, after), both = recent, Scores.joined(*recent)
-    is_straight = has_log_odds and not both.has_certainty()
+    is_straight = has_log_odds and not both.has_exact_zeros()
     judge = partial(
         choose_calibrator,
         before,
         are_alike=True,
         epsilons=[None] if is_straight else possible_epsilons(both),
-        needed_since=CERTAINTY if after.has_certainty() else None,
+        needed_since=EXACT_ZEROS if after.has_exact_zeros() else None,
         most_slope=1,  # earlier models have learnt less, and so may seem more modest
     )
     verdict = judge(after)

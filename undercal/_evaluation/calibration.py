@@ -1,58 +1,52 @@
 """Test a model on held-out rows, and calibrate it where the formula alone fails."""
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
-from .._core.bends import fit_bends
-from .._core.calibrators import (
-    best_sigmoid,
+from .._data.labels import FEW_ROWS
+from .._data.table import Data
+from .._model.plain import can_fold_sigmoid
+from .._model.records import Model
+from .._numerics.calibrators import (
     calibrated,
     fit_sigmoid,
     possible_epsilons,
     refit_intercepts,
 )
-from .._core.scores import ROWS_PER_EVENT, SOME_ROWS, STANDARD_ERRORS, Scores
-from .._core.verdict import (
-    CERTAINTY,
+from .._numerics.scores import STANDARD_ERRORS, Scores
+from .._numerics.verdict import (
+    EXACT_ZEROS,
     LEAST_SHARE,
     LEAST_SHARE_IN_A_TRIAL,
     Verdict,
     bent_if_needed,
     choose_calibrator,
 )
-from .._data.labels import FEW_ROWS
-from .._data.table import Data
-from .._model.plain import can_fold_sigmoid
-from .._model.records import Model
 from .._training.job import Fitted
-from .._training.trainer import Size, Trainer
+from .._training.trainer import Trainer
 from .._warnings import warn
 from .._wrapped.traits import has_frozen_model
 from .evidence import evidence_of
-from .folds import Test, test_like
+from .folds import HeldOutTest, run_folds_like
 from .forests import for_all_trees
 from .holdout import Holdout
 from .scoring import (
-    MOST_EVENTS,
     Fold,
-    score_folds,
-    score_unseen,
-    scoring_the_table,
+    score_by_kept_model,
     target_of,
 )
 
 
 def calibrate(
-    trainer: Trainer, holdout: Holdout, fitted: Fitted, test: Test | None
+    trainer: Trainer, holdout: Holdout, fitted: Fitted, test: HeldOutTest | None
 ) -> Fitted:
     """Apply ``calibration="auto"``. Without a `test`, folds are fitted for one."""
     # The test must have read its models' scores in the way that the kept one is read.
     if test is None or (test.has_log_odds and not fitted.model.member.has_log_odds):
-        test = test_like(trainer, holdout, fitted)
+        test = run_folds_like(trainer, holdout, fitted)
     data, model = trainer.data, fitted.model
-    by_model = score_unseen(fitted, data, test.scores, test.folds, holdout.rng)
+    by_model = score_by_kept_model(fitted, data, test.scores, test.folds, holdout.rng)
     verdict, d2_gain = _choose(trainer, holdout, model, test, by_model)
     if verdict.calibrator and test.is_trial:
         # A trial has fewer rows than the kept model, so it can show that the base is
@@ -67,24 +61,28 @@ def calibrate(
         )
     action = "calibrating" if verdict.calibrator else "not calibrating"
     trainer.progress.log(f"{action}, since {verdict.reason}")
-    facts = test.source, _count_events(data, test.folds), holdout.clusters_of, d2_gain
+    facts = test.source, count_events(data, test.folds), holdout.clusters_of, d2_gain
     evidence = evidence_of(verdict, by_model, *facts)
     model = model.with_calibrator(verdict.calibrator)
     return replace(fitted, model=model, evidence=evidence)
 
 
 def _choose(
-    trainer: Trainer, holdout: Holdout, model: Model, test: Test, by_model: Scores
+    trainer: Trainer,
+    holdout: Holdout,
+    model: Model,
+    test: HeldOutTest,
+    by_model: Scores,
 ) -> tuple[Verdict, float]:
     """Return the verdict, and any D² that a forest's further trees will add."""
     base, by_folds = trainer.base, test.scores or by_model
     has_margins_only = model.member.has_margins_only
-    if has_margins_only or not trainer.is_random:
-        before = by_folds.condensed()
+    if has_margins_only or not trainer.plan.has_known_rates:
+        before = by_folds.thinned()
         epsilon = None if has_margins_only else possible_epsilons(by_folds)[-1]
         sigmoid = fit_sigmoid(before, epsilon)
         reason = "the formula needs probabilities and a random draw"
-        levelled = refit_intercepts(sigmoid, by_model.condensed())
+        levelled = refit_intercepts(sigmoid, by_model.thinned())
         return Verdict(levelled, reason, before, calibrated(before, sigmoid)), 0.0
 
     # A model that has seen the events, or has only a few, can look too modest.
@@ -98,7 +96,7 @@ def _choose(
         by_model,
         # A base that can memorise scores the runs that it has seen in another way.
         are_alike=holdout.is_ungrouped and not base.adapter.can_overfit,
-        epsilons=_epsilons(trainer, is_linear, Scores.joined(by_folds, by_model)),
+        epsilons=bounds_to_try(trainer, is_linear, Scores.joined(by_folds, by_model)),
         most_slope=np.inf if may_sharpen else 1,
         needed_since=_known_need(trainer, test, by_model),
         least_share=LEAST_SHARE_IN_A_TRIAL if test.is_trial else LEAST_SHARE,
@@ -109,26 +107,28 @@ def _choose(
         facts = test, by_model, model.predictor.seen_rows(), n_trees
         sigmoid, d2_gain = for_all_trees(verdict.calibrator, *facts)
         return replace(verdict, calibrator=sigmoid), d2_gain
-    must_stay_plain = is_linear and (trainer.in_fit or trainer.tolerance is not None)
+    must_stay_plain = is_linear and (
+        trainer.plan.corrects_in_fit or trainer.plan.tolerance is not None
+    )
     may_bend = not must_stay_plain and len(by_model.totals) == 2
     return bent_if_needed(verdict, by_model) if may_bend else verdict, 0.0
 
 
-def _known_need(trainer: Trainer, test: Test, by_model: Scores) -> str | None:
+def _known_need(trainer: Trainer, test: HeldOutTest, by_model: Scores) -> str | None:
     """Give any reason to calibrate that needs no gain on the held-out rows."""
-    if by_model.has_certainty():
-        return CERTAINTY
+    if by_model.has_exact_zeros():
+        return EXACT_ZEROS
     if trainer.overfits or test.has_fewer_rounds:
         return "the estimator's settings are known to overfit"
     if test.folds and test.folds[0].is_later:
-        by_chance = STANDARD_ERRORS / np.sqrt(_count_events(trainer.data, test.folds))
+        by_chance = STANDARD_ERRORS / np.sqrt(count_events(trainer.data, test.folds))
         if by_model.is_off(np.exp(by_chance)):
             total = by_model.total()
             return f"the formula alone predicts {total:.2f} times the latest events"
     return None
 
 
-def _count_events(data: Data, folds: list[Fold]) -> float:
+def count_events(data: Data, folds: list[Fold]) -> float:
     """Count the events that set the level. Uneven weights make them count for less."""
     target, _ = target_of(data, folds)
     is_event = (target.codes != data.prior.argmax()) & (target.codes < len(data.counts))
@@ -137,70 +137,9 @@ def _count_events(data: Data, folds: list[Fold]) -> float:
     return float(weights[is_event].sum() ** 2 / np.sum(weights[is_event] ** 2))
 
 
-def calibrate_on_folds(
-    trainer: Trainer, holdout: Holdout, size: Size, method: str, ensemble: bool
-) -> Fitted:
-    """Fit a whole model on every fold, and one named calibration to all of them."""
-    data, splits = replace(trainer.data, X=holdout.data.X), holdout.every_split()
-    totals = np.sum([data.totals(split.test.codes) for split in splits], axis=0)
-    if absent := [code for code in (data.rare, data.majority) if not totals[code]]:
-        raise ValueError(
-            f"The {len(splits)} folds of cv hold out no rows of class "
-            f"{data.classes[absent].tolist()} with any weight, so there is "
-            "nothing to calibrate it on. Use a stratified splitter, or larger test "
-            "sets."
-        )
-    # Unless the folds' models are kept, the final one learns from all the rows.
-    subsets = [split.train for split in splits] + [data.whole] * (not ensemble)
-    if not trainer.has_seen_all_labels:
-        draws = [trainer.draw(each, size(each)) for each in subsets]
-        trained = trainer.fit(chain.from_iterable(draws), len(subsets))
-        trained = [replace(k, model=trainer.assemble(k.model)) for k in trained]
-    else:
-        trained = [trainer.train_apart(size, each) for each in subsets]
-    # The models share one calibrator, so either all are read as log-odds or none is.
-    is_linear = not ensemble and all(k.model.member.has_log_odds for k in trained)
-    predictors = [
-        k.model.predictor.with_members(has_log_odds=is_linear) for k in trained
-    ]
-    kept = trained[0 if ensemble else -1]
-    kept = replace(kept, model=Model(predictors if ensemble else predictors[-1:]))
-
-    pairs = zip(predictors, splits, strict=False)
-    folds = [Fold(*each, data, is_later=holdout.follows_time) for each in pairs]
-    # A bent curve needs more held-out rows than a straight line does.
-    n_rows = max(SOME_ROWS, 2 * ROWS_PER_EVENT * min(data.n_events, MOST_EVENTS))
-    with scoring_the_table():
-        scores = score_folds(trainer, holdout, folds, n_rows)
-    scores = scores.only(scores.weights > 0)
-    epsilons = _epsilons(trainer, is_linear, scores)
-    if kept.model.member.has_margins_only:
-        epsilons = [None]
-    calibrator = best_sigmoid(scores.condensed(), epsilons)
-    bends = (
-        () if method == "sigmoid" else fit_bends(method, calibrated(scores, calibrator))
-    )
-    before = scores.condensed()
-    after = calibrated(before, replace(calibrator, bends=bends))
-    if not ensemble:  # the level comes from the kept model, which is not the folds'
-        scores = score_unseen(kept, data, scores, folds, holdout.rng)
-        calibrator = refit_intercepts(calibrator, scores.condensed())
-    calibrator = replace(calibrator, bends=bends)
-
-    verdict = Verdict(calibrator, f"calibration is {method!r}", before, after)
-    trainer.progress.log(f"calibrating, since {verdict.reason}")
-    facts = f"{len(folds)} folds", _count_events(data, folds), holdout.clusters_of
-    evidence = evidence_of(verdict, scores, *facts)
-    model = replace(
-        kept.model,
-        calibrator=calibrator,
-        calibration=method,
-        has_named_calibration=True,
-    )
-    return replace(kept, model=model, evidence=evidence)
-
-
-def _epsilons(trainer: Trainer, is_linear: bool, scores: Scores) -> list[float | None]:
+def bounds_to_try(
+    trainer: Trainer, is_linear: bool, scores: Scores
+) -> list[float | None]:
     """List the bounds to try. None, for no bound, allows a plain model.
 
     Trees and networks keep their scores in the range that they were trained on, more or
@@ -208,10 +147,10 @@ def _epsilons(trainer: Trainer, is_linear: bool, scores: Scores) -> list[float |
     the outlying rows to which a linear model would give extreme ones.
     """
     data, bounds = trainer.data, possible_epsilons(scores)
-    if not is_linear or scores.has_certainty():
+    if not is_linear or scores.has_exact_zeros():
         return bounds
     has_stray_class = data.counts.min() < min(FEW_ROWS, data.n_events)
     scores_stay_in_range = (
-        trainer.tolerance is not None or trainer.base.adapter.can_overfit
+        trainer.plan.tolerance is not None or trainer.base.adapter.can_overfit
     )
     return [None] if scores_stay_in_range and not has_stray_class else [None, *bounds]

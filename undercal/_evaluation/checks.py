@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.scores import Scores
 from .._data import Rng, Table
-from .._data.containers import GLANCE, blocks, some_rows, take_rows
+from .._data.containers import N_PROBE_ROWS, blocks, some_rows, take_rows
 from .._data.labels import Labels
 from .._data.table import FAR_OFF, Data
 from .._model.predict import mean_scores
 from .._model.records import Member, inner_beta
+from .._numerics.scores import Scores
 from .._training.job import Fitted
 from .._training.trainer import Trainer
 from .._warnings import warn
@@ -23,7 +23,7 @@ from .._wrapped.traits import (
 )
 from .._wrapped.transformers import apply_transformers
 from .._wrapped.wrappers import final_step, transformers_of
-from .scoring import score_unseen, scoring_the_table
+from .scoring import score_by_kept_model, scoring_the_table
 
 _WORST_D2 = -0.05  # below this, a model that is not calibrated draws a warning
 
@@ -50,7 +50,7 @@ def check_can_score(data: Data, fitted: Fitted, may_warn: bool) -> None:
     member, rows = fitted.model.member, fitted.samples[0].rows
     # With log-odds or a calibrator, its probabilities have been read already.
     if not (member.has_log_odds or fitted.model.calibrator):
-        check_scores(member, take_rows(data.X, some_rows(rows, GLANCE)))
+        check_scores(member, take_rows(data.X, some_rows(rows, N_PROBE_ROWS)))
     if data.offsets is not None and may_warn:
         final = final_step(member.estimator)
         warn(
@@ -74,15 +74,15 @@ def check_can_score(data: Data, fitted: Fitted, may_warn: bool) -> None:
 def check_uncalibrated(trainer: Trainer, fitted: Fitted, rng: Rng) -> None:
     """Warn if the probabilities of a model that is not calibrated are far off."""
     advice = "set calibration='auto'"
-    advice += " and a tolerance above 0" if trainer.tolerance == 0 else ""
+    advice += " and a tolerance above 0" if trainer.plan.tolerance == 0 else ""
     data, sample = trainer.data, fitted.samples[0]
     codes = data.codes[sample.rows]
     labels = Labels(data.classes, codes, np.bincount(codes))
-    mix = np.bincount(codes, trainer.terms(sample)[0]).astype(float)
+    mix = np.bincount(codes, trainer.weights_and_offset_rates(sample)[0]).astype(float)
     if settings := rebalancing_settings(fitted.model.member.estimator, labels, mix):
         warn_of_rebalancing(settings, advice)
-    elif trainer.self_check and not fitted.model.member.has_margins_only:
-        rows = score_unseen(fitted, data, None, [], rng)
+    elif trainer.plan.self_check and not fitted.model.member.has_margins_only:
+        rows = score_by_kept_model(fitted, data, None, [], rng)
         # The labels know nothing of a PriorCorrectedClassifier inside the base.
         if (inner := inner_beta(fitted.model)) is not None:
             rows = replace(rows, beta=rows.beta / inner)

@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from .._core.draws import draw_where
-from .._core.scores import MANY_ROWS
 from .._data import Ints, Table
 from .._data.containers import (
-    GLANCE,
+    N_PROBE_ROWS,
     chunks,
     count_rows,
     library_of,
@@ -21,6 +19,8 @@ from .._data.containers import (
 )
 from .._data.labels import FEW_ROWS, FEWEST_ROWS
 from .._data.table import Data
+from .._numerics.draws import draw_where
+from .._numerics.scores import MANY_ROWS
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it mixes the bits of a hash
 SMALL_SHARE = 0.05  # of the events: as copies, a run or a fold, so few do not matter
@@ -40,7 +40,7 @@ def has_copies(data: Data) -> bool:
     repeated = events[set_sizes[set_of] > 1]
     if len(repeated) < SMALL_SHARE * len(events) or sum(set_sizes > 1) < FEWEST_ROWS:
         return False
-    distinct = take_rows(data.X, some_rows(events[np.sort(firsts)], GLANCE))
+    distinct = take_rows(data.X, some_rows(events[np.sort(firsts)], N_PROBE_ROWS))
     if chance_of_a_tie(distinct) * len(events) ** 2 / 2 > SMALL_SHARE:
         return False
     # Columns that depend on each other tie more often, but mostly with majority rows.

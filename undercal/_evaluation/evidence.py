@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from .._core.calibrators import Calibrator, calibrated
-from .._core.intervals import d2_interval, design_effect, risk_bands, total_interval
-from .._core.scores import Scores
-from .._core.verdict import Verdict
 from .._data import Arguments, Ints
+from .._numerics.calibrators import Calibrator, calibrated
+from .._numerics.intervals import d2_interval, design_effect, risk_bands, total_interval
+from .._numerics.scores import Scores
+from .._numerics.verdict import Verdict
 
 
 def untested(reason: str, calibrator: Calibrator | None = None) -> Arguments:

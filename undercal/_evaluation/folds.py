@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._data import Arguments
 from .._data.table import Data, Split
+from .._numerics.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._training.job import Fitted, Stages
+from .._training.prepare import refit_on_rows
 from .._training.sample import Sample
 from .._training.trainer import Trainer, at_beta
 from .._warnings import quiet_libraries
@@ -27,7 +28,7 @@ _FOLD_TREES = 30  # a forest has a third of its trees on a fold, and at least th
 
 
 @dataclass(frozen=True)
-class Test:
+class HeldOutTest:
     """What models like the kept one say of held-out rows."""
 
     scores: Scores | None  # None if no fold could run
@@ -79,7 +80,7 @@ class FoldSamples:
         return Fold(trainer.assemble(fitted.model).predictor, self.split, self.raw_data)
 
 
-def test_like(trainer: Trainer, holdout: Holdout, kept: Fitted) -> Test:
+def run_folds_like(trainer: Trainer, holdout: Holdout, kept: Fitted) -> HeldOutTest:
     """Test a model that is fitted already, by fitting others like it on folds."""
     member, predictor = kept.model.member, kept.model.predictor
     data, final = trainer.data, adapter_for(output_model(member.estimator))
@@ -89,7 +90,12 @@ def test_like(trainer: Trainer, holdout: Holdout, kept: Fitted) -> Test:
         0 < _EVENTS_PER_COEFFICIENT * final.n_stochastic_coefficients() <= data.n_events
     )
     has_leaked = learns_from_labels(trainer.pipeline or member.estimator)
-    if is_small and not has_leaked and trainer.is_random and holdout.is_ungrouped:
+    if (
+        is_small
+        and not has_leaked
+        and trainer.plan.has_known_rates
+        and holdout.is_ungrouped
+    ):
         return score_test(
             trainer, holdout, [Fold(predictor, Split(data.whole, data.whole), data)]
         )
@@ -124,7 +130,7 @@ def fit_folds(
     data, folds, error = trainer.data, list[Fold](), None
     factor = 1 if holdout.is_ungrouped else 2 if holdout.makes_own_folds else 4
     n_events, largest = factor * ENOUGH_EVENTS, data.prior.argmax()
-    if data.uneven.any():  # a few heavy rows decide the level
+    if data.has_uneven_weights.any():  # a few heavy rows decide the level
         n_events = data.n_rows
     # Rows that were downsampled before are few, and each one moves the level.
     n_others = 0 if data.population_weights is data.weights else SOME_ROWS
@@ -133,13 +139,13 @@ def fit_folds(
         fewer = max(n_trees // 3, _FOLD_TREES)
         settings = settings | {trainer.base.full_name("n_estimators"): fewer}
     # With a generator of their own, the folds change nothing about the kept model.
-    quiet = replace(trainer.for_trials(settings), rng=holdout.rng)
+    quiet = replace(trainer.silenced().with_settings(settings), rng=holdout.rng)
     with quiet_libraries():  # the kept model's fit shows the user any such warning
         for split in holdout.usable_splits():
             if holdout.follows_time and folds and split.train.n_rows < data.n_rows / 2:
                 break  # the earlier folds' models are too unlike the kept one
             with Attempt() as attempt:
-                if own := _samples_for(quiet, samples, split, holdout.data, settings):
+                if own := _samples_for(quiet, samples, split, holdout.data):
                     folds.append(fit(own)._replace(is_later=holdout.follows_time))
                     n_events -= split.test.n_rows - split.test.counts[largest]
                     n_others -= split.test.counts[largest]
@@ -154,27 +160,27 @@ def score_test(
     holdout: Holdout,
     folds: list[Fold],
     error: BaseException | None = None,
-) -> Test:
+) -> HeldOutTest:
     """Score the held-out rows of these folds."""
     if not folds:
-        return Test(None, error=error)
+        return HeldOutTest(None, error=error)
     # A model of few parameters scores quickly, and errs on a few outlying rows.
     n_rows = SOME_ROWS if trainer.base.adapter.can_overfit else MANY_ROWS
     with quiet_libraries(), Attempt() as attempt:
-        return Test(score_folds(trainer, holdout, folds, n_rows), folds)
-    return Test(None, error=attempt.error)
+        return HeldOutTest(score_folds(trainer, holdout, folds, n_rows), folds)
+    return HeldOutTest(None, error=attempt.error)
 
 
 def _samples_for(
-    trainer: Trainer, kept: list[Sample], split: Split, raw: Data, settings: Arguments
+    trainer: Trainer, kept: list[Sample], split: Split, raw: Data
 ) -> FoldSamples | None:
     """Leave the held-out rows out of the kept samples, unless that loses a class."""
     train, size = split.train, at_beta(kept[0].beta)
-    if trainer.within and trainer.has_seen_all_labels:
-        own = trainer.within(train.rows(), True).with_settings(settings)
+    if trainer.task and trainer.transformers_saw_all_labels:
+        own = refit_on_rows(trainer, train.rows(), is_quiet=True)
         whole = own.data.whole
         return FoldSamples(own, list(own.draw(whole, size(whole))), split, raw)
-    if kept[0].guide or not trainer.is_random:
+    if kept[0].guide or not trainer.plan.has_known_rates:
         # The pilot or the sampler has seen the held-out rows, so it must run again.
         return FoldSamples(trainer, list(trainer.draw(train, size(train))), split)
     n_classes = len(train.counts)

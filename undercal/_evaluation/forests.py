@@ -8,19 +8,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.calibrators import Calibrator, calibrated, fit_sigmoid, refit_intercepts
-from .._core.draws import sorted_unique
-from .._core.scores import Scores
 from .._data import Ints
 from .._data.labels import FEW_ROWS
-from .._model.records import Model, Predictor, mean_beta
-from .._training.job import Fitted
+from .._model.records import Member, Model, Predictor, mean_beta
+from .._numerics.calibrators import (
+    Calibrator,
+    calibrated,
+    fit_sigmoid,
+    refit_intercepts,
+)
+from .._numerics.draws import sorted_unique
+from .._numerics.scores import Scores
+from .._training.job import Fitted, run_job
 from .._training.sample import Sample
 from .._training.trainer import Size, Trainer
 from .._warnings import quiet_libraries
 from .._wrapped.adapter import adapter_for
 from .._wrapped.wrappers import final_step
-from .folds import Test, score_test
+from .folds import HeldOutTest, score_test
 from .holdout import Holdout
 from .scoring import Fold, score_fold
 
@@ -32,11 +37,11 @@ def can_share_trees(trainer: Trainer, holdout: Holdout) -> bool:
     """Tell whether the base is a forest whose trees can be shared out over folds."""
     adapter = trainer.base.adapter
     return (
-        trainer.may_share_trees
+        trainer.plan.may_share_trees
         and adapter.estimator is trainer.base.estimator
         and adapter.n_independent_trees() >= 2 * _N_DRAWS
         and not adapter.params["oob_score"]  # it would be computed on the last draw
-        and not trainer.has_seen_all_labels
+        and not trainer.transformers_saw_all_labels
         # A splitter's training rows need not cover the table.
         and holdout.makes_own_folds
         and trainer.data.n_events >= FEW_ROWS
@@ -46,14 +51,14 @@ def can_share_trees(trainer: Trainer, holdout: Holdout) -> bool:
 
 def fit_shared_forest(
     trainer: Trainer, holdout: Holdout, size: Size
-) -> tuple[Fitted, Test]:
+) -> tuple[Fitted, HeldOutTest]:
     """Grow one forest on several draws from each fold, and test it by their trees."""
     splits, n_trees = holdout.own_splits, trainer.base.adapter.n_independent_trees()
     per_fold = _N_DRAWS // len(splits)
-    drawer = replace(trainer, n_draws=per_fold)
+    drawer = trainer.with_plan(n_draws=per_fold)
     samples = [s for train, _ in splits for s in drawer.draw(train, size(train))]
     ends = np.linspace(0, n_trees, len(samples) + 1).astype(int).tolist()
-    members = trainer.grow_forest(samples, ends[1:])
+    members = _grow_forest(trainer, samples, ends[1:])
 
     folds = []
     for place, split in zip(range(0, len(samples), per_fold), splits, strict=True):
@@ -71,8 +76,26 @@ def fit_shared_forest(
     return Fitted(model, [Sample(rows, beta)]), score_test(trainer, holdout, folds)
 
 
+def _grow_forest(
+    trainer: Trainer, samples: list[Sample], n_trees: list[int]
+) -> list[Member]:
+    """Grow one forest, which has ``n_trees[i]`` after it learns from sample i."""
+    forest = trainer.job(samples[0], trainer.seed()).estimator
+    given, members = forest.warm_start, list[Member]()
+    stage = trainer.progress.child("members", len(samples))
+    with stage.running():
+        for sample, total in zip(samples, n_trees, strict=True):
+            job = trainer.job_for(
+                forest.set_params(warm_start=True, n_estimators=total), sample
+            )
+            title = f"draw {len(members) + 1}/{len(samples)}"
+            members.append(run_job(job, title, stage.child("member")).model.member)
+    forest.set_params(warm_start=given)
+    return members
+
+
 def for_all_trees(
-    sigmoid: Calibrator, test: Test, by_model: Scores, seen: Ints, n_trees: int
+    sigmoid: Calibrator, test: HeldOutTest, by_model: Scores, seen: Ints, n_trees: int
 ) -> tuple[Calibrator, float]:
     """Steepen a sigmoid that was fitted to the votes of fewer trees than `n_trees`.
 
@@ -83,7 +106,7 @@ def for_all_trees(
     spans = [_trees_of(fold) for fold in test.folds]
     if test.scores is None or not spans or len(spans[0]) >= n_trees:
         return sigmoid, 0.0
-    rows, parts = test.scores.condensed(), []
+    rows, parts = test.scores.thinned(), []
     for fold, span in zip(test.folds, spans, strict=True):
         held = rows.only(fold.split.test.codes[rows.rows] == rows.codes)
         middle = len(span) // 2
@@ -107,7 +130,7 @@ def for_all_trees(
     ]
     by_model = replace(by_model, offsets=by_model.offsets + gaps)
     gain = reach * max(calibrated(rows, own).d2() - calibrated(halves, flatter).d2(), 0)
-    return refit_intercepts(steeper, by_model.condensed()), gain
+    return refit_intercepts(steeper, by_model.thinned()), gain
 
 
 def _trees_of(fold: Fold) -> range:

@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.calibrators import possible_epsilons
-from .._core.logistic import fit_intercepts
-from .._core.scores import MANY_ROWS, STANDARD_ERRORS, Scores
-from .._core.verdict import choose_calibrator
 from .._correction import to_logs
 from .._data import Floats
 from .._data.table import FAR_OFF, Data
 from .._model.plain import can_fold_sigmoid
 from .._model.records import Predictor
+from .._numerics.calibrators import possible_epsilons
+from .._numerics.logistic import fit_intercepts
+from .._numerics.scores import MANY_ROWS, STANDARD_ERRORS, Scores
+from .._numerics.verdict import choose_calibrator
 from .._training.job import Fitted
 from .._training.sample import class_limits, draw_to_score
 from .evidence import evidence_of
@@ -57,7 +57,7 @@ def calibrate_frozen(
     offsets = ones * (0 if kept is None else np.log(kept))
     rows = replace(rows, beta=ones * predictor.beta, offsets=offsets)
     epsilons = possible_epsilons(rows)
-    if can_fold_sigmoid(predictor) and not rows.has_certainty():
+    if can_fold_sigmoid(predictor) and not rows.has_exact_zeros():
         epsilons = [None, *epsilons]
     verdict = choose_calibrator(
         rows, rows, are_alike=True, epsilons=epsilons, most_slope=1

@@ -10,18 +10,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.calibrators import calibrated, fit_sigmoid, possible_epsilons
-from .._core.scores import SOME_ROWS, Scores
 from .._correction import normalise, to_logs, to_proba
 from .._data import Floats
 from .._data.containers import take_rows
 from .._model.predict import pilot_beta
+from .._numerics.calibrators import calibrated, fit_sigmoid, possible_epsilons
+from .._numerics.scores import SOME_ROWS, Scores
 from .._training.job import Stages
 from .._training.sample import Sample, class_limits, draw_to_score
 from .._training.trainer import Trainer
 from .._wrapped.adapter import Schedule
 from .._wrapped.transformers import apply_transformers
-from .folds import FoldSamples, Test, fit_folds, score_test
+from .folds import FoldSamples, HeldOutTest, fit_folds, score_test
 from .holdout import Holdout
 from .scoring import MOST_EVENTS, Fold, fold_shares, scores_of
 
@@ -31,7 +31,7 @@ _LEAST_GAIN = 0.01  # the share of the skill that doubling the rounds must add
 
 def choose_rounds(
     trainer: Trainer, holdout: Holdout, samples: list[Sample], schedule: Schedule
-) -> Test:
+) -> HeldOutTest:
     """Return the folds' test with the best rounds."""
     base = trainer.base
     counts = np.rint(samples[0].beta * trainer.data.counts).astype(np.intp)
@@ -41,7 +41,7 @@ def choose_rounds(
     unwatched = replace(trainer, base=base.without_validation())
     folds, error = fit_folds(unwatched, holdout, samples, search.fit, settings)
     if not folds:
-        return Test(None, error=error)
+        return HeldOutTest(None, error=error)
 
     best = search.best_rounds()
     first = {"trees": range(best), "has_log_odds": True}
@@ -73,8 +73,8 @@ def best_step(skills: list[float]) -> int:
 
 def calibrated_skill(scores: Scores) -> float:
     """Return the D² after the best sigmoid."""
-    epsilon = possible_epsilons(scores)[-1] if scores.has_certainty() else None
-    return calibrated(scores, fit_sigmoid(scores.condensed(), epsilon)).d2()
+    epsilon = possible_epsilons(scores)[-1] if scores.has_exact_zeros() else None
+    return calibrated(scores, fit_sigmoid(scores.thinned(), epsilon)).d2()
 
 
 class _RoundsSearch:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._correction import normalise
 from .._data import Floats, Ints, Mask, Rng
-from .._data.containers import GLANCE, chunks, some_rows, take_rows
+from .._data.containers import N_PROBE_ROWS, chunks, some_rows, take_rows
 from .._data.table import Data, Split, Subset
 from .._model.predict import predictor_logs
 from .._model.records import Predictor
+from .._numerics.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._training.job import Fitted
 from .._training.sample import class_limits, draw_to_score
 from .._training.trainer import Trainer
@@ -115,13 +115,13 @@ def score_folds(
         parts = [score_fold(fold, *rows) for fold, rows in sets if len(rows[0])]
         scores = Scores.joined(*parts).weighted_to(totals)
         trainer.progress.log(f"scored {len(scores.rows):,} held-out rows")
-        growth = scores.shortfall()
+        growth = scores.rows_needed_factor()
         if growth < 1.5 or 1.5 * n_rows > most:
             return scores
         n_rows = int(min(2 * growth * n_rows, most))
 
 
-def score_unseen(
+def score_by_kept_model(
     fitted: Fitted, data: Data, by_folds: Scores | None, folds: list[Fold], rng: Rng
 ) -> Scores:
     """Score the target by the kept model, but by the folds where it has seen a row.
@@ -149,7 +149,7 @@ def _at_level_of(
     kept: Predictor, scores: Scores, is_unseen: Mask, latest: Fold, data: Data
 ) -> Scores:
     """Move the scores of folds to the level of a model that knows the later periods."""
-    if np.count_nonzero(is_unseen) < GLANCE:
+    if np.count_nonzero(is_unseen) < N_PROBE_ROWS:
         return replace(scores, beta=scores.beta * fold_shares(data, latest.split))
     own = scores.only(is_unseen)
     with scoring_the_table():

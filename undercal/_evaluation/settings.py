@@ -14,7 +14,7 @@ from .._data.containers import typed_categories
 from .._training.sample import Sample
 from .._training.trainer import Trainer
 from .._wrapped.wrappers import all_parts, is_search
-from .folds import FoldSamples, Test, fit_folds, score_test
+from .folds import FoldSamples, HeldOutTest, fit_folds, score_test
 from .holdout import Holdout
 from .rounds import calibrated_skill, choose_rounds
 
@@ -23,7 +23,7 @@ _LARGE_LIMIT = 0.03  # of the sample; a larger leaf can hide a rare flag or a le
 
 def choose_settings(
     trainer: Trainer, holdout: Holdout, samples: list[Sample]
-) -> Test | None:
+) -> HeldOutTest | None:
     """Return the test of the best settings, or None if there is nothing to choose."""
     limits = smaller_limits(trainer, len(samples[0].rows))
     if not (limits or trainer.base.has_rounds_to_choose):
@@ -43,7 +43,7 @@ def smaller_limits(trainer: Trainer, n_rows: int) -> Arguments:
     base, data = trainer.base, trainer.data
     # A tolerance scales every limit, and a search may set them itself.
     is_searched = any(map(is_search, all_parts(base.estimator)))
-    if trainer.tolerance is not None or n_rows >= data.n_rows or is_searched:
+    if trainer.plan.tolerance is not None or n_rows >= data.n_rows or is_searched:
         return {}
     has_levels = bool(typed_categories(data.X)) or (
         base.adapter.estimator is base.estimator
@@ -52,7 +52,7 @@ def smaller_limits(trainer: Trainer, n_rows: int) -> Arguments:
     return base.smaller_limits(n_rows, n_rows / data.n_rows, _LARGE_LIMIT, has_levels)
 
 
-def _test(trainer: Trainer, holdout: Holdout, samples: list[Sample]) -> Test:
+def _test(trainer: Trainer, holdout: Holdout, samples: list[Sample]) -> HeldOutTest:
     schedule = trainer.base.adapter.schedule()
     if schedule and trainer.base.has_rounds_to_choose:
         return choose_rounds(trainer, holdout, samples, schedule)

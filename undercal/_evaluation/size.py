@@ -1,4 +1,4 @@
-"""Find the smallest sample whose loss of skill is within a tolerance, and fit on it.
+"""Find the smallest sample whose loss of skill is within a tolerance.
 
 A base that overfits gets a fixed ratio. A logistic regression is checked on the rows
 that it dropped. Any other base goes through trials: two fits on different draws
@@ -19,28 +19,28 @@ import numpy as np
 from scipy.special import rel_entr
 from scipy.stats import entropy
 
-from .._core.calibrators import (
+from .._data import Arguments, Floats, Ints
+from .._data.labels import FEW_ROWS, event_class
+from .._data.table import Split
+from .._numerics.calibrators import (
     calibrated,
     fit_sigmoid,
     gains_clearly,
     possible_epsilons,
 )
-from .._core.draws import draw_where, new_seed
-from .._core.scores import SOME_ROWS, Scores
-from .._core.verdict import LEAST_SHARE_IN_A_TRIAL
-from .._data import Arguments, Floats, Ints
-from .._data.labels import FEW_ROWS, event_class
-from .._data.table import Split
-from .._training.guided import MOST_TRAINING_EVENTS
-from .._training.job import Fitted
-from .._training.methods import (
+from .._numerics.draws import draw_where, new_seed
+from .._numerics.scores import SOME_ROWS, Scores
+from .._numerics.verdict import LEAST_SHARE_IN_A_TRIAL
+from .._training.first_fit import (
     SMALLEST_FIT,
     first_fit,
     first_size,
     row_losses,
     steered_by,
 )
-from .._training.trainer import Trainer, at_beta
+from .._training.guided import MOST_TRAINING_EVENTS
+from .._training.job import Fitted
+from .._training.trainer import Trainer
 from .._warnings import quiet_libraries, warn
 from .._wrapped.calls import Attempt
 from .._wrapped.transformers import hidden_transformers
@@ -54,7 +54,9 @@ _CHEAP_SHARE, _SMALL_SAMPLE = 0.015, 4000
 _STEP = 4  # from one trial to the next; smaller steps show less on held-out events
 _REACH = 6  # the loss curve is trusted up to this many times the last trial's size
 _BUDGET = 0.25  # what all trials may cost; it is wasted if all rows are chosen
-_DEAREST = 0.6  # a sample that costs more saves too little to give up any skill
+_MAX_RELATIVE_COST = (
+    0.6  # a sample that costs more saves too little to give up any skill
+)
 # The largest learning rate of a trial's proxy model, and its fewest trees. Larger steps
 # would be quicker, but would be noisier than the model that the proxy represents.
 _PROXY_RATE, _PROXY_TREES = 0.2, 25
@@ -66,7 +68,7 @@ _LEAST_SHARE = 0.25  # a noisy correction leaves at least this share of an estim
 # A trial is overconfident if a sigmoid adds this share of its skill. It has fewer rows
 # than the final fit, so even a sound base gains a little.
 _SUSPECT_GAIN = 0.05
-_OVERFITS = "the trials overfit"
+TRIALS_OVERFIT = "the trials overfit"
 # A tolerance that only all rows meet. Unlike 0, it allows a calibration.
 NEGLIGIBLE = 1e-9
 # Trials are a poor guide for a base that overfits. At the usual tolerance it gets this
@@ -87,19 +89,16 @@ class Choice(NamedTuple):
     loss: float = np.nan  # as a share of the skill
     trial: Scores | None = None  # the scores of one that shows the base to be sound
     fitted: Fitted | None = None  # the final model, if the search has made it
+    tried: tuple[tuple[float, ...], ...] = ()  # a row of `trials_` for each fit
+    error: BaseException | None = None  # of the estimator, in a trial
 
 
 # It records a fit: its size and rows, when it began, its loss, and its held-out D².
 Record = Callable[[float, int, float, float, float], None]
 
 
-def fit_within(
-    trainer: Trainer, holdout: Holdout, fit_at: Callable[..., Fitted]
-) -> tuple[Fitted, Arguments]:
-    """Choose a size for `fit_at`; return its model, `sampling_loss_` and `trials_`.
-
-    `fit_at` also gets the `trial` and the `fitted` model of the `Choice`.
-    """
+def find_size(trainer: Trainer, holdout: Holdout) -> Choice:
+    """Return the size that meets the tolerance, and tell the user of it."""
     counts, progress, tried = trainer.data.counts, trainer.progress, []
 
     def title(size: float) -> str:
@@ -123,35 +122,39 @@ def fit_within(
         progress.announce(f"chose {title(size)} by rule, since {reason}")
     else:
         progress.announce(f"chose {title(size)}, which loses {loss:.1%} of the skill")
-
-    start = time.perf_counter()
-    if reason == _OVERFITS:  # the folds are then to choose a booster's rounds
-        trainer = replace(trainer, base=replace(trainer.base, overfit_in_trials=True))
-    fitted = fit_at(
-        trainer, holdout, at_beta(size / counts), choice.trial, choice.fitted
+    return choice._replace(
+        reason=reason, loss=loss, tried=tuple(tried), error=attempt.error
     )
-    if choice.fitted is None or choice.fitted.samples is not fitted.samples:
-        rows, beta = fitted.samples[0].rows, fitted.samples[0].beta[counts.argmax()]
-        tried.append((len(rows), beta, loss, np.nan, time.perf_counter() - start))
-    if attempt.error:
+
+
+def describe_search(
+    choice: Choice, fitted: Fitted, majority: int, seconds: float
+) -> Arguments:
+    """Return `sampling_loss_` and `trials_`, once the final fit has succeeded."""
+    if choice.error:
         warn(
-            f"A trial fit on a sample failed with {attempt.error!r:.300}\nThe "
+            f"A trial fit on a sample failed with {choice.error!r:.300}\nThe "
             "estimator was trained on all rows instead, which saves no time. Mend that "
             "error, or set tolerance=0 to skip the trials."
         )
+    tried, sample = list(choice.tried), fitted.samples[0]
+    if choice.fitted is None or choice.fitted.samples is not fitted.samples:
+        tried.append(
+            (len(sample.rows), sample.beta[majority], choice.loss, np.nan, seconds)
+        )
     table = dict(zip(_KEYS, map(np.array, zip(*tried, strict=True)), strict=True))
-    return fitted, {"sampling_loss_": loss, "trials_": table}
+    return {"sampling_loss_": choice.loss, "trials_": table}
 
 
 def _choose(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
-    data, base, tolerance = trainer.data, trainer.base, trainer.tolerance or 0.0
+    data, base, tolerance = trainer.data, trainer.base, trainer.plan.tolerance or 0.0
     if tolerance <= NEGLIGIBLE:
         return Choice(np.inf, "the tolerance allows no loss")
     if names := base.needs_all_rows():
         return Choice(np.inf, f"{names[0]} means something else on a sample")
     if names := hidden_transformers(base.estimator):
         return Choice(np.inf, f"a wrapper keeps {names[0]} from seeing them all")
-    if trainer.kind == "risk":
+    if trainer.plan.draw == "risk":
         return _size_by_dropped_rows(trainer, holdout, record)
     strictness, n_events = _USUAL_TOLERANCE / tolerance, data.n_events
     if base.is_overconfident:
@@ -160,9 +163,11 @@ def _choose(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
         return Choice(int(_SMALL_SAMPLE * strictness), "the events are too few")
     else:
         choice = _size_by_trials(trainer, holdout, record)
-        if choice.reason != _OVERFITS:
+        if choice.reason != TRIALS_OVERFIT:
             return choice
-    if trainer.calibration is None:  # only all rows are then known to be like all rows
+    if (
+        trainer.plan.calibration is None
+    ):  # only all rows are then known to be like all rows
         return Choice(np.inf, f"{choice.reason}, and calibration is None")
     size = np.clip(_LARGE_SHARE * data.n_rows, *np.multiply(_RATIOS, n_events))
     least = min(_SMALL_SAMPLE, _LARGEST_RATIO * n_events)
@@ -177,9 +182,13 @@ def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) ->
     Scoring every row costs such a model little. Each draw favours the rows that the fit
     before it got wrong.
     """
-    data, counts, tolerance = trainer.data, trainer.data.counts, trainer.tolerance or 0
+    data, counts, tolerance = (
+        trainer.data,
+        trainer.data.counts,
+        trainer.plan.tolerance or 0,
+    )
     size, start = _STEPS[0] * first_size(data.whole), time.perf_counter()
-    if np.minimum(counts, 2 * size).sum() > _DEAREST * data.n_rows:
+    if np.minimum(counts, 2 * size).sum() > _MAX_RELATIVE_COST * data.n_rows:
         return Choice(np.inf, "a sample would save too little")
     split, given = holdout.latest_split(), data.population_weights
     train = split.train if split else data.whole
@@ -198,10 +207,12 @@ def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) ->
         optimism = max(held_out - np.average(losses, weights=given), 0)
     record(first_size(train), n_rows, start, np.nan, np.nan)
 
-    while (n_rows := n_rows + np.minimum(counts, size).sum()) <= _DEAREST * data.n_rows:
+    while (
+        n_rows := n_rows + np.minimum(counts, size).sum()
+    ) <= _MAX_RELATIVE_COST * data.n_rows:
         start, draw = time.perf_counter(), steered_by(fitted, losses, data)
         (sample,) = draw(data.whole, np.minimum(counts, size), 1, trainer.rng)
-        (fitted,) = replace(trainer, n_draws=1).fit([sample])
+        (fitted,) = trainer.with_plan(n_draws=1).fit([sample])
         before, losses = losses, row_losses(fitted, data)
         # A fit gains less on the table than on its own sample. Half of that gap is what
         # sampling cost, as in Takeuchi's information criterion. A class that is kept
@@ -213,7 +224,7 @@ def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) ->
         loss = float(abs(gap) / (2 * skill + abs(gap))) if skill > 0 else 1.0
         record(size, len(sample.rows), start, loss, np.nan)
         if loss <= tolerance:
-            final = fitted if trainer.n_draws == 1 else None
+            final = fitted if trainer.plan.n_draws == 1 else None
             return Choice(size, None, loss, trial, final)
         size = int(size * np.clip(loss / tolerance, *_STEPS))
     return Choice(np.inf, "a sample within the tolerance saves little", trial=trial)
@@ -222,10 +233,12 @@ def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) ->
 def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
     """Try growing sizes until one can be chosen, or the budget is spent."""
     data, adapter = trainer.data, trainer.base.adapter
-    tolerance = trainer.tolerance or 0
+    tolerance = trainer.plan.tolerance or 0
     train, test = next(holdout.usable_splits())
     n_events = most = train.counts[data.rare]
-    if trainer.kind != "level":  # it takes all the events to tell which levels matter
+    if (
+        trainer.plan.draw != "level"
+    ):  # it takes all the events to tell which levels matter
         most = np.clip(data.n_rows // 100, SMALLEST_FIT, MOST_TRAINING_EVENTS)
     surplus = draw_where(train.codes == data.rare, max(n_events - most, 0), trainer.rng)
     train, size = train.without(surplus), int(max(min(n_events, most), SMALLEST_FIT))
@@ -240,18 +253,21 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
         return (np.minimum(counts, size).sum() + overhead) / (data.n_rows + overhead)
 
     spent = (cost(size, train.counts) + cost(_STEP * size, train.counts)) / speedup
-    if spent > _BUDGET or max(cost(3 * data.n_events), cost(_STEP * size)) > _DEAREST:
+    if (
+        spent > _BUDGET
+        or max(cost(3 * data.n_events), cost(_STEP * size)) > _MAX_RELATIVE_COST
+    ):
         return Choice(np.inf, "a sample would save too little to pay for trials")
-    is_penalised = adapter.family == "booster" and not adapter.overshoots
+    is_penalised = adapter.family == "booster" and not adapter.has_unbounded_steps
     suspect = LEAST_SHARE_IN_A_TRIAL if settings and is_penalised else _SUSPECT_GAIN
     power = _SLOW_POWER if adapter.can_overfit else _POWER
-    power = {"pilot": _POWER, "level": _POWER_BY_LEVEL}.get(trainer.kind, power)
+    power = {"pilot": _POWER, "level": _POWER_BY_LEVEL}.get(trainer.plan.draw, power)
     # Trials share a bias that fades only with the size, so cheap rows are all taken.
     cheap = min(_CHEAP_SHARE * data.n_rows, _SMALL_SAMPLE)
     smallest, n_rows = max(data.n_events, overhead, cheap), data.counts.max()
 
     done: list[tuple[float, Scores]] = []  # each trial's place on the curve, and scores
-    quick = replace(trainer, base=trainer.base.as_trial().with_settings(settings))
+    quick = replace(trainer, base=trainer.base.silenced().with_settings(settings))
     trials = _trials(quick, holdout, Split(train, test), size)
     for size, fitted, held_out, start in trials:
         scores, is_overconfident = _judge(held_out, fitted, suspect)
@@ -263,14 +279,14 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
         # A regularised booster is overconfident on a small sample too, and more rows
         # cure that better than a calibration does.
         if is_overconfident and not (len(done) == 2 and is_penalised):
-            return Choice(size, _OVERFITS)
+            return Choice(size, TRIALS_OVERFIT)
         scale = max(loss / done[-1][0], 1e-12)
         needed = np.ceil(1 / ((tolerance / scale) ** (1 / power) + 1 / n_rows))
         needed = int(max(needed, smallest))
         spent += cost(_STEP * size, train.counts) / speedup
-        is_last = spent > _BUDGET or cost(_STEP * size) > _DEAREST
+        is_last = spent > _BUDGET or cost(_STEP * size) > _MAX_RELATIVE_COST
         is_near = needed <= max(_REACH * size, smallest)
-        if cost(needed) <= _DEAREST and (is_last or is_near):
+        if cost(needed) <= _MAX_RELATIVE_COST and (is_last or is_near):
             loss = scale * max(1 / needed - 1 / n_rows, 0) ** power
             return Choice(needed, None, loss, None if is_overconfident else held_out)
         if is_last:
@@ -284,7 +300,7 @@ def _trials(
     """Yield growing sizes, each with its fit, its scores and the time that it began."""
     data, counts, first = trainer.data, split.train.counts, None
     # All trials share a seed, or the base's own randomness would count as loss.
-    seed, trainer = new_seed(trainer.rng), replace(trainer, n_draws=1, is_seeded=True)
+    seed, trainer = new_seed(trainer.rng), trainer.with_plan(n_draws=1, is_seeded=True)
     while True:
         start, role = time.perf_counter(), f"trial at {_ratio(size, counts)}"
         samples = trainer.draw(split.train, np.minimum(counts, size))
@@ -298,7 +314,7 @@ def _trials(
                 # Nearly separable classes meet in a few rows. It takes many to find
                 # those, and few to keep them.
                 scores = score_folds(trainer, holdout, [fold], SOME_ROWS)
-                scores = first = scores.condensed(SOME_ROWS)
+                scores = first = scores.thinned(SOME_ROWS)
         yield size, fitted, scores.weighted_to(data.population), start
         size *= _STEP
 
@@ -307,11 +323,11 @@ def _judge(
     scores: Scores, fitted: Fitted, gain: float = _SUSPECT_GAIN
 ) -> tuple[Scores, bool]:
     """Return a small fit's scores as log-odds, and whether it is overconfident."""
-    some, has_margins = scores.condensed(), fitted.model.member.has_margins_only
+    some, has_margins = scores.thinned(), fitted.model.member.has_margins_only
     line = fit_sigmoid(some, None if has_margins else possible_epsilons(scores)[-1])
     if has_margins:  # only the sigmoid turns them into probabilities
         return calibrated(scores, line), False
-    noise = calibrated(scores, line).noise()
+    noise = calibrated(scores, line).weight_inflation()
     return scores, gains_clearly(some, calibrated(some, line), noise, gain)
 
 

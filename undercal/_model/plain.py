@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from .._correction import to_logs, to_proba
 from .._data import Estimator, Floats, Table
-from .._data.containers import GLANCE
+from .._data.containers import N_PROBE_ROWS
 from .._warnings import quiet_libraries
 from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import read_raw
@@ -69,7 +69,7 @@ def verify_edit(
 ) -> None:
     """Refuse unless `plain` gives the logs of `base` times `slope`, plus `shift`."""
     if X is None:
-        X = adapter_for(base).made_up_rows(GLANCE, np.random.default_rng(0))
+        X = adapter_for(base).made_up_rows(N_PROBE_ROWS, np.random.default_rng(0))
     is_right = adapter_for(plain).input_names() == adapter_for(base).input_names()
     if is_right and X is not None:
         with quiet_libraries():  # made-up rows lack the columns' names

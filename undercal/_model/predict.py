@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.draws import guided_beta
 from .._correction import correct, normalise, squeeze, to_logs, to_proba
 from .._data import Floats, Table
 from .._data.containers import (
-    GLANCE,
+    N_PROBE_ROWS,
     as_indexable,
     some_rows,
     take_kernel,
     with_level_codes,
 )
+from .._numerics.draws import guided_beta
 from .._wrapped.calls import (
     Attempt,
     BadScores,
-    protect,
+    copy_if_at_risk,
     read_margins,
     read_proba,
     read_raw,
@@ -117,7 +117,7 @@ def gives_log_odds(member: Member, X: Table, strict: bool = True) -> bool:
     """
     if member.has_margins_only:
         return False
-    X, member = some_rows(X, GLANCE), replace(member, intercepts=None)
+    X, member = some_rows(X, N_PROBE_ROWS), replace(member, intercepts=None)
     with Attempt() as attempt:
         implied, proba = to_proba(_raw_logs(member, X)), _scores(member, X)
     if attempt.error:  # without raw scores, its probabilities are used
@@ -176,7 +176,7 @@ def _raw_logs(member: Member, X: Table, is_only_reader: bool = False) -> Floats:
 def _input(member: Member, X: Table, is_only_reader: bool) -> Table:
     estimator, width = member.estimator, member.kernel_width
     if width is None or member.rows is None:
-        return X if is_only_reader else protect(estimator, X)
+        return X if is_only_reader else copy_if_at_risk(estimator, X)
     X = as_indexable(X)
     if np.shape(X)[1:] != (width,):
         raise ValueError(

@@ -5,13 +5,13 @@ any of them needs a new format; see `saved.py`.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
-from .._core.calibrators import Calibrator
-from .._core.draws import KeepRule, sorted_unique
 from .._data import Arguments, Classes, Estimator, Floats, Ints, Label
+from .._numerics.calibrators import Calibrator
+from .._numerics.draws import KeepRule, sorted_unique
 from .._wrapped.traits import is_pairwise
 from .._wrapped.wrappers import is_undercal, links, output_model
 
@@ -111,13 +111,14 @@ class Model:
         return replace(self, predictors=[replace(self.predictor, **fields)])  # type: ignore[arg-type]
 
 
-class Stream(TypedDict):
+@dataclass(frozen=True)
+class Stream:
     """What `partial_fit` carries from call to call. It is saved beside the model."""
 
     totals: Floats  # each class's weight in the population so far
-    usual: int  # the majority class, which a bare beta downsamples
-    n_batches: int
-    recent: dict[str, np.ndarray] | None  # scores of the latest batches
+    majority_index: int  # the class that a bare beta downsamples
+    n_batches: int = 1
+    recent: dict[str, np.ndarray] | None = None  # scores of the latest batches
 
 
 def make_member(

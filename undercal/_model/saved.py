@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.bends import Bend, join_classes
-from .._core.calibrators import Calibrator, bounded
-from .._core.draws import KeepRule
 from .._correction import against_rest
 from .._data import Arguments, Floats
-from .records import Guide, Member, Model, Predictor, Upstream
+from .._numerics.bends import Bend, join_classes
+from .._numerics.calibrators import Calibrator, bounded
+from .._numerics.draws import KeepRule
+from .records import Guide, Member, Model, Predictor, Stream, Upstream
 
 FORMAT = 7
 
@@ -22,6 +22,13 @@ FORMAT = 7
 def to_saved(model: Model) -> Arguments:
     """Return the model as dicts and lists of estimators, arrays and numbers."""
     return {"format": FORMAT} | _plain(model)
+
+
+def stream_from_saved(saved: Arguments) -> Stream:
+    """Return the state of `partial_fit`. Before format 7, one key had another name."""
+    return Stream(
+        **{"majority_index" if k == "usual" else k: v for k, v in saved.items()}
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -5,16 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._compat import remove_callbacks
-from .._data import Arguments, Estimator, Floats, Ints
+from .._data import Arguments, Estimator, Ints
 from .._data.containers import as_indexable, take_rows
 from .._data.labels import Labels, event_class
 from .._data.numbers import check_weights
 from .._data.table import Data
-from .._model.plain import plain_copy, slope_and_shift
 from .._wrapped.adapter import Adapter, adapter_for
 from .._wrapped.arguments import (
     can_set_argument,
@@ -34,9 +32,8 @@ from .._wrapped.traits import (
 )
 from .._wrapped.transformers import (
     apply_transformers,
-    hidden_transformers,
     inner_arguments,
-    shell_of,
+    removable_wrappers,
 )
 from .._wrapped.wrappers import (
     all_parts,
@@ -44,14 +41,12 @@ from .._wrapped.wrappers import (
     final_step,
     is_sampler,
     is_search,
-    is_undercal,
-    links,
-    output_link,
     scoring_parts,
     transformed_inputs,
     transformers_of,
     unfrozen_parts,
 )
+from .continuation import unwrap_earlier_model
 from .validation import Validation, final_arguments, find_validation
 
 # A booster with this learning rate and more leaves soon memorises a few events.
@@ -60,7 +55,7 @@ _LONG_SCHEDULE = 50  # rounds times rate; CatBoost's default has 90 on 150,000 r
 
 
 @dataclass(frozen=True)
-class Base:
+class EstimatorSpec:
     """An unfitted private copy of the estimator, and what it will be given."""
 
     estimator: Estimator
@@ -68,7 +63,7 @@ class Base:
     per_row: list[str]  # the keys of `params` that are cut with the rows
     validation: Validation | None = None
     method: str = "fit"  # or "partial_fit"
-    earlier_beta: Floats | None = None  # see `_unwrap_earlier_model`
+    continues_undercal: bool = False  # the earlier model is on the population's scale
     stops_early: bool = False  # the user has set a booster to choose its own rounds
     overfit_in_trials: bool = False  # though its settings do not show that
 
@@ -78,7 +73,7 @@ class Base:
         return adapter_for(final_step(self.estimator))
 
     @cached_property
-    def is_adjustable(self) -> bool:
+    def is_bare_or_in_pipelines(self) -> bool:
         """Whether the final step is bare or in Pipelines, and so can be edited."""
         wrappers = argument_path(self.estimator)[:-1]
         return all(type(link.part) is Pipeline for link in wrappers)
@@ -87,7 +82,7 @@ class Base:
     def takes_offsets(self) -> bool:
         """Whether it can train with offsets. Inside a search it cannot."""
         return (
-            self.is_adjustable
+            self.is_bare_or_in_pipelines
             and self.adapter.takes_offsets()
             and self.adapter.offset_argument in fit_arguments(self.adapter.estimator)
             and self.earlier_model is None
@@ -102,7 +97,7 @@ class Base:
     def can_move_earlier_model(self) -> bool:
         """Whether there is one, and a constant can be added to its scores."""
         has_one = self.earlier_model is not None
-        return has_one and self.is_adjustable and self.adapter.is_logistic()
+        return has_one and self.is_bare_or_in_pipelines and self.adapter.is_logistic()
 
     @cached_property
     def has_samplers(self) -> bool:
@@ -112,7 +107,7 @@ class Base:
     @cached_property
     def has_reachable_trees(self) -> bool:
         """Whether only transformers stand between X and the final step's trees."""
-        return shell_of(self.estimator)[-1].part is self.adapter.estimator
+        return removable_wrappers(self.estimator)[-1].part is self.adapter.estimator
 
     @cached_property
     def can_score_first_rounds(self) -> bool:
@@ -167,22 +162,22 @@ class Base:
     def is_shifted_after_training(self, n_classes: int) -> bool:
         """Tell whether a constant keep rate is best undone by moving its intercept."""
         is_suited = self.adapter.is_shifted_after_training(n_classes)
-        is_suited &= self.method == "fit" and self.is_adjustable
+        is_suited &= self.method == "fit" and self.is_bare_or_in_pipelines
         return is_suited or self.can_move_earlier_model
 
-    def take(self, rows: Ints) -> "Base":
+    def take(self, rows: Ints) -> "EstimatorSpec":
         """Return the base for a table that holds only these rows."""
         cut = {key: take_rows(self.params[key], rows) for key in self.per_row}
         return replace(self, params=self.params | cut)
 
-    def without(self, names: Iterable[str | None]) -> "Base":
+    def without(self, names: Iterable[str | None]) -> "EstimatorSpec":
         """Return a copy whose final step does not get these arguments."""
         keys = {key_for(self.estimator, name) for name in names if name}
         params = {key: value for key, value in self.params.items() if key not in keys}
         per_row = [key for key in self.per_row if key in params]
         return replace(self, params=params, per_row=per_row)
 
-    def without_validation(self) -> "Base":
+    def without_validation(self) -> "EstimatorSpec":
         """Return a copy that gets no validation sets."""
         names = self.validation.convention.arguments if self.validation else []
         return replace(self.without(names), validation=None)
@@ -192,20 +187,20 @@ class Base:
         path = argument_path(self.estimator)[1:]
         return "__".join([*(link.name for link in path), setting])
 
-    def with_params(self, params: Arguments) -> "Base":
+    def with_params(self, params: Arguments) -> "EstimatorSpec":
         """Return a copy whose estimator has these parameters, by their full names."""
         if not params:
             return self
         return replace(self, estimator=fresh_copy(self.estimator).set_params(**params))
 
-    def with_settings(self, settings: Arguments) -> "Base":
+    def with_settings(self, settings: Arguments) -> "EstimatorSpec":
         """Return a copy whose final step has these parameters."""
         if not settings:
             return self
         final = self.adapter.estimator
         return self.edit(lambda part: settings if part.estimator is final else {})
 
-    def edit(self, settings_for: Callable[[Adapter], Arguments]) -> "Base":
+    def edit(self, settings_for: Callable[[Adapter], Arguments]) -> "EstimatorSpec":
         """Return a copy in which each part has its new settings, if any part has."""
         changes = [settings_for(adapter_for(k)) for k in unfrozen_parts(self.estimator)]
         if not any(changes):
@@ -218,7 +213,7 @@ class Base:
                 part.set_params(**settings)
         return replace(self, estimator=estimator)
 
-    def pinned_to(self, counts: Ints) -> "Base":
+    def with_defaults_for(self, counts: Ints) -> "EstimatorSpec":
         """Return a copy whose defaults are those for classes with so many rows.
 
         Trials, proxy models and the final fit are then all the learner of all rows.
@@ -227,7 +222,7 @@ class Base:
 
         def pinned(part: Adapter) -> Arguments:
             is_final = part.estimator is self.adapter.estimator
-            new = part.pinned_settings(counts, self.final_arguments if is_final else {})
+            new = part.defaults_for(counts, self.final_arguments if is_final else {})
             # A search may change the rounds, which CatBoost's defaults follow.
             return {} if is_searched and "learning_rate" in new else new
 
@@ -237,7 +232,8 @@ class Base:
         self, n_rows: int, share: float, large: float, has_levels: bool = False
     ) -> Arguments:
         """Return each part's `Adapter.smaller_limits`, by their full names."""
-        own, limits = {id(part) for part in unfrozen_parts(self.estimator)}, {}
+        own = {id(part) for part in unfrozen_parts(self.estimator)}
+        limits: Arguments = {}
         for prefix, part in nested_parts(self.estimator):
             if id(part) in own:
                 found = adapter_for(part).smaller_limits(
@@ -261,9 +257,13 @@ class Base:
             return {}
         return dict(zip(schedule.names, (rounds, rate), strict=True))
 
-    def behind(self, steps: list[Estimator]) -> "Base":
+    def strip_transformers(self, steps: list[Estimator]) -> "EstimatorSpec":
         """Return the classifier alone, given the Pipelines' fitted transformers."""
-        path, validation, params = shell_of(self.estimator), self.validation, {}
+        path, validation, params = (
+            removable_wrappers(self.estimator),
+            self.validation,
+            {},
+        )
         # A Pipeline transforms the arguments that its transform_input lists.
         listed = transformed_inputs(path)
         if validation:
@@ -278,9 +278,9 @@ class Base:
             self, estimator=inner, params=params, per_row=per_row, validation=validation
         )
 
-    def as_trial(self) -> "Base":
+    def silenced(self) -> "EstimatorSpec":
         """Return a copy whose fits the user's callbacks and logs do not notice."""
-        settings, arguments = self.adapter.for_trials(self.final_arguments)
+        settings, arguments = self.adapter.quiet_settings(self.final_arguments)
         trial = replace(self.without(arguments), estimator=fresh_copy(self.estimator))
         if settings:
             final_step(trial.estimator).set_params(**settings)
@@ -293,24 +293,28 @@ class Base:
                 trial.params[key] = value
         return trial
 
-    def as_small_pilot(self) -> "Base":
+    def as_small_pilot(self) -> "EstimatorSpec":
         """Return a small version, if there is one, for a pilot that is not kept."""
-        pilot = self.as_trial().without([self.adapter.offset_argument, "callbacks"])
+        pilot = self.silenced().without([self.adapter.offset_argument, "callbacks"])
         return pilot.with_settings(self.adapter.pilot_settings())
 
 
-def open_base(estimator: Estimator, params: Arguments, data: Data) -> tuple[Base, Data]:
+def open_base(
+    estimator: Estimator, params: Arguments, data: Data
+) -> tuple[EstimatorSpec, Data]:
     """Copy the estimator and sort its arguments. Weights and offsets join the data."""
     data = with_row_arguments(data, estimator, params)
     data.prior  # noqa: B018  (it refuses a class without weight, before any fit)
-    base = Base(estimator := fresh_copy(estimator), params, [])
+    base = EstimatorSpec(estimator := fresh_copy(estimator), params, [])
     if params:
-        params, beta = _unwrap_earlier_model(estimator, params)
+        params, is_ours = unwrap_earlier_model(estimator, params)
         validation = find_validation(estimator, params, data)
         uncut = validation.keys(estimator) if validation else set()
         params = {k: v if k in uncut else as_indexable(v) for k, v in params.items()}
         per_row = [key for key in per_row_keys(params, data.n_rows) if key not in uncut]
-        base = Base(estimator, params, per_row, validation, earlier_beta=beta)
+        base = EstimatorSpec(
+            estimator, params, per_row, validation, continues_undercal=is_ours
+        )
     base = replace(base, stops_early=base.adapter.stops_early(base.final_arguments))
     settings = base.adapter.needed_settings(data.labels, base.validation is not None)
     return base.with_settings(settings), data
@@ -329,7 +333,7 @@ def with_row_arguments(data: Data, estimator: Estimator, params: Arguments) -> D
     return data if is_same else replace(data, weights=weights)
 
 
-def without_class_weights(base: Base, labels: Labels) -> Base:
+def without_class_weights(base: EstimatorSpec, labels: Labels) -> EstimatorSpec:
     """Return a copy that weights no class, since a sample does that job."""
     ids = {id(part) for _, part in scoring_parts(base.estimator)}
 
@@ -340,53 +344,3 @@ def without_class_weights(base: Base, labels: Labels) -> Base:
         return settings | (part.penalties_without(float(weight)) if weight > 1 else {})
 
     return base.edit(unweighted)
-
-
-def _unwrap_earlier_model(
-    estimator: Estimator, params: Arguments
-) -> tuple[Arguments, Floats | None]:
-    """Replace an earlier undercal model or Pipeline with the booster inside it.
-
-    That booster's trees expect the features that its own transformers made. So these
-    are frozen, and take the place of the transformers in `estimator`. The booster of
-    an undercal model is put on the population's scale, so its beta is returned as 1.
-    """
-    name = adapter_for(final_step(estimator)).resume_argument
-    if (earlier := get_argument(estimator, params, name)) is None:
-        return params, None
-    key, fitted, beta = key_for(estimator, name or "") or "", list[Estimator](), None
-    slope, shift = 1.0, np.zeros(1)
-    while (link := output_link(earlier)) or is_undercal(earlier):
-        if link:
-            earlier, fitted = link.part, fitted + [k for _, k in link.transformers]
-            continue
-        model = earlier._model
-        if model.members[1:] or model.predictor.guide:
-            raise ValueError(
-                f"{key} is a model with several members or a pilot, so it has no one "
-                "booster to continue. Fit it with correct_in='fit' and n_estimators=1, "
-                "and if it is calibrated, with ensemble=False."
-            )
-        own_slope, own_shift = slope_and_shift(model)
-        if model.calibrator and not model.calibrator.is_straight:  # no booster holds it
-            own_slope, own_shift = slope_and_shift(replace(model, calibrator=None))
-        slope, shift = slope * own_slope, slope * own_shift + shift
-        earlier, beta = earlier.estimator_, np.ones(len(shift))
-    if beta is not None and adapter_for(earlier).is_logistic():
-        earlier = plain_copy(earlier, slope, shift)
-    steps = links(estimator)[-1].transformers if isinstance(estimator, Pipeline) else ()
-    if fitted and len(steps) != len(fitted):
-        raise ValueError(
-            f"{key} has {len(fitted)} transformers in front of its booster. To "
-            "continue it, the estimator must be one Pipeline with the same steps."
-        )
-    for (step, _), old in zip(steps, fitted, strict=False):
-        is_frozen = isinstance(old, FrozenEstimator)
-        estimator.set_params(**{step: old if is_frozen else FrozenEstimator(old)})
-    if refitted := hidden_transformers(estimator):
-        raise ValueError(
-            f"{refitted[0]} is fitted anew on each sample, so the trees of {name} may "
-            "get other features than they were trained on. Pass the whole earlier "
-            f"model or Pipeline as {name}; its transformers are then reused."
-        )
-    return params | {key: earlier}, beta

@@ -12,7 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.draws import (
+from .._data import Floats, Ints, Rng
+from .._data.containers import chunks
+from .._data.table import Data, Subset
+from .._model.predict import pilot_proba
+from .._model.records import Guide, Member
+from .._numerics.draws import (
     POWER,
     KeepRule,
     classes_in_order,
@@ -24,12 +29,7 @@ from .._core.draws import (
     rule_beta,
     tempered_power,
 )
-from .._core.scores import ROWS_PER_EVENT
-from .._data import Floats, Ints, Rng
-from .._data.containers import chunks
-from .._data.table import Data, Subset
-from .._model.predict import pilot_proba
-from .._model.records import Guide, Member
+from .._numerics.scores import ROWS_PER_EVENT
 from .progress import Progress
 from .sample import Sample, Weighted, draw_samples, join_draws
 
@@ -82,7 +82,9 @@ class GuidedSampler:
             if is_guided[code]:
                 n_rows = subset.counts[code]
                 rules[code], chances = self._fit_rule(places, code, share, n_rows)
-            if data.uneven[code]:  # rows of large weight must be kept here too
+            if data.has_uneven_weights[
+                code
+            ]:  # rows of large weight must be kept here too
                 rates = guided_beta(rules, self.proba[places], beta)[:, code]
                 measure = rates * pool.weights(data.population_weights)
                 chances = proportional_chances(measure, sizes[code])
@@ -95,7 +97,7 @@ class GuidedSampler:
         samples = []
         for drawn, factors in join_draws(by_class):
             rates = guided_beta(rules, self.proba[drawn], beta)
-            needed = factors if data.uneven.any() else None
+            needed = factors if data.has_uneven_weights.any() else None
             samples.append(Sample(self.pool.rows[drawn], beta, rates, needed, guide))
         return samples
 
@@ -140,7 +142,7 @@ class GuidedSampler:
             # It finds its own training rows too easy, so they are drawn evenly.
             pool, own = self.pool.take(places), self.mix[code]
             is_new = ~np.isin(pool.rows, self.seen[0])
-            is_new |= self.data.uneven[code] or not is_new.any()
+            is_new |= self.data.has_uneven_weights[code] or not is_new.any()
             # Any noise in its keep rates would end up in the predictions.
             weights = pool.weights(self.data.population_weights)[is_new]
             odds = (self.mix.sum() - own) / own if 0 < own < self.mix.sum() else 1.0

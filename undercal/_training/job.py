@@ -7,43 +7,35 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils import check_array
 
-from .._core.logistic import fit_intercepts
-from .._core.scores import STANDARD_ERRORS
 from .._data import Arguments, Estimator, Floats, Ints, Table
 from .._data.containers import (
-    CHUNK_CELLS,
-    GLANCE,
+    N_PROBE_ROWS,
     pandas_levels,
     some_rows,
     take_kernel,
     take_rows,
 )
-from .._data.table import FAR_OFF, Data, own_beta
+from .._data.table import Data, own_beta
 from .._model.records import Model, Predictor, make_member
-from .._warnings import quiet_libraries
 from .._wrapped.adapter import Adapter, adapter_for
 from .._wrapped.arguments import set_argument
-from .._wrapped.calls import as_logs, call, own_code, protect
-from .._wrapped.traits import fit_arguments, fresh_copy, is_pairwise
+from .._wrapped.calls import as_logs, call, copy_if_at_risk, own_code
+from .._wrapped.traits import fit_arguments, is_pairwise
 from .._wrapped.transformers import (
     apply_transformers,
     assemble,
     fit_transformers,
     inner_arguments,
-    shell_of,
+    removable_wrappers,
 )
 from .._wrapped.wrappers import argument_path, final_step, transformers_of
-from .base import Base
+from .base import EstimatorSpec
+from .continuation import with_right_level
 from .progress import Progress
 from .sample import Sample
+from .solver import start_from, tighten_tolerance
 from .validation import Validation, final_arguments, suited_to
-
-# A weighted logistic regression gets this `tol` for each unit of the rare class's
-# share. One that is to imitate all rows gets this `max_iter`, for unscaled columns.
-_TOL_PER_SHARE, _MOST_STEPS = 2e-4, 1000
-_UNSCALED = 1000  # a value this large shows a column that was not scaled
 
 
 @dataclass(frozen=True)
@@ -52,7 +44,10 @@ class Fitted:
 
     model: Model
     samples: list[Sample]
-    evidence: Arguments = field(default_factory=dict)  # see `describe_calibration`
+    evidence: Arguments = field(
+        default_factory=dict
+    )  # for `report_`; see `evidence.py`
+    size_search: Arguments = field(default_factory=dict)  # `trials_` and the loss
 
 
 class Stages(NamedTuple):
@@ -67,10 +62,15 @@ class Job:
     """A fit that is ready to run. It is sent to a worker, so it holds no other rows."""
 
     def __init__(
-        self, estimator: Estimator, base: Base, data: Data, sample: Sample, left: Floats
+        self,
+        estimator: Estimator,
+        base: EstimatorSpec,
+        data: Data,
+        sample: Sample,
+        beta: Floats,
     ) -> None:
-        """Cut out a sample's rows. `left` holds the keep rates for the formula."""
-        rows, self.sample, self.left = sample.rows, sample, left
+        """Cut out a sample's rows. `beta` holds the keep rates for the formula."""
+        rows, self.sample, self.beta = sample.rows, sample, beta
         self.estimator, self.method, self.n_rows = estimator, base.method, data.n_rows
         self.classes, self.codes = data.classes, data.codes[rows]
         # A sampler object may repeat rows, so their number alone would not tell.
@@ -85,13 +85,15 @@ class Job:
             self.X, self.y = sample.synthetic
         else:
             self.X = (
-                protect(estimator, data.X) if is_whole else _cut(estimator, data, rows)
+                copy_if_at_risk(estimator, data.X)
+                if is_whole
+                else _cut(estimator, data, rows)
             )
             self.y = data.labels.only(rows).as_given()
         self.params = dict((base if is_whole else base.take(rows)).params)
         if base.method != "fit" and "classes" in fit_arguments(estimator, base.method):
             self.params["classes"] = data.classes
-        self.added_logs: Floats | None = None  # to the scores, after training
+        self.intercepts: Floats | None = None  # that the fitted scores will lack
         self.has_offsets = False
         self.may_misread_levels = (
             base.has_reachable_trees and base.adapter.misreads_levels(self.X)
@@ -100,7 +102,11 @@ class Job:
         self.earlier: tuple[object, Table] | None = None  # with a few rows to try it on
 
     def correct(
-        self, base: Base, data: Data, weights: Floats, beta: Floats | None
+        self,
+        base: EstimatorSpec,
+        data: Data,
+        weights: Floats,
+        offset_rates: Floats | None,
     ) -> str | None:
         """Train with these weights, and undo the (n, k) rates by offsets or a shift.
 
@@ -111,20 +117,25 @@ class Job:
         own = 1 if data.weights is None else data.weights[sample.rows]
         if np.any(weights != own):
             self._set("sample_weight", weights)
-            if adapter.is_solved:
-                self._solve_further()
-        pending = np.ones(len(self.left))  # the rates that a shift will undo afterwards
-        if base.takes_offsets and (beta is not None or data.offsets is not None):
+            if adapter.is_solved_logistic:
+                model = final_step(self.estimator)
+                tighten_tolerance(model, np.bincount(self.codes, weights).astype(float))
+                if sample.start is not None:
+                    start_from(model, sample.start, self.X, self.y, weights)
+        pending = np.ones(len(self.beta))  # the rates that a shift will undo afterwards
+        if base.takes_offsets and (
+            offset_rates is not None or data.offsets is not None
+        ):
             given = None if data.offsets is None else data.offsets[sample.rows]
-            self._start_from_offsets(adapter, given, beta)
-        elif beta is not None:
-            pending, self.added_logs = beta[0], -np.log(beta[0])
+            self._start_from_offsets(adapter, given, offset_rates)
+        elif offset_rates is not None:
+            pending, self.intercepts = offset_rates[0], -np.log(offset_rates[0])
         steps: list[Estimator] = []
         if base.runs_transformers:
             path = argument_path(self.estimator)
             steps, _ = fit_transformers(path, self.X, self.y, self.params)
         if base.validation:
-            lacking = pending if sample.guide else pending * self.left
+            lacking = pending if sample.guide else pending * self.beta
             sets = suited_to(base.validation, data, sample, lacking)
             self._validate(adapter, sets.after(steps) if sets.needs_transform else sets)
         if base.earlier_model is not None and sample.guide:
@@ -135,9 +146,15 @@ class Job:
             )
         if sample.synthetic or not base.can_move_earlier_model:
             return None
-        known = 1 if base.earlier_beta is None else self.left / base.earlier_beta
-        X = apply_transformers(steps, self.X)
-        return self._continue(base, X, np.log(pending * known), data.offsets is None)
+        # The earlier model's log-odds are moved to the scale of these rows.
+        shift = np.log(pending * (self.beta if base.continues_undercal else 1))
+        earlier = adapter.shift_earlier(base.earlier_model, adapter.to_scores(shift))
+        X, note = apply_transformers(steps, self.X), None
+        if data.offsets is None:
+            earlier, note = with_right_level(adapter, earlier, X, self.codes, weights)
+        self._set(adapter.resume_argument, earlier)
+        self.earlier = earlier, some_rows(X, N_PROBE_ROWS)
+        return note
 
     def run(self) -> Fitted:
         """Fit the estimator in place."""
@@ -155,25 +172,25 @@ class Job:
                 member = replace(member, levels=pandas_levels(row))
         if self.earlier:
             adapter_for(final_step(model)).check_continued(*self.earlier)
-        if self.added_logs is not None:
+        if self.intercepts is not None:
             if member.class_order:
                 raise ValueError(
                     f"The estimator orders the classes as {list(model.classes_)}, so "
                     "the correction in training would reach the wrong ones. Leave "
                     "their order at its default, or use integer labels."
                 )
-            lacking = self.added_logs
+            lacking = self.intercepts
             if self.has_offsets:
                 adapter = adapter_for(final_step(model))
                 lacking = lacking - adapter.intercepts_after_offsets(len(lacking))
             member = replace(member, intercepts=lacking if np.ptp(lacking) else None)
         samples = [replace(sample, synthetic=None)]  # too large to keep
-        return Fitted(Model([Predictor([member], self.left, sample.guide)]), samples)
+        return Fitted(Model([Predictor([member], self.beta, sample.guide)]), samples)
 
     def _fit_in_stages(
         self, rounds: list[int], held_out: Table, is_done: Callable[[int, Floats], bool]
     ) -> Estimator:
-        path, steps, X = shell_of(self.estimator), list[Estimator](), self.X
+        path, steps, X = removable_wrappers(self.estimator), list[Estimator](), self.X
         if path[1:]:
             steps, X = fit_transformers(path, X, self.y, self.params)
         params = inner_arguments(path, self.params)
@@ -196,58 +213,23 @@ class Job:
     def _set(self, name: str | None, value: object) -> None:
         set_argument(self.estimator, self.params, name or "", value)
 
-    def _solve_further(self) -> None:
-        """Let a logistic regression reach its optimum under large weights.
-
-        The gradient of the mean loss is of the order of the rare class's share from
-        the start, so the default `tol` would end the fit before it has learnt much.
-        """
-        model, start = final_step(self.estimator), self.sample.start
-        if model.tol == 1e-4:  # values that the user has chosen stay
-            totals = np.bincount(self.codes, self.weights)
-            tol = _TOL_PER_SHARE * float(totals.min() / totals.sum())
-            # liblinear's is a share of the first gradient, which large values inflate.
-            model.set_params(tol=tol / 1000 if model.solver == "liblinear" else tol)
-        if start is not None and model.max_iter == 100:
-            model.set_params(max_iter=_MOST_STEPS)
-        if start is not None and "warm_start" in vars(model):
-            start = self._solved_if_unscaled(model) or start
-            model.set_params(warm_start=True)
-            vars(model).update(coef_=start[0].copy(), intercept_=start[1].copy())
-
-    def _solved_if_unscaled(self, model: Estimator) -> tuple[Floats, Floats] | None:
-        """Find the optimum by Newton's method, where a column has large values.
-
-        The default solver then takes its slow progress for convergence, and stops.
-        """
-        if model.solver != "lbfgs":
-            return None
-        X = call(check_array, self.X, accept_sparse="csr", dtype=np.float64)
-        if max(X.max(), -X.min()) < _UNSCALED:
-            return None
-        solver = "newton-cholesky" if X.shape[1] ** 2 <= CHUNK_CELLS else "newton-cg"
-        newton = fresh_copy(model).set_params(solver=solver, verbose=0)
-        with quiet_libraries():
-            call(newton.fit, X, self.y, sample_weight=self.weights)
-        return newton.coef_, newton.intercept_
-
     def _start_from_offsets(
         self, adapter: Adapter, given: Floats | None, beta: Floats | None
     ) -> None:
         # The user's offsets replace the intercept, so prediction must not add one.
-        self.added_logs, self.has_offsets = np.zeros(len(self.left)), True
+        self.intercepts, self.has_offsets = np.zeros(len(self.beta)), True
         if beta is None:
             return
         if given is None:  # start from the class shares, as a fit on all rows does
             represented = self.weights / own_beta(beta, self.codes)
-            totals = np.bincount(self.codes, represented, len(self.left))
-            given = self.added_logs = np.log(np.maximum(totals / totals.sum(), 1e-12))
+            totals = np.bincount(self.codes, represented, len(self.beta))
+            given = self.intercepts = np.log(np.maximum(totals / totals.sum(), 1e-12))
         scores = adapter.to_scores(given + np.log(beta))
         self._set(adapter.offset_argument, np.ascontiguousarray(scores))
 
     def _validate(self, adapter: Adapter, validation: Validation) -> None:
         """Put these sets in place of the user's. They start where training does."""
-        sets, start = list(validation.sets), self.added_logs
+        sets, start = list(validation.sets), self.intercepts
         for place, each in enumerate(sets):
             if self.has_offsets and start is not None and start.any():
                 offsets = adapter.to_scores(np.tile(start, (each.n_rows, 1)))
@@ -256,27 +238,6 @@ class Job:
         changed = adapter.validation_arguments(validation.convention, sets, given)
         for name, value in changed.items():
             self._set(name, value)
-
-    def _continue(self, base: Base, X: Table, shift: Floats, tests: bool) -> str | None:
-        """Move the earlier model's log-odds by `shift`, to the scale of the rows X.
-
-        If it then predicts a clearly wrong number of events, as one that was trained at
-        another keep rate does, it is moved further. New trees make up a small gap.
-        """
-        adapter, note = base.adapter, None
-        earlier = adapter.shift_earlier(base.earlier_model, adapter.to_scores(shift))
-        logs = as_logs(adapter.earlier_scores(earlier, X))
-        gap = np.ptp(more := fit_intercepts(logs, self.codes, self.weights))
-        by_chance = STANDARD_ERRORS / np.sqrt(np.bincount(self.codes).min())
-        if tests and gap > max(np.log(FAR_OFF), by_chance):
-            earlier = adapter.shift_earlier(earlier, adapter.to_scores(more))
-            note = (
-                f"The earlier model's odds were off by a factor of {np.exp(gap):.2g} "
-                "on these rows, so its intercept was moved to match."
-            )
-        self._set(adapter.resume_argument, earlier)
-        self.earlier = earlier, some_rows(X, GLANCE)
-        return note
 
 
 def _cut(estimator: Estimator, data: Data, rows: Ints) -> Table:

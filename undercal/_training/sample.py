@@ -11,18 +11,18 @@ from importlib.util import find_spec
 import narwhals as nw
 import numpy as np
 
-from .._core.draws import (
+from .._data import Estimator, Floats, Ints, Mask, Rng, Table
+from .._data.containers import library_of, take_rows
+from .._data.numbers import is_number, sample_sizes
+from .._data.table import Data, Subset, own_beta
+from .._model.records import Guide
+from .._numerics.draws import (
     classes_in_order,
     draw_by_chance,
     draw_rows,
     new_seed,
     proportional_chances,
 )
-from .._data import Estimator, Floats, Ints, Mask, Rng, Table
-from .._data.containers import library_of, take_rows
-from .._data.numbers import is_number, sample_sizes
-from .._data.table import Data, Subset, own_beta
-from .._model.records import Guide
 from .._wrapped.traits import is_pairwise, seeded_copy
 from .._wrapped.wrappers import is_sampler
 
@@ -117,7 +117,9 @@ def draw_samples(
     `risks` and `strata` have a value for each row of the table; see `draw_by_chance`.
     """
     beta = np.where(subset.counts > 0, sizes / np.maximum(subset.counts, 1), 1)
-    by_chance = (data.uneven | (risks is not None)) & (beta < 1) & (sizes > 0)
+    by_chance = (
+        (data.has_uneven_weights | (risks is not None)) & (beta < 1) & (sizes > 0)
+    )
     uniform = draw_rows(subset.codes, np.where(by_chance, 0, sizes), rng, n_draws)
     if not by_chance.any():
         return [Sample(rows, beta) for rows in uniform]

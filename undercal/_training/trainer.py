@@ -3,115 +3,100 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._core.draws import new_seed
 from .._data import Arguments, Estimator, Floats, Ints, Rng
-from .._data.containers import GLANCE, some_rows, take_rows, unlisted_levels
+from .._data.containers import N_PROBE_ROWS, some_rows, take_rows, unlisted_levels
 from .._data.labels import FEW_ROWS
 from .._data.table import Data, Subset, own_beta
 from .._model.predict import gives_log_odds
 from .._model.records import Member, Model, Predictor, mean_beta
-from .._wrapped.adapter import SMALLEST_LEAF, adapter_for
+from .._numerics.draws import new_seed
+from .._wrapped.adapter import adapter_for
 from .._wrapped.arguments import can_set_argument
 from .._wrapped.traits import idle_samplers, learns_from_labels, seeded_copy
 from .._wrapped.transformers import assemble
-from .base import Base
+from .base import EstimatorSpec
 from .job import Fitted, Job, Stages, run_job
+from .plan import Options, Plan
 from .progress import Progress
-from .sample import Sample, draw_samples
+from .sample import Sample, Sampler, draw_samples
 
 # Where weights and offsets correct a sample, the weights undo this factor. With less,
 # the riskiest rows come out too low. With more, a small risky segment is too high.
 _WEIGHT_BESIDE_OFFSETS = 3
-
 _NO_SPLIT = 0.4  # as a share of the sample, a limit that few splits could meet
 
 # The rows to keep of each class, in the table or in any fold of it.
 Size = Callable[[Subset], Ints]
 
 
-@dataclass
+@dataclass(frozen=True)
+class Task:
+    """What `fit` was asked to do: the user's base, table and options."""
+
+    base: EstimatorSpec
+    data: Data
+    options: Options
+    rng: Rng
+    progress: Progress
+    pilot: "Task | None" = None  # for the user's own
+
+    def take(self, rows: Ints) -> "Task":
+        """Return the same task on only these rows."""
+        base, pilot = self.base.take(rows), self.pilot and self.pilot.take(rows)
+        return replace(self, base=base, data=self.data.take(rows), pilot=pilot)
+
+
+@dataclass(frozen=True)
 class Trainer:
-    """A base, the rows that it may learn from, and how they are drawn and corrected.
+    """Draws samples from a table and fits the base on them, as a plan says.
 
     Upstream downsampling is always undone in training, because the rows to predict
     come without keep rates.
     """
 
-    base: Base
+    plan: Plan
+    base: EstimatorSpec
     data: Data
     rng: Rng
-    progress: Progress = field(default_factory=Progress)
-    is_seeded: bool = True  # if not, the estimators keep a `random_state` of None
-    n_draws: int = 1
-    calibration: str | None = None  # it will mend what the base gets wrong
-    ensemble: bool = False  # a named calibration keeps the models of its folds
-    self_check: bool = True  # a model without a calibration is checked
-    may_share_trees: bool = False  # a forest's trees may learn from different draws
-    tolerance: float | None = None  # with one, the base imitates a fit on all rows
-    in_fit: bool = False  # the fitted base itself predicts for the population
-    # What a draw favours: no rows, those that a pilot finds hard, the levels that are
-    # rich in events, the rows that a first fit gets wrong, or what a sampler picks.
-    kind: Literal["uniform", "pilot", "level", "risk", "external"] = "uniform"
-    sampler: Any = None  # a `Sampler`; before `prepare`, any of imbalanced-learn's
-    pilot: "Trainer | None" = None  # for the user's own
-
-    # `prepare` sets the rest.
-    draws_rows: bool = True
-    is_random: bool = True  # every row has a known keep rate, as the formula needs
-    # The part of the keep rates that offsets undo, or a shift after training. Weights
-    # undo the rest. None leaves all of them to the formula.
-    by_offsets: Literal["all", "most", "constant", "none"] | None = None
-    smallest_leaf: int = SMALLEST_LEAF  # limits on rows are scaled down no further
-    scales_weights: bool = False  # see `Adapter.in_sample_units`
+    progress: Progress
+    sampler: Sampler | None = None  # None draws uniformly
+    settings: Arguments = field(default_factory=dict)  # that `base` has been given
     # If the classifier was taken out of a Pipeline: that Pipeline, its fitted
-    # transformers, and a function that starts over on some rows, if need be quietly.
+    # transformers, and the task from which they can be fitted again.
     pipeline: Estimator | None = None
     steps: list[Estimator] = field(default_factory=list)
-    settings: Arguments = field(default_factory=dict)  # to apply when it starts over
-    within: Callable[[Ints, bool], "Trainer"] | None = None
+    task: Task | None = None
 
     @property
     def overfits(self) -> bool:
         """Whether its settings overfit, and it has a tolerance and a calibration."""
-        return bool(self.tolerance and self.calibration) and self.base.is_overconfident
+        return (
+            bool(self.plan.tolerance and self.plan.calibration)
+            and self.base.is_overconfident
+        )
 
     @property
-    def has_seen_all_labels(self) -> bool:
+    def transformers_saw_all_labels(self) -> bool:
         """Whether its table comes from transformers that may have read the labels."""
         return self.pipeline is not None and learns_from_labels(self.pipeline)
 
-    def train(self, size: Size) -> Fitted:
-        """Draw from all rows, and fit a model on what was drawn."""
-        return self.fit(self.draw(self.data.whole, size(self.data.whole)))[0]
-
-    def train_apart(self, size: Size, subset: Subset) -> Fitted:
-        """Train a whole Pipeline, whose transformers see no row outside the subset."""
-        rows, trainer = subset.rows(), self
-        if self.within and subset.n_rows < self.data.n_rows:
-            trainer = self.within(rows, False).with_settings(self.settings)
-        fitted = trainer.train(size)
-        model = trainer.assemble(fitted.model)
-        members = [replace(each, rows=rows[each.rows]) for each in model.members]
-        samples = [replace(each, rows=rows[each.rows]) for each in fitted.samples]
-        return Fitted(model.with_predictor(members=members), samples)
-
     def assemble(self, model: Model) -> Model:
-        """Put each classifier of a model back into a copy of any Pipeline."""
-        return put_together(model, self.pipeline, self.steps)
+        """Put the model's classifiers back behind this trainer's transformers."""
+        return put_back_in_pipeline(model, self.pipeline, self.steps)
 
     def draw(self, subset: Subset, sizes: Ints) -> Iterable[Sample]:
         """Draw a sample for each member, with ``sizes[c]`` rows of class c."""
         # A subset that is kept whole needs no pilot, nor any other guidance.
-        is_whole = self.kind != "external" and (sizes == subset.counts).all()
+        is_whole = self.plan.draw != "external" and (sizes == subset.counts).all()
         uniform = partial(draw_samples, self.data)
         sampler = uniform if is_whole else self.sampler or uniform
-        drawn = sampler(subset, sizes, self.n_draws, self.rng)
-        return (self._with_gaps(each, subset) for each in drawn)
+        drawn = sampler(subset, sizes, self.plan.n_draws, self.rng)
+        return (self._with_rare_values(each, subset) for each in drawn)
 
     def fit(
         self,
@@ -121,7 +106,7 @@ class Trainer:
         stages: Stages | None = None,
     ) -> list[Fitted]:
         """Fit `count` models, each the average of `n_draws` samples in turn."""
-        n_fits = count * self.n_draws
+        n_fits = count * self.plan.n_draws
         stage = self.progress.child(f"{role}s" if role.isalpha() else role, n_fits)
         if stages:  # what watches the fits is in this process
             stage = replace(stage, n_jobs=1)
@@ -137,33 +122,15 @@ class Trainer:
 
         with stage.running():
             fitted = stage.map(run_job, jobs())
-        if self.n_draws > 1:  # an average has no log-odds of its own
-            starts = range(0, n_fits, self.n_draws)
-            return [self._average(fitted[k : k + self.n_draws]) for k in starts]
+        if self.plan.n_draws > 1:  # an average has no log-odds of its own
+            starts = range(0, n_fits, self.plan.n_draws)
+            return [self._average(fitted[k : k + self.plan.n_draws]) for k in starts]
         return [self._with_log_odds(each, role == "member") for each in fitted]
-
-    def grow_forest(self, samples: list[Sample], n_trees: list[int]) -> list[Member]:
-        """Grow one forest, which has ``n_trees[i]`` after it learns from sample i."""
-        forest = self.job(samples[0], self.seed()).estimator
-        given = {"warm_start": forest.warm_start}
-        stage, members = self.progress.child("members", len(samples)), []
-        with stage.running():
-            for number, (sample, total) in enumerate(
-                zip(samples, n_trees, strict=True)
-            ):
-                forest.set_params(warm_start=True, n_estimators=total)
-                title = f"draw {number + 1}/{len(samples)}"
-                fitted = run_job(
-                    self.job_for(forest, sample), title, stage.child("member")
-                )
-                members.append(fitted.model.member)
-        forest.set_params(**given)
-        return members
 
     def _with_log_odds(self, fitted: Fitted, is_kept: bool) -> Fitted:
         """Record whether its raw scores are log-odds. A kept model is measured."""
         if is_kept:
-            X = take_rows(self.data.X, some_rows(fitted.samples[0].rows, GLANCE))
+            X = take_rows(self.data.X, some_rows(fitted.samples[0].rows, N_PROBE_ROWS))
             found = gives_log_odds(fitted.model.member, X)
         else:
             found = adapter_for(fitted.model.member.estimator).is_logistic()
@@ -172,62 +139,63 @@ class Trainer:
 
     def seed(self) -> int | None:
         """Return a seed for an estimator, or None if the user gave none."""
-        return new_seed(self.rng) if self.is_seeded else None
+        return new_seed(self.rng) if self.plan.is_seeded else None
 
-    def for_trials(self, settings: Arguments | None = None) -> "Trainer":
+    def silenced(self) -> "Trainer":
         """Return a trainer whose fits the user's callbacks and logs do not notice."""
-        return replace(self, base=self.base.as_trial()).with_settings(settings or {})
+        return replace(self, base=self.base.silenced())
 
     def with_settings(self, settings: Arguments) -> "Trainer":
         """Return a trainer whose base has these settings, by their full names."""
         base = self.base.with_params(settings)
         return replace(self, base=base, settings=self.settings | settings)
 
-    def for_pilot(self, base: Base) -> "Trainer":
-        """Return a plain trainer of another base. It undoes no downsampling."""
-        data = replace(self.data, upstream=None)
-        return Trainer(base, data, self.rng, self.progress, self.is_seeded)
+    def with_plan(self, **changes: Any) -> "Trainer":
+        """Return a trainer whose plan differs in these fields."""
+        return replace(self, plan=replace(self.plan, **changes))
 
     def with_every_level(self, sample: Sample) -> Sample:
         """Add a row for each level that the base would refuse if it had not seen it."""
         refuses = self.base.adapter.refuses_unseen_levels
-        for levels in self.data.once(unlisted_levels) if refuses else ():
+        for levels in self.data.cached(unlisted_levels) if refuses else ():
             firsts = np.unique(levels, return_index=True)[1]
             rows = firsts[~np.isin(levels[firsts], levels[sample.rows])]
             sample = sample.including(rows, self.data.codes)
         return sample
 
-    def terms(self, sample: Sample) -> tuple[Floats, Floats | None]:
+    def weights_and_offset_rates(self, sample: Sample) -> tuple[Floats, Floats | None]:
         """Return a sample's weights, and the (n, k) keep rates that offsets undo."""
         base, data, codes = self.base, self.data, self.data.codes[sample.rows]
         weights = sample.weights(data.weights)
-        if data.upstream is None and self.by_offsets is None:
+        if data.upstream is None and self.plan.offset_part is None:
             return weights, None
         to_undo, by_offsets = np.ones((2, *sample.row_beta.shape))
         if data.upstream is not None:
             to_undo *= data.upstream[sample.rows]
             if base.takes_offsets or base.is_shifted_after_training(len(sample.beta)):
                 by_offsets *= data.upstream_constant
-        if self.by_offsets:
+        if self.plan.offset_part:
             to_undo *= sample.row_beta
             by_offsets *= self._part_for_offsets(sample)
         weights = weights * (own_beta(by_offsets, codes) / own_beta(to_undo, codes))
-        if self.by_offsets and not self.in_fit:  # move the scores back for the formula
+        if (
+            self.plan.offset_part and not self.plan.corrects_in_fit
+        ):  # move the scores back for the formula
             by_offsets /= sample.beta
         return weights, None if (by_offsets == 1).all() else by_offsets
 
     def job(self, sample: Sample, seed: int | None, like: Subset | None = None) -> Job:
         """Prepare the fit of a clone. Scaled settings imitate `like`, or all rows."""
         base, n_rows, unit = self.base, len(sample.rows), 1.0
-        share, smallest = n_rows / (like or self.data).n_rows, self.smallest_leaf
-        if share < 1 and self.tolerance is None:
+        share, smallest = n_rows / (like or self.data).n_rows, self.plan.smallest_leaf
+        if share < 1 and self.plan.tolerance is None:
             # Any limit that is merely large is left for the folds to try.
             base = base.with_params(base.smaller_limits(n_rows, share, _NO_SPLIT))
         elif share < 1:
             # A leaf of 100 rows of the table has far fewer in a sample, so the same
             # limit would forbid splits that a fit on all rows makes.
             base = base.edit(lambda part: part.scaled_settings(share, smallest))
-            if self.scales_weights:
+            if self.plan.scales_weights:
                 settings, unit = base.adapter.in_sample_units(share, smallest)
                 base = base.with_settings(settings)
         if base.has_samplers and not sample.synthetic:
@@ -240,24 +208,26 @@ class Trainer:
 
     def job_for(self, estimator: Estimator, sample: Sample, unit: float = 1.0) -> Job:
         """Prepare to train this very estimator, with its weights in this unit."""
-        left = np.ones(len(sample.beta)) if self.in_fit else sample.beta
-        job = Job(estimator, self.base, self.data, sample, left)
-        weights, beta = self.terms(sample)
-        if note := job.correct(self.base, self.data, unit * weights, beta):
+        beta = np.ones(len(sample.beta)) if self.plan.corrects_in_fit else sample.beta
+        job = Job(estimator, self.base, self.data, sample, beta)
+        weights, offset_rates = self.weights_and_offset_rates(sample)
+        if note := job.correct(self.base, self.data, unit * weights, offset_rates):
             self.progress.note(note)
         return job
 
-    def _with_gaps(self, drawn: Sample, subset: Subset) -> Sample:
+    def _with_rare_values(self, drawn: Sample, subset: Subset) -> Sample:
         """Add rows with the missing values and levels that a booster must have seen."""
         base, data, sample = self.base, self.data, drawn
         is_booster = base.adapter.offset_argument and can_set_argument(base.estimator)
-        if not is_booster or (sample.beta == 1).all() or self.kind == "external":
+        if not is_booster or (sample.beta == 1).all() or self.plan.draw == "external":
             return sample
-        for rows in data.gaps:
+        for rows in data.majority_only_missing_rows:
             rows = rows[subset.codes[rows] < len(subset.counts)]
             # At a given size, the sample is the user's own choice, and gets the least.
             # A tree learns where such rows go from a few of them.
-            if len(rows) and (self.tolerance or not np.isin(rows, sample.rows).any()):
+            if len(rows) and (
+                self.plan.tolerance or not np.isin(rows, sample.rows).any()
+            ):
                 sample = sample.including(some_rows(rows, FEW_ROWS), subset.codes)
         sample = self.with_every_level(sample)
         if len(sample.rows) > len(drawn.rows):
@@ -268,18 +238,18 @@ class Trainer:
         return sample
 
     def _part_for_offsets(self, sample: Sample) -> Floats | float:
-        if self.by_offsets == "most":
+        if self.plan.offset_part == "most":
             # Offsets alone take smaller steps in risky regions than all rows would, a
             # bias that trials share and so cannot see. Weights alone are noisy on small
             # samples.
             return np.minimum(1, _WEIGHT_BESIDE_OFFSETS * sample.row_beta)
         parts = {"all": sample.row_beta, "constant": sample.beta}
-        return parts.get(str(self.by_offsets), 1.0)
+        return parts.get(str(self.plan.offset_part), 1.0)
 
     def _average(self, draws: list[Fitted]) -> Fitted:
         """Join members that were sampled alike, so that their scores are averaged."""
         first, members = draws[0].model.predictor, [k.model.member for k in draws]
-        beta = first.beta if self.in_fit else mean_beta(members)
+        beta = first.beta if self.plan.corrects_in_fit else mean_beta(members)
         model = Model([Predictor(members, beta, first.guide)])
         return Fitted(model, [each.samples[0] for each in draws])
 
@@ -290,7 +260,7 @@ def at_beta(beta: Floats) -> Size:
     return lambda subset: np.rint(shares * subset.counts).clip(1).astype(np.intp)
 
 
-def put_together(
+def put_back_in_pipeline(
     model: Model, shell: Estimator | None, steps: list[Estimator]
 ) -> Model:
     """Put each classifier of a model back into a copy of any Pipeline."""

@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from .._core.draws import draw_by_chance
 from .._data import Arguments, Estimator, Floats, Mask, Table
 from .._data.containers import (
-    GLANCE,
+    N_PROBE_ROWS,
     as_indexable,
     column_names,
     count_rows,
@@ -25,6 +24,7 @@ from .._data.labels import among, read_labels
 from .._data.numbers import check_weights, is_number
 from .._data.table import Data, own_beta
 from .._model.predict import pilot_beta
+from .._numerics.draws import draw_by_chance
 from .._wrapped.adapter import LIBRARIES, Convention, adapter_class, adapter_for
 from .._wrapped.arguments import get_argument, key_for
 from .._wrapped.traits import fit_arguments
@@ -144,13 +144,13 @@ def _difference(rows: Data, data: Data) -> str | None:
 
 def _magnitudes(X: Table, is_majority: Mask) -> dict[int, Floats]:
     """Return the typical size of the values in each numeric column that has one."""
-    rows = some_rows(np.flatnonzero(is_majority), GLANCE)
-    if len(rows) < GLANCE / 4:
+    rows = some_rows(np.flatnonzero(is_majority), N_PROBE_ROWS)
+    if len(rows) < N_PROBE_ROWS / 4:
         return {}
     some = take_rows(X, rows)
-    some = some[:, :GLANCE].toarray() if sparse.issparse(some) else some
+    some = some[:, :N_PROBE_ROWS].toarray() if sparse.issparse(some) else some
     table, sizes = np.asarray(some, dtype=object).reshape(len(rows), -1), {}
-    for place, column in enumerate(table.T[:GLANCE]):
+    for place, column in enumerate(table.T[:N_PROBE_ROWS]):
         values = np.abs([each for each in column if is_number(each) and each == each])
         if len(values) > len(column) / 2 and np.median(values) > 0:
             sizes[place] = np.quantile(values, 0.8)
@@ -192,7 +192,9 @@ def suited_to(
                 rows = replace(rows.take(kept), weights=weights)
         # First to the population's class shares, and from there to those of training.
         if has_own_weights:  # they mean what those of X do
-            by_class = 1 / (1 if data.class_beta is None else data.class_beta)
+            by_class = 1 / (
+                1 if data.upstream_class_beta is None else data.upstream_class_beta
+            )
         else:
             by_class = data.prior / np.where(rows.counts, rows.population, np.inf)
         factors = own_beta(by_class * beta, rows.codes)

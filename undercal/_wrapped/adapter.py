@@ -101,12 +101,12 @@ class Adapter:
         return self.family not in ("linear", "parametric")
 
     @property
-    def overshoots(self) -> bool:
+    def has_unbounded_steps(self) -> bool:
         """Whether it is a booster without any bound on the step that a leaf takes."""
         return self.family == "booster" and not self.has_leaf_penalty()
 
     @property
-    def is_solved(self) -> bool:
+    def is_solved_logistic(self) -> bool:
         """Whether it is a logistic regression whose solver copes with any weights."""
         return self.family == "linear" and not self.steps_by_weight()
 
@@ -218,7 +218,7 @@ class Adapter:
             small |= zip(schedule.names, (PILOT_TREES, PILOT_RATE), strict=True)
         return small
 
-    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+    def quiet_settings(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         """Return the settings and fit arguments that hide a trial fit from the user.
 
         A trial prints nothing, and calls only the callbacks that change the model.
@@ -259,7 +259,7 @@ class Adapter:
         for name in limits.keys() & {"max_samples", "validation_fraction"}:
             if limits[name] < n_rows / 2:
                 del scaled[name], limits[name]
-        if not has_levels and limits.pop("min_data_per_group", None):
+        if not has_levels and limits.pop("min_data_per_group", 0):
             del scaled["min_data_per_group"]  # it has no effect then
         return scaled if max(limits.values(), default=0) > large * n_rows else {}
 
@@ -275,7 +275,7 @@ class Adapter:
         """Return settings without which a fit on any sample would go wrong."""
         return {}
 
-    def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
+    def defaults_for(self, counts: Ints, arguments: Arguments) -> Arguments:
         """Return the defaults that the library would choose for these class counts."""
         return {}
 

@@ -99,7 +99,7 @@ def as_logs(scores: object) -> Floats:
     return logs
 
 
-def protect(estimator: Estimator, X: Table) -> Table:
+def copy_if_at_risk(estimator: Estimator, X: Table) -> Table:
     """Copy X, unless `estimator` is known to leave it alone.
 
     A transformer with ``copy=False``, for one, would change it for the next reader.

@@ -111,7 +111,7 @@ class CatBoost(Adapter):
     def earlier_scores(self, earlier: object, X: Table) -> Floats:
         return _as_model(earlier).predict(X, prediction_type="RawFormulaVal")
 
-    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+    def quiet_settings(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         # CatBoost refuses two ways to set its logging, so the user's own is used.
         given = [name for name in _QUIET if name in self.params] or ["verbose"]
         settings = {name: _QUIET[name] for name in given} | _NO_FILES
@@ -128,7 +128,7 @@ class CatBoost(Adapter):
         return "eval_set" in arguments or "eval_fraction" in self.params
 
     def settings_for_any_rounds(self, counts: Ints, arguments: Arguments) -> Arguments:
-        return self.pinned_settings(counts, arguments)
+        return self.defaults_for(counts, arguments)
 
     def with_rounds(self, n_rounds: int) -> Any:
         rounds = {self._name_of(*_ROUNDS): n_rounds}
@@ -137,7 +137,7 @@ class CatBoost(Adapter):
     def category_columns(self, X: Table, arguments: Arguments) -> list[int]:
         return positions_of(X, self._column_kinds(arguments).get("cat_features", ()))
 
-    def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
+    def defaults_for(self, counts: Ints, arguments: Arguments) -> Arguments:
         params = self.params | arguments
         given = {name: params[name] for name in params.keys() & _SET_DEFAULTS}
         loss = self._loss() or ("Logloss" if len(counts) == 2 else "MultiClass")
@@ -163,9 +163,7 @@ class CatBoost(Adapter):
     def schedule(self) -> Schedule | None:
         params = self.params
         names = self._name_of(*_ROUNDS), self._name_of("learning_rate", "eta")
-        if (
-            names[1] not in params
-        ):  # the rate depends on the rows; see `pinned_settings`
+        if names[1] not in params:  # the rate depends on the rows; see `defaults_for`
             return None
         return read_schedule(params, names, (1000, 0.03))
 

@@ -115,7 +115,7 @@ class LightGBM(Adapter):
         guards = (self.setting(name)[1] for name in names)
         return any(float(guard or 0) >= 0.1 for guard in guards)
 
-    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+    def quiet_settings(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         stopping = deepcopy(_stopping_callbacks(arguments))
         for callback in stopping:
             callback.verbose = False

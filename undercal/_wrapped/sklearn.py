@@ -133,9 +133,9 @@ class ScikitLearn(Adapter):
     def has_leaf_penalty(self) -> bool:
         return self.params.get("l2_regularization", 0) > 0
 
-    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+    def quiet_settings(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         quiet = {"verbose": 0} if self.params.get("verbose") else {}
-        return quiet, super().for_trials(arguments)[1]
+        return quiet, super().quiet_settings(arguments)[1]
 
     def schedule(self) -> Schedule | None:
         if not isinstance(self.estimator, _BOOSTERS):
@@ -198,10 +198,10 @@ class ScikitLearn(Adapter):
     def needed_settings(self, labels: Labels, validates: bool) -> Arguments:
         # Whoever raises max_iter relies on early stopping to end the fit.
         if is_count(self.params.get("max_iter"), 101) and not validates:
-            return self.pinned_settings(labels.counts, {})
+            return self.defaults_for(labels.counts, {})
         return self._early_stopping(labels.counts) if validates else {}
 
-    def pinned_settings(self, counts: Ints, arguments: Arguments) -> Arguments:
+    def defaults_for(self, counts: Ints, arguments: Arguments) -> Arguments:
         # It holds out a tenth of the events, which must not be too few.
         return self._early_stopping(counts) if counts.min() >= FEW_ROWS else {}
 

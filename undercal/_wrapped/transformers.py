@@ -28,7 +28,7 @@ _NEED_FEW_ROWS = (
 )
 
 
-def shell_of(estimator: Estimator) -> list[Link]:
+def removable_wrappers(estimator: Estimator) -> list[Link]:
     """Follow the wrappers that can be taken off: Pipelines, and fixed thresholds.
 
     The last link holds the classifier inside them, which may be `estimator` itself.
@@ -92,8 +92,8 @@ def inner_arguments(path: list[Link], params: Arguments) -> Arguments:
 def assemble(
     estimator: Estimator, steps: Iterator[Estimator], classifier: Estimator
 ) -> Estimator:
-    """Return a fitted copy of `estimator`, made of fitted parts; see `shell_of`."""
-    if len(path := shell_of(estimator)) == 1:
+    """Return a fitted copy of the `removable_wrappers`, around these fitted parts."""
+    if len(path := removable_wrappers(estimator)) == 1:
         return classifier
     link, shell = path[1], copy(estimator)
     parts = {name: next(steps) for name, _ in link.transformers}

@@ -89,7 +89,7 @@ class XGBoost(Adapter):
         threads = self.params["n_jobs"]
         return xgboost.DMatrix(X, enable_categorical=True, nthread=threads, **settings)
 
-    def for_trials(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
+    def quiet_settings(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
         stopping = deepcopy(self._stopping_callbacks())
         quiet = {"verbose": False} if "eval_set" in arguments else {}
         kept = [*stopping, *self.schedule_callbacks(arguments)]

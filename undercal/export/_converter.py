@@ -27,12 +27,12 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._core.bends import Bend
-from .._core.calibrators import Calibrator
 from .._data import Estimator, Floats
-from .._decisions import named_cut
 from .._model.plain import NotPlain, plain_copy
 from .._model.records import Member, Model, Predictor
+from .._numerics.bends import Bend
+from .._numerics.calibrators import Calibrator
+from .._numerics.decisions import named_cut
 from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import Attempt, call
 from .._wrapped.wrappers import (

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sklearn
 
-from .._core.scores import MANY_ROWS, SOME_ROWS
 from .._data import Estimator, Floats, Table
 from .._data.containers import as_indexable, library_of, some_rows, spread, take_rows
+from .._numerics.scores import MANY_ROWS, SOME_ROWS
 from .._wrapped.calls import Attempt, blamed, call
 from .._wrapped.wrappers import output_link, sets_threshold
 from ._plain import check_exportable

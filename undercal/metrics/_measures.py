@@ -8,10 +8,10 @@ from scipy.special import logit
 from sklearn.isotonic import isotonic_regression
 from sklearn.utils import Bunch
 
-from .._core.logistic import fit_intercepts, fit_logistic, of_two_classes
 from .._data import Floats, Label
 from .._data.labels import read_labels
 from .._data.numbers import check_probabilities, check_rows_sum_to_one, check_weights
+from .._numerics.logistic import fit_intercepts, fit_logistic, of_two_classes
 
 _EPS = np.finfo(np.float64).eps  # where scikit-learn's log_loss clips
 _COMPONENTS = ("score", "miscalibration", "discrimination", "uncertainty")

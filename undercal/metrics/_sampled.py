@@ -12,13 +12,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from .._compat import SCORER_PARTS, metric_of, parts_of, scorer_takes_weights
-from .._core.draws import make_rng, new_seed
-from .._core.scores import SOME_ROWS, Scores
 from .._correction import to_logs
 from .._data import Arguments, Estimator, Floats, Seed, Strategy, Table
 from .._data.containers import as_indexable, take_rows
 from .._data.numbers import check_strategy, check_weights, is_count, sample_sizes
 from .._data.table import read_table
+from .._numerics.draws import make_rng, new_seed
+from .._numerics.scores import SOME_ROWS, Scores
 from .._training.sample import draw_to_score, rows_needed
 from .._wrapped.arguments import routing_enabled
 

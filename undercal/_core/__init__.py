@@ -1,1 +1,0 @@
-"""Functions of plain arrays: draws, scores and calibrators."""

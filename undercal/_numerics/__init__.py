@@ -1,0 +1,1 @@
+"""Functions of plain arrays: draws, scores, calibrators and decisions."""

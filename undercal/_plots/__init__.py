@@ -1,0 +1,1 @@
+"""The displays, which draw with Matplotlib."""

@@ -1,0 +1,1 @@
+"""Undersample a data frame that may be too large for memory."""

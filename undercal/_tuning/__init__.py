@@ -1,0 +1,1 @@
+"""Compare settings and sizes on folds: the search's stages, and the sampling curve."""
