@@ -6,6 +6,8 @@ With ``--earlier``, this is where two versions are raced against each other.
 from dataclasses import replace
 
 from common import geometric_mean, show, verdict
+from imblearn.pipeline import make_pipeline
+from imblearn.under_sampling import RandomUnderSampler
 from learners import WeightedSample, isotonic_rival, seeded, untuned
 from tasks import DENSE, read_task, run_grouped, run_once
 
@@ -40,9 +42,12 @@ def measure(folder, table, packages, n_seeds):
     for split, learners, (train, test) in heats(read_task(folder, table).as_numbers()):
         for learner in learners:
             base, found = untuned()[learner], []
-            if split == LATER:
+            if learner == "LightGBM" and table in IN_ORDER:
                 fixed = seeded(base)
                 rivals = {"all rows": fixed, "weighted": WeightedSample(fixed)}
+                rivals["imbalanced-learn"] = make_pipeline(
+                    RandomUnderSampler(random_state=0), fixed
+                )
                 rivals["isotonic"] = isotonic_rival(fixed)
                 found = [(k, run_once(each, train, test)) for k, each in rivals.items()]
             for seed in range(n_seeds):
@@ -57,11 +62,11 @@ def measure(folder, table, packages, n_seeds):
 def report(results):
     groups = results.groupby(["split", "learner", "method", "table"])
     means = (
-        groups[["D2", "total", "cost", "seconds"]]
+        groups[["D2", "total", "precision", "cost", "seconds"]]
         .mean()
         .assign(worst=groups["D2"].min())
     )
-    show("Later rows", means.loc[LATER])
+    show("By table", means)
     for key, (d2, speed) in TARGETS.items():
         earlier = (*key[:2], f"{key[2]}, earlier")
         if earlier in means.index:
