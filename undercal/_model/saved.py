@@ -25,10 +25,9 @@ def to_saved(model: Model) -> Arguments:
 
 
 def stream_from_saved(saved: Arguments) -> Stream:
-    """Return the state of `partial_fit`. Before format 7, one key had another name."""
-    return Stream(
-        **{"majority_index" if k == "usual" else k: v for k, v in saved.items()}
-    )
+    """Return the state of `partial_fit`. Earlier formats had other keys too."""
+    majority = saved["usual"] if "usual" in saved else saved["majority_index"]
+    return Stream(saved["totals"], majority, saved["n_batches"], saved.get("recent"))
 
 
 def _plain(value: Any) -> Any:
