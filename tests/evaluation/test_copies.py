@@ -82,7 +82,7 @@ def test_an_oversamplers_events_are_recognised(sampler, dtype):
     order = np.random.default_rng(0).permutation(len(made_y))
     rarer = np.array([0.01, 1])
     assert has_synthetic_events(
-        Data(made_X[order], read_labels(made_y[order]), class_beta=rarer)
+        Data(made_X[order], read_labels(made_y[order]), upstream_class_beta=rarer)
     )
 
 

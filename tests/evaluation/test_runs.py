@@ -70,11 +70,17 @@ def stays(seed, n_stays, length):
 
 
 def test_the_report_holds_for_new_stays_without_groups():
-    model = auto(learner("lightgbm", max_depth=6)).fit(*stays(0, 500, 150))
-    X_new, y_new = stays(1, 40_000, 1)
-    low, high = model.report_["held_out"]["d2_interval"]
-    assert d2_log_loss_score(y_new, model.predict_proba(X_new)) > 0.02
-    assert low < d2_log_loss_score(y_new, model.predict_proba(X_new)) < high < 0.15
+    """Shuffled folds would meet each held-out stay in training, and claim far more."""
+    X_new, y_new = stays(99, 100_000, 1)
+    n_held = 0
+    for seed in range(6):
+        model = auto(learner("lightgbm", max_depth=6)).fit(*stays(seed, 500, 150))
+        low, high = model.report_["held_out"]["d2_interval"]
+        d2 = d2_log_loss_score(y_new, model.predict_proba(X_new))
+        assert d2 > 0.02
+        assert high < 0.15
+        n_held += low < d2 < high
+    assert n_held >= 5
 
 
 @pytest.mark.parametrize(
@@ -119,3 +125,11 @@ def test_without_drift_a_sound_base_stays_at_the_formula():
     assert (
         wrap(cv=TimeSeriesSplit()).fit(*logistic_data(30_000)[:2]).calibration_ is None
     )
+
+
+@pytest.mark.parametrize("n_folds", [2, 3])
+@pytest.mark.parametrize("seed", range(10))
+def test_small_classes_of_equal_size_are_each_spread_over_the_folds(n_folds, seed):
+    y = np.random.default_rng(seed).permutation(np.repeat([0, 1, 2, 3], [9, 3, 3, 3]))
+    folds = fold_of(y, n_folds, seed)
+    assert all(len(set(folds[y == code])) == n_folds for code in range(4))

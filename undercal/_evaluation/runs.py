@@ -39,15 +39,20 @@ def deal_out(sizes: Ints, part_of: Ints, codes: Ints, n_folds: int, rng: Rng) ->
     `sizes` are the parts' rows. `part_of` and `codes` are each event's part and class.
     """
     # Each part is dealt out with those that hold the same rarest class.
-    totals, rarest = np.bincount(codes), np.full(len(sizes), np.inf)
-    np.minimum.at(rarest, part_of, totals[codes])
-    n_events = np.bincount(part_of, totals[codes] == rarest[part_of], len(sizes))
+    rarity = np.argsort(np.argsort(np.bincount(codes), kind="stable"))[codes]
+    rarest = np.full(len(sizes), rarity.max() + 1)
+    np.minimum.at(rarest, part_of, rarity)
+    n_events = np.bincount(part_of, rarity == rarest[part_of], len(sizes))
     order = np.lexsort((rng.random(len(sizes)), -n_events, rarest))
-    # In each round of the deal the folds take their turns in a new order.
-    turns = np.tile(np.arange(n_folds), (-(-len(sizes) // n_folds), 1))
     fold_of = np.empty(len(sizes), dtype=np.min_scalar_type(n_folds))
-    turns[::2] = rng.permuted(turns[::2], axis=1)
-    turns[1::2] = turns[::2][: len(turns) // 2, ::-1]  # and then back, to even them out
-    fold_of[order] = turns.ravel()[: len(sizes)]
+    n_parts = np.zeros(n_folds, dtype=int)
+    for parts in np.split(order, np.flatnonzero(np.diff(rarest[order])) + 1):
+        # The folds take their turns in a random order, and then back to even them out.
+        forth = np.tile(np.arange(n_folds), (len(parts) // n_folds // 2 + 1, 1))
+        forth = rng.permuted(forth, axis=1)
+        # Those with the fewest parts so far go first, so that none is left empty.
+        forth[0] = forth[0, np.argsort(n_parts[forth[0]], kind="stable")]
+        fold_of[parts] = np.c_[forth, forth[:, ::-1]].ravel()[: len(parts)]
+        n_parts += np.bincount(fold_of[parts], minlength=n_folds)
     # A fold that has no part is passed over, so those must be the last.
     return np.unique(fold_of, return_inverse=True)[1].astype(fold_of.dtype)
