@@ -112,9 +112,9 @@ def test_a_large_leaf_size_that_is_scaled_gives_no_warning_of_a_constant():
 @pytest.mark.parametrize("name", ["logistic", "lightgbm", "catboost"])
 def test_weights_under_routing(name, routing):
     base = regularised(name)
-    if name == "catboost":  # it can request nothing, so it gets neither kind
+    if name == "catboost":  # it can request nothing, so the user gives no weights
         model = auto(make_pipeline(StandardScaler(), base)).fit(X, y)
-        assert model.correct_in_ == "predict"
+        assert event_ratio(model, X_val, truth) == pytest.approx(1, abs=0.1)
         return
     scaler = StandardScaler().set_fit_request(sample_weight=False)
     model = auto(make_pipeline(scaler, base.set_fit_request(sample_weight=True)))

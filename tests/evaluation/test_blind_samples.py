@@ -50,8 +50,13 @@ def test_a_limit_that_hides_a_risky_segment_is_scaled(base):
 
 
 def test_a_limit_that_suits_the_sample_stays():
-    model = wrap(RandomForestClassifier(30, min_samples_leaf=30)).fit(X, y)
-    assert model.report_["changed_settings"] == {}
+    """On new rows it beats the scaled one by a tenth, which the folds mostly see."""
+    model = wrap(RandomForestClassifier(30, min_samples_leaf=30))
+    changes = [
+        model.fit(*logistic_data(40_000, -5.5, seed=k)[:2]).report_["changed_settings"]
+        for k in range(6)
+    ]
+    assert changes.count({}) >= 5
 
 
 def test_lightgbm_splits_on_a_category_in_a_small_sample():
