@@ -15,7 +15,7 @@ from ._tuning.curve import sampling_curve
 from ._undersampled import UndersampledCalibratedClassifier
 from ._warnings import CalibrationWarning
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 __all__ = [
     "AutoUndersampledClassifier",

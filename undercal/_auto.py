@@ -29,8 +29,9 @@ class AutoUndersampledClassifier(SamplingClassifier):
     Settings that count rows are scaled to the sample, and validation sets are sampled
     too. Where sampling would save little, it trains on all rows. A sound base gives
     nearly the model of all rows. An overconfident one gets up to six majority rows for
-    each event, or more if events are few, and is calibrated. If it is a booster, it
-    loses any later rounds that make its held-out loss worse.
+    each event, or more if events are few, and is calibrated. If it is a booster,
+    held-out rows choose its rounds. If it is a forest, its trees are shared out over
+    several draws.
 
     How it chooses may change between releases. To fix the method, use
     :class:`UndersampledCalibratedClassifier`.
@@ -51,8 +52,7 @@ class AutoUndersampledClassifier(SamplingClassifier):
         With None, a base that overfits is trained on all rows, and stays overconfident.
     cv : int, splitter or iterable of (train, test), default=5
         Folds for the trials and for `calibration`, which use only as many as they need.
-        An integer means shuffled, stratified folds, which keep together the rows of a
-        group in `groups`, or else copies of a row.
+        They are made as in :class:`UndersampledCalibratedClassifier`.
     threshold : "prior", float or dict, default=None
         How `predict` decides, as in :class:`UndersampledCalibratedClassifier`. None
         picks the most probable class, which is seldom the rare one.
@@ -85,7 +85,8 @@ class AutoUndersampledClassifier(SamplingClassifier):
     estimator_ : classifier
         The fitted base.
     sample_indices_ : ndarray
-        The positions of its training rows, ascending.
+        The positions of its training rows, ascending. For a forest, they are the rows
+        that any of its trees saw.
     beta_ : float
         The share of the largest class that was kept.
 

@@ -75,7 +75,7 @@ class PriorCorrectedClassifier(CorrectedClassifier):
     ----------
     estimator : classifier or Pipeline
         The base, which needs `predict_proba`. It is cloned and fitted; wrap a trained
-        one in ``FrozenEstimator`` to keep it as it is.
+        one in ``FrozenEstimator``, which is never changed.
     beta : dict or float, default=None
         ``{label: share}`` of the rows that upstream sampling kept. A class that is left
         out was kept whole. A float is the negative class's share, and needs 0/1, -1/1
@@ -86,11 +86,13 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         two classes one label is enough. A float is the positive class's share, for the
         same labels as above.
     calibration : "auto" or None, default="auto"
-        ``"auto"`` fits the base again on some folds, and puts a sigmoid before the
-        formula if that clearly helps. The folds are the same in every fit. None is the
-        formula alone, which a frozen base or one of undercal's estimators always gets.
+        ``"auto"`` tests the base on some folds, which are the same in every fit, as
+        :class:`UndersampledCalibratedClassifier` does. A frozen base is calibrated on
+        the rows that `fit` gets, if they show it to be overconfident or off in level.
+        None is the formula alone, which one of undercal's estimators always gets.
 
-        .. versionadded:: 0.6
+        .. versionchanged:: 0.7
+            A frozen base is calibrated too.
     cv : int, splitter or iterable of (train, test), default=5
         Folds for `calibration`, as in :class:`UndersampledCalibratedClassifier`.
     threshold : "prior", float or dict, default=None
@@ -114,7 +116,7 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         population into the training mix, the largest of them 1.
     beta_ : float
         The same for the population's largest class.
-    calibration_ : "sigmoid" or None
+    calibration_ : {"sigmoid", "spline"} or None
         The calibration that was used, if any.
     report_ : dict
         What `fit` did and why, in plain values; :meth:`summary` gives it as text.
@@ -173,13 +175,12 @@ class PriorCorrectedClassifier(CorrectedClassifier):
         Parameters
         ----------
         X : any container that the base estimator takes, default=None
-            The training rows.
+            The training rows. For a frozen base, held-out rows are better.
         y : array-like of shape (n_samples,), default=None
-            The labels that the base is or was trained on, whose class shares are taken
-            as its own. A frozen base needs neither `X` nor `y` if `beta` is given, or
+            Their labels. A frozen base needs neither `X` nor `y` if `beta` is given, or
             if it is one of undercal's estimators.
         sample_weight : array-like of shape (n_samples,), default=None
-            The weights that the base is or was trained with.
+            Their weights.
         sample_beta : array-like of shape (n_samples,) or (n_samples, n_classes), \
 default=None
             A rate of downsampling for each row, undone in training; see

@@ -84,8 +84,8 @@ class UndersampledSearchCV(Wrapper, SearchBase):
         that `refit` names, or else by the first. A function of your own is given every
         held-out row, and a fitted :class:`AutoUndersampledClassifier`.
     cv : int, splitter or iterable of (train, test), default=5
-        An integer means shuffled, stratified folds, which keep together the rows of a
-        group in `groups`, or else copies of a row.
+        An integer deals out the groups in `groups`, or else runs of consecutive rows,
+        so that the folds get about as many events. Copies of a row stay together.
     tolerance : float, default=0.01
         The share of the winner's skill that its final sample may cost. With 0, the
         winner is refitted on all rows.

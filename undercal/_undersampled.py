@@ -101,18 +101,20 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
     n_estimators : int, default=1
         Draws to average; with a named `calibration`, draws per fold. At most 10,000.
     calibration : {"auto", "sigmoid", "spline", "isotonic"} or None, default="auto"
-        ``"auto"`` fits the base again on as many folds as hold out about 150 events,
-        and puts a sigmoid before the formula if that clearly helps. The sigmoid is
-        written into a booster, a linear model or a network. Class weights in the base
+        ``"auto"`` first fits the base on as many folds as hold out about 150 events.
+        They choose the rounds of a booster that overfits, and whether limits on rows
+        are scaled to the sample. A sigmoid comes before the formula if that clearly
+        helps, and is bent if it gets the riskiest rows wrong. Class weights in the base
         are switched off, since the sample does their job. The named methods always
         calibrate, with a fit for every fold. None is the formula alone.
 
-        .. versionchanged:: 0.6
-            The default was None.
+        .. versionchanged:: 0.7
+            The calibration is kept beside `estimator_`, and not written into it.
     cv : int, splitter or iterable of (train, test), default=5
-        Folds for `calibration` and for trials. An integer means shuffled, stratified
-        folds, which keep together the rows of a group in `groups`, or else copies of a
-        row.
+        Folds for `calibration` and for trials. An integer deals out the groups in
+        `groups`, or else runs of consecutive rows, so that the folds get about as many
+        events. Copies of a row stay together. A splitter in time order also sets the
+        predicted number of events, from its latest periods.
     ensemble : bool, default=True
         With a named `calibration`, True averages the folds' models. False uses them
         only to fit the calibrator, and keeps one model of a sample of all the rows.
@@ -146,8 +148,18 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
     calibration_ : {"sigmoid", "spline", "isotonic"} or None
         The calibration that was used, if any.
     report_ : dict
-        What `fit` did and why, in plain values; :meth:`summary` gives it as text. Its
-        keys are listed in the manual's page on settings.
+        What `fit` did and why, in plain values; :meth:`summary` gives it as text.
+
+        - ``estimator``, ``n_members``: the base's class, and the fits that are averaged.
+        - ``classes``, ``n_rows``, ``n_kept``, ``beta``: an entry for each class.
+        - ``changed_settings``: ``{name: [given, used]}``.
+        - ``notes``, ``reason``: sentences on the sample and the calibration.
+        - ``calibration``: None, or ``method``, ``slope``, ``intercepts`` and
+          ``epsilon``.
+        - ``held_out``: None, or ``source``, ``n_events``, ``d2_before``, ``d2_after``,
+          ``d2_interval``, ``total_before``, ``total_after``, ``total_interval`` and
+          ``bands``. Each band of risk has its share of the ``rows``, the ``predicted``
+          and the ``observed`` share of events, and an ``interval`` for the latter.
     sampling_loss_ : float
         With `tolerance`: the share of skill lost at the size that was chosen. It is
         measured for a logistic regression, and estimated from trials for another base.
@@ -163,7 +175,8 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
         Each member's row positions, ascending. For a sampler that makes new rows, the
         rows that it was given.
     estimator_ : classifier
-        The member, where there is only one.
+        The member, where there is only one. With ``correct_in="predict"`` it is just
+        what its library fits on the sample, without the calibration or the formula.
     sample_indices_ : ndarray
         Its row positions.
     log_odds_offset_ : float

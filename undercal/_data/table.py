@@ -150,10 +150,8 @@ def refuse_rebalancing_weights(data: Data) -> None:
     counts, codes, weights = data.counts, data.codes, data.weights
     if weights is None or counts.min() < FEWEST_ROWS:
         return  # in so small a table, weights can balance the classes by chance
-    by_weights, by_rates = (
-        np.log(data.class_shares / counts),
-        np.log(data.prior / data.class_shares),
-    )
+    by_weights = np.log(data.class_shares / counts)
+    by_rates = np.log(data.prior / data.class_shares)
     if np.ptp(by_rates) > np.log(FAR_OFF):
         if np.ptp(by_weights - by_rates) < np.ptp(by_rates) / 4:
             raise ValueError(

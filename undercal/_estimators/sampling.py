@@ -141,10 +141,8 @@ def open_task(
     progress: Progress,
 ) -> tuple[Task, Holdout]:
     """Read the arguments of `fit`, and adapt a copy of the base. Nothing is trained."""
-    options, routed = (
-        model._options(),
-        route_arguments(model, data.n_rows, weights, params),
-    )
+    options = model._options()
+    routed = route_arguments(model, data.n_rows, weights, params)
     base, data = open_base(model._base(), routed["estimator"], data)
     refuse_rebalancing_weights(data)
     if options.calibration == "auto" and options.tolerance != 0:

@@ -125,9 +125,8 @@ def for_all_trees(
     steeper = Calibrator(slope, intercepts, sigmoid.epsilon)
     # For the level, the rows that only a fold could score keep the folds' own sigmoid.
     logs, beta = by_model.logs, by_model.beta
-    gaps = (own(logs, beta) - steeper(logs, beta)) * np.isin(by_model.rows, seen)[
-        :, None
-    ]
+    is_seen = np.isin(by_model.rows, seen)[:, None]
+    gaps = (own(logs, beta) - steeper(logs, beta)) * is_seen
     by_model = replace(by_model, offsets=by_model.offsets + gaps)
     gain = reach * max(calibrated(rows, own).d2() - calibrated(halves, flatter).d2(), 0)
     return refit_intercepts(steeper, by_model.thinned()), gain

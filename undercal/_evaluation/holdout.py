@@ -147,10 +147,8 @@ class Holdout:
         """Give each row its fold."""
         data, groups = self.data, self._groups
         events = np.flatnonzero(data.codes != data.majority)
-        codes, rng = (
-            data.codes[events].astype(np.intp),
-            np.random.default_rng(self.seed),
-        )
+        codes = data.codes[events].astype(np.intp)
+        rng = np.random.default_rng(self.seed)
         if groups is not None and self.params.get("groups") is not None:
             sizes = np.bincount(groups)
             return deal_out(sizes, groups[events], codes, n_folds, rng)[groups]

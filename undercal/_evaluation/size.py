@@ -54,9 +54,8 @@ _CHEAP_SHARE, _SMALL_SAMPLE = 0.015, 4000
 _STEP = 4  # from one trial to the next; smaller steps show less on held-out events
 _REACH = 6  # the loss curve is trusted up to this many times the last trial's size
 _BUDGET = 0.25  # what all trials may cost; it is wasted if all rows are chosen
-_MAX_RELATIVE_COST = (
-    0.6  # a sample that costs more saves too little to give up any skill
-)
+# A sample that costs more than this saves too little to give up any skill.
+_MAX_RELATIVE_COST = 0.6
 # The largest learning rate of a trial's proxy model, and its fewest trees. Larger steps
 # would be quicker, but would be noisier than the model that the proxy represents.
 _PROXY_RATE, _PROXY_TREES = 0.2, 25
@@ -165,9 +164,8 @@ def _choose(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
         choice = _size_by_trials(trainer, holdout, record)
         if choice.reason != TRIALS_OVERFIT:
             return choice
-    if (
-        trainer.plan.calibration is None
-    ):  # only all rows are then known to be like all rows
+    # Without a calibration, only all rows are known to be like all rows.
+    if trainer.plan.calibration is None:
         return Choice(np.inf, f"{choice.reason}, and calibration is None")
     size = np.clip(_LARGE_SHARE * data.n_rows, *np.multiply(_RATIOS, n_events))
     least = min(_SMALL_SAMPLE, _LARGEST_RATIO * n_events)
@@ -182,11 +180,8 @@ def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) ->
     Scoring every row costs such a model little. Each draw favours the rows that the fit
     before it got wrong.
     """
-    data, counts, tolerance = (
-        trainer.data,
-        trainer.data.counts,
-        trainer.plan.tolerance or 0,
-    )
+    data, counts = trainer.data, trainer.data.counts
+    tolerance = trainer.plan.tolerance or 0
     size, start = _STEPS[0] * first_size(data.whole), time.perf_counter()
     if np.minimum(counts, 2 * size).sum() > _MAX_RELATIVE_COST * data.n_rows:
         return Choice(np.inf, "a sample would save too little")
@@ -236,9 +231,8 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
     tolerance = trainer.plan.tolerance or 0
     train, test = next(holdout.usable_splits())
     n_events = most = train.counts[data.rare]
-    if (
-        trainer.plan.draw != "level"
-    ):  # it takes all the events to tell which levels matter
+    # It takes all the events to tell which levels matter.
+    if trainer.plan.draw != "level":
         most = np.clip(data.n_rows // 100, SMALLEST_FIT, MOST_TRAINING_EVENTS)
     surplus = draw_where(train.codes == data.rare, max(n_events - most, 0), trainer.rng)
     train, size = train.without(surplus), int(max(min(n_events, most), SMALLEST_FIT))

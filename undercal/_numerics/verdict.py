@@ -20,9 +20,7 @@ from .scores import STANDARD_ERRORS, Scores
 LEAST_SHARE, LEAST_SHARE_IN_A_TRIAL = 0.03, 0.15
 _SHARE_FOR_A_BEND = 0.05  # a bend fits into no plain model, so it must gain more too
 WRONG_TOTAL = 1.3  # a total that is off by this factor is mended, whatever the gain
-EXACT_ZEROS = (
-    "the estimator gives probabilities of exactly 0 or 1"  # a reason that is enough
-)
+EXACT_ZEROS = "the estimator gives probabilities of exactly 0 or 1"
 _LEAST_D2 = 0.002  # any gain in D² above this counts, where the formula has no skill
 
 
@@ -61,10 +59,8 @@ def choose_calibrator(
         slope = fit_sigmoid(by_folds.thinned(), sigmoid.epsilon).slope
         if slope < sigmoid.slope:
             sigmoid = refit_intercepts(replace(sigmoid, slope=slope), before)
-    after, noise = (
-        calibrated(before, sigmoid),
-        calibrated(tested, sigmoid).weight_inflation(),
-    )
+    after = calibrated(before, sigmoid)
+    noise = calibrated(tested, sigmoid).weight_inflation()
     if not are_alike:
         sigmoid = refit_intercepts(sigmoid, by_model.thinned())
 

@@ -259,11 +259,9 @@ class EstimatorSpec:
 
     def strip_transformers(self, steps: list[Estimator]) -> "EstimatorSpec":
         """Return the classifier alone, given the Pipelines' fitted transformers."""
-        path, validation, params = (
-            removable_wrappers(self.estimator),
-            self.validation,
-            {},
-        )
+        path = removable_wrappers(self.estimator)
+        validation = self.validation
+        params = {}
         # A Pipeline transforms the arguments that its transform_input lists.
         listed = transformed_inputs(path)
         if validation:

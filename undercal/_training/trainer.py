@@ -178,9 +178,8 @@ class Trainer:
             to_undo *= sample.row_beta
             by_offsets *= self._part_for_offsets(sample)
         weights = weights * (own_beta(by_offsets, codes) / own_beta(to_undo, codes))
-        if (
-            self.plan.offset_part and not self.plan.corrects_in_fit
-        ):  # move the scores back for the formula
+        # Move the scores back for the formula.
+        if self.plan.offset_part and not self.plan.corrects_in_fit:
             by_offsets /= sample.beta
         return weights, None if (by_offsets == 1).all() else by_offsets
 

@@ -81,8 +81,8 @@ def sampling_curve(
     scoring : str, callable, list or dict, default="neg_log_loss"
         What scikit-learn's `scoring` takes.
     cv : int, splitter or iterable of (train, test), default=5
-        At least two folds. An integer means shuffled, stratified folds, which keep
-        together the rows of a group in `groups`, or else copies of a row.
+        At least two folds. An integer deals out the groups in `groups`, or else runs of
+        consecutive rows. Copies of a row stay together.
     groups : array-like of shape (n_samples,), default=None
         For `cv`, and for the estimator's own folds and trials.
     params : dict, default=None

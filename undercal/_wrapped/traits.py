@@ -33,9 +33,8 @@ from .wrappers import (
 
 # imbalanced-learn's families of samplers that stop once the classes are equal.
 _STOP_AT_BALANCE = {"BaseUnderSampler", "BaseOverSampler"}
-_EVEN = (
-    1.1  # classes or weights seldom tie exactly, so this factor still counts as even
-)
+# Classes or weights seldom tie exactly, so this factor still counts as even.
+_EVEN = 1.1
 # The parameters that weight whole classes, which a sample replaces.
 _CLASS_WEIGHTS = {
     *("class_weight", "class_weights", "auto_class_weights", "scale_pos_weight"),
@@ -107,10 +106,8 @@ def idle_samplers(estimator: Estimator, classes: Classes, counts: Ints) -> list[
         families = {each.__name__ for each in type(part).__mro__} & _STOP_AT_BALANCE
         if not (prefix and is_sampler(part)) or hasattr(part, "steps"):
             continue
-        aim, sign = (
-            getattr(part, "sampling_strategy", 1),
-            1 if "BaseOverSampler" in families else -1,
-        )
+        aim = getattr(part, "sampling_strategy", 1)
+        sign = 1 if "BaseOverSampler" in families else -1
         if isinstance(aim, Mapping):
             pairs = zip(classes.tolist(), counts, strict=True)
             is_met = any(sign * (n - aim.get(label, n)) > 0 for label, n in pairs)

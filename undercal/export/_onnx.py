@@ -24,8 +24,8 @@ _RELATIVE_ERROR, _ROWS_ALLOWED = 0.01, 0.02
 def to_onnx(model: Estimator, X: Table) -> "ModelProto":
     """Convert a fitted model to ONNX, with its pilots, correction and calibration.
 
-    It works for every setting whose base and pilot skl2onnx can convert, and for
-    LightGBM and XGBoost. It needs the ``onnx`` extra.
+    The base and any pilot must be LightGBM, XGBoost or a model that skl2onnx converts.
+    The manual's page on deployment lists the exceptions. It needs the ``onnx`` extra.
 
     Parameters
     ----------
