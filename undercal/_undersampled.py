@@ -150,7 +150,7 @@ class UndersampledCalibratedClassifier(SamplingClassifier):
     report_ : dict
         What `fit` did and why, in plain values; :meth:`summary` gives it as text.
 
-        - ``estimator``, ``n_members``: the base's class, and the fits that are averaged.
+        - ``estimator``, ``n_members``: the base's class, and how many are averaged.
         - ``classes``, ``n_rows``, ``n_kept``, ``beta``: an entry for each class.
         - ``changed_settings``: ``{name: [given, used]}``.
         - ``notes``, ``reason``: sentences on the sample and the calibration.
