@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from undercal import AutoUndersampledClassifier, UndersampledCalibratedClassifier
+from undercal.export import to_onnx
 
 COEF = np.array([1.2, -0.8, 0.5, 0.0])
 
@@ -159,3 +160,11 @@ CONFIGURATIONS = {
     "in-fit": {"sampler": "guided", "sampling_strategy": 0.25, "correct_in": "fit"},
     "one-model": {"calibration": "sigmoid", "cv": 3, "ensemble": False},
 }
+
+
+def proba_by_onnx(model, X):
+    pytest.importorskip("skl2onnx", exc_type=ImportError)
+    rows = X.astype(np.float32)
+    exported = to_onnx(model, rows).SerializeToString()
+    session = pytest.importorskip("onnxruntime").InferenceSession(exported)
+    return session.run(["probabilities"], {"X": rows})[0]

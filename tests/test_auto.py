@@ -19,7 +19,7 @@ from undercal import (
 )
 from undercal._evaluation import size
 from undercal._training import validation
-from undercal.export import to_onnx, to_plain
+from undercal.export import to_plain
 
 from .data.test_gaps import with_rare_levels, with_rare_nan
 from .helpers import (
@@ -30,6 +30,7 @@ from .helpers import (
     learner,
     logistic_data,
     lost,
+    proba_by_onnx,
     three_class_data,
     wrap,
 )
@@ -66,10 +67,8 @@ def test_it_keeps_the_skill_in_one_model_that_exports(name, method):
     assert lost(model, base.fit(X, y), X_val, truth) < model.sampling_loss_ + 0.025
     proba = model.predict_proba(X_val)
     assert_allclose(to_plain(model).predict_proba(X_val), proba, rtol=1e-3)
-    if name in ("logistic", "lightgbm") and pytest.importorskip(
-        "skl2onnx", exc_type=ImportError
-    ):
-        assert to_onnx(model, X_val.astype(np.float32)).graph.node
+    if name in ("logistic", "lightgbm"):
+        assert np.quantile(abs(proba_by_onnx(model, X_val) / proba - 1), 0.99) < 1e-3
 
 
 def test_a_learner_without_weights_gets_the_formula():

@@ -27,7 +27,7 @@ from undercal import (
     UndersampledSearchCV,
 )
 from undercal._tuning import candidates
-from undercal.export import to_onnx, to_plain
+from undercal.export import to_plain
 
 from .helpers import (
     BOOSTERS,
@@ -35,6 +35,7 @@ from .helpers import (
     excess_loss,
     learner,
     logistic_data,
+    proba_by_onnx,
     three_class_data,
 )
 
@@ -151,8 +152,7 @@ def test_candidates_swap_the_estimator_and_the_winner_exports():
     assert model.cv_results_["param_model__C"].mask.tolist() == [True, True, False]
     assert booster.max_depth == 2
     assert_allclose(to_plain(model).predict_proba(X), model.predict_proba(X))
-    if pytest.importorskip("skl2onnx", exc_type=ImportError):
-        assert to_onnx(model, X.astype(np.float32)).graph.node
+    assert_allclose(proba_by_onnx(model, X), model.predict_proba(X), rtol=1e-2)
 
 
 @pytest.mark.slow
