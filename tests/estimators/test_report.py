@@ -138,3 +138,12 @@ def test_a_setting_with_tuple_keys_is_no_obstacle():
 def test_a_report_of_format_6_is_still_shown():
     saved = pickle.loads((FOLDER / "format-6/auto-calibrated.pickle").read_bytes())
     assert "set to 1" in saved["model"].summary()
+
+
+@pytest.mark.parametrize(
+    ("interval", "is_named"), [([0.7, 0.9], True), ([0.9, 1.1], False)]
+)
+def test_a_total_that_is_left_somewhat_off_is_named(interval, is_named, data):
+    model = wrap().fit(*data[:2])
+    model.report_["held_out"]["total_interval"] = interval
+    assert ("somewhat off" in " ".join(model.summary().split())) == is_named

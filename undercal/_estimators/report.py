@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data import Arguments, Classes, Estimator, Ints
 from .._model.records import Model, mean_beta
+from .._numerics.verdict import WRONG_TOTAL
 from .._wrapped.wrappers import final_step
 
 
@@ -109,6 +110,12 @@ def _what_was_done(report: Arguments) -> Iterator[str]:
         yield (
             f"The calibration {bound}multiplies the log-odds by {numbers['slope']:.3g}"
             f"{bend} and sets the total."
+        )
+    low, high = (report["held_out"] or {}).get("total_interval", (1, 1))
+    if not low <= 1 <= high:
+        yield (
+            "The total is somewhat off, but is mended only if it is clearly off by a "
+            f"factor of {WRONG_TOTAL}."
         )
 
 

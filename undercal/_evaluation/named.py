@@ -8,11 +8,7 @@ import numpy as np
 from .._data.table import Subset
 from .._model.records import Model
 from .._numerics.bends import fit_bends
-from .._numerics.calibrators import (
-    best_sigmoid,
-    calibrated,
-    refit_intercepts,
-)
+from .._numerics.calibrators import best_sigmoid, calibrated, refit_intercepts
 from .._numerics.scores import ROWS_PER_EVENT, SOME_ROWS
 from .._numerics.verdict import (
     Verdict,

@@ -44,9 +44,7 @@ class Fitted:
 
     model: Model
     samples: list[Sample]
-    evidence: Arguments = field(
-        default_factory=dict
-    )  # for `report_`; see `evidence.py`
+    evidence: Arguments = field(default_factory=dict)  # entries of `report_`
     size_search: Arguments = field(default_factory=dict)  # `trials_` and the loss
 
 

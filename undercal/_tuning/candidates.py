@@ -93,9 +93,8 @@ class Candidate:
         """What its fits are to do. An unsuitable estimator fails here."""
         # It is scored without a calibration, so it needs probabilities of its own.
         check_base(self.model.estimator, None, len(self.data.prior))
-        fixed_threshold(
-            self.model.estimator, self.data.classes
-        )  # it refuses a tuned one
+        # This refuses a tuned threshold.
+        fixed_threshold(self.model.estimator, self.data.classes)
         params = dict(self.params)
         weights = params.pop("sample_weight", None)
         task, _ = open_task(self.model, self.data, weights, params, Progress())
