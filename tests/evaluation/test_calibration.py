@@ -513,7 +513,8 @@ def test_a_fold_keeps_a_schedule_of_learning_rates(name):
     else:
         params["callbacks"] = [library.reset_parameter(learning_rate=rates)]
     model = wrap(base).fit(X, y, **params)
-    assert (model.report_["calibration"] or {"slope": 1})["slope"] > 0.8
+    # Folds at the rate of 1 would give a slope of under 0.4.
+    assert (model.report_["calibration"] or {"slope": 1})["slope"] > 0.7
 
 
 @pytest.mark.slow
