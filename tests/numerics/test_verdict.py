@@ -143,3 +143,22 @@ def test_the_line_bends_only_where_the_riskiest_rows_are_clearly_off(top, is_ben
     assert bool(verdict.calibrator.bends) == is_bent
     assert verdict.after.d2() >= straight.after.d2()
     assert calibrated(rows, verdict.calibrator).total() == pytest.approx(1, abs=0.01)
+
+
+def test_a_gain_that_rests_on_a_few_unlike_runs_is_not_clear():
+    """The model is right on average, but each run has a level of its own."""
+    n_clear = np.zeros(2)
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        run = np.repeat(np.arange(12), 4000)
+        z = rng.normal(-3, 0.5, 12)[run] + 0.2 * rng.standard_normal(len(run))
+        risk = expit(z) * rng.gamma(8, 1 / 8, 12)[run]
+        scores = scores_of(z, (rng.random(len(z)) < risk).astype(int))
+        for place, clusters_of in enumerate([np.asarray, run.take]):
+            options = {"are_alike": True, "epsilons": [None]}
+            found = choose_calibrator(
+                scores, scores, clusters_of=clusters_of, **options
+            )
+            n_clear[place] += found.calibrator is not None
+    assert n_clear[0] >= 8
+    assert n_clear[1] <= 2

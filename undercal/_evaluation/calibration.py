@@ -100,6 +100,7 @@ def _choose(
         most_slope=np.inf if may_sharpen else 1,
         needed_since=_known_need(trainer, test, by_model),
         least_share=LEAST_SHARE_IN_A_TRIAL if test.is_trial else LEAST_SHARE,
+        clusters_of=holdout.clusters_of,
     )
     if not (verdict.calibrator and may_sharpen):
         return verdict, 0.0

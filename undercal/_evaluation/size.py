@@ -29,6 +29,7 @@ from .._numerics.calibrators import (
     possible_epsilons,
 )
 from .._numerics.draws import draw_where, new_seed
+from .._numerics.intervals import chance_inflation
 from .._numerics.scores import SOME_ROWS, Scores
 from .._numerics.verdict import LEAST_SHARE_IN_A_TRIAL
 from .._training.first_fit import (
@@ -196,7 +197,7 @@ def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) ->
         predictor = fitted.model.predictor
         fold = Fold(replace(predictor, beta=predictor.beta * shares), split, data)
         scores = score_folds(trainer, holdout, [fold], SOME_ROWS)
-        trial = None if _judge(scores, fitted)[1] else scores
+        trial = None if _judge(scores, fitted, holdout)[1] else scores
         # The part of the skill on training rows that held-out rows do not confirm.
         held_out = scores.loss() / scores.weights.sum()
         optimism = max(held_out - np.average(losses, weights=given), 0)
@@ -264,7 +265,7 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
     quick = replace(trainer, base=trainer.base.silenced().with_settings(settings))
     trials = _trials(quick, holdout, Split(train, test), size)
     for size, fitted, held_out, start in trials:
-        scores, is_overconfident = _judge(held_out, fitted, suspect)
+        scores, is_overconfident = _judge(held_out, fitted, holdout, suspect)
         done.append(((1 / size - 1 / n_rows) ** power, scores))
         loss = _loss(done, data.prior, adapter.can_overfit) if done[1:] else np.nan
         record(size, len(fitted.samples[0].rows), start, loss, scores.d2())
@@ -314,14 +315,14 @@ def _trials(
 
 
 def _judge(
-    scores: Scores, fitted: Fitted, gain: float = _SUSPECT_GAIN
+    scores: Scores, fitted: Fitted, holdout: Holdout, gain: float = _SUSPECT_GAIN
 ) -> tuple[Scores, bool]:
     """Return a small fit's scores as log-odds, and whether it is overconfident."""
     some, has_margins = scores.thinned(), fitted.model.member.has_margins_only
     line = fit_sigmoid(some, None if has_margins else possible_epsilons(scores)[-1])
     if has_margins:  # only the sigmoid turns them into probabilities
         return calibrated(scores, line), False
-    noise = calibrated(scores, line).weight_inflation()
+    noise = chance_inflation(calibrated(scores, line), holdout.clusters_of(scores.rows))
     return scores, gains_clearly(some, calibrated(some, line), noise, gain)
 
 

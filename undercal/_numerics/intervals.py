@@ -42,6 +42,11 @@ def design_effect(scores: Scores, clusters: Ints) -> float:
     return _variance(residuals, clusters) / max(float(residuals @ residuals), 1e-300)
 
 
+def chance_inflation(scores: Scores, clusters: Ints) -> float:
+    """Return the factor by which heavy rows or clusters inflate a gain by chance."""
+    return max(scores.weight_inflation(), design_effect(scores, clusters))
+
+
 def risk_bands(scores: Scores, design_effect: float) -> list[Arguments]:
     """Return the predicted and the observed share of events in each band of risk.
 

@@ -1,9 +1,11 @@
 """Decide from held-out scores whether a model needs a calibration, and which."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._data import Ints
 from .bends import fit_bends
 from .calibrators import (
     Calibrator,
@@ -13,6 +15,7 @@ from .calibrators import (
     gains_clearly,
     refit_intercepts,
 )
+from .intervals import chance_inflation
 from .scores import STANDARD_ERRORS, Scores
 
 # A calibration must gain this share of the skill. A trial's larger steps make a booster
@@ -43,12 +46,14 @@ def choose_calibrator(
     most_slope: float = np.inf,
     needed_since: str | None = None,
     least_share: float = LEAST_SHARE,
+    clusters_of: Callable[[Ints], Ints] = np.asarray,
 ) -> Verdict:
     """Take the slope from the folds and the level from the model, and test the result.
 
     `by_model` has the kept model's scores for the rows that it never saw, and the
     folds' for the rest. `are_alike` says that the two sets can be compared row by row.
-    `needed_since` is a reason to calibrate without a test.
+    `needed_since` is a reason to calibrate without a test. `clusters_of` numbers the
+    runs or groups of some rows; by default each row stands alone.
     """
     tested = by_model if are_alike else by_folds
     before = tested.thinned()
@@ -60,7 +65,7 @@ def choose_calibrator(
         if slope < sigmoid.slope:
             sigmoid = refit_intercepts(replace(sigmoid, slope=slope), before)
     after = calibrated(before, sigmoid)
-    noise = calibrated(tested, sigmoid).weight_inflation()
+    noise = chance_inflation(calibrated(tested, sigmoid), clusters_of(tested.rows))
     if not are_alike:
         sigmoid = refit_intercepts(sigmoid, by_model.thinned())
 
