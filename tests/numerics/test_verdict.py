@@ -162,3 +162,15 @@ def test_a_gain_that_rests_on_a_few_unlike_runs_is_not_clear():
             n_clear[place] += found.calibrator is not None
     assert n_clear[0] >= 8
     assert n_clear[1] <= 2
+
+
+def test_one_outlier_flattens_the_slope_unless_it_is_capped():
+    _, y, truth = logistic_data(40_000)
+    z = logit(truth)
+    sound = fit_sigmoid(scores_of(z, y), None).slope
+    z[np.flatnonzero(y == 0)[0]] = 5000
+    scores = scores_of(z, y)
+    assert fit_sigmoid(scores, None).slope < 0.1
+    capped = scores.capped_at_events()
+    assert fit_sigmoid(capped, None).slope == pytest.approx(sound, rel=0.02)
+    assert_allclose(capped.proba[y == 1], scores.proba[y == 1])

@@ -46,6 +46,10 @@ def calibrate(
     if test is None or (test.has_log_odds and not fitted.model.member.has_log_odds):
         test = run_folds_like(trainer, holdout, fitted)
     data, model = trainer.data, fitted.model
+    # A steered sample holds the outlying rows, but a fold's lacks those that it holds
+    # out. Its extreme score for a single one would flatten the slope.
+    if test.scores and test.folds and trainer.plan.draw == "risk":
+        test = replace(test, scores=test.scores.capped_at_events())
     by_model = score_by_kept_model(fitted, data, test.scores, test.folds, holdout.rng)
     verdict, d2_gain = _choose(trainer, holdout, model, test, by_model)
     if verdict.calibrator and test.is_trial:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import xlogy
 
-from .._correction import to_proba
+from .._correction import normalise, to_proba
 from .._data import Floats, Ints, Mask
 from .draws import proportional_chances, systematic
 
@@ -120,6 +120,12 @@ class Scores:
         total = self.total()
         is_clear = abs(total - 1) > STANDARD_ERRORS * self.total_error(total < 1)
         return is_clear and not 1 / factor < total < factor
+
+    def capped_at_events(self) -> "Scores":
+        """Return scores in which no row is riskier than the riskiest event."""
+        log_odds = self.logs - self.logs[:, [self.totals.argmax()]]
+        highest = log_odds[self.is_event].max(axis=0)
+        return replace(self, logs=normalise(np.minimum(log_odds, highest)))
 
     def weight_inflation(self) -> float:
         """Return the factor by which heavy rows inflate a gain that is only chance."""
