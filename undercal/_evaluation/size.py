@@ -29,7 +29,7 @@ from .._numerics.calibrators import (
     possible_epsilons,
 )
 from .._numerics.draws import draw_where, new_seed
-from .._numerics.intervals import chance_inflation
+from .._numerics.intervals import cluster_inflation
 from .._numerics.scores import SOME_ROWS, Scores
 from .._numerics.verdict import LEAST_SHARE_IN_A_TRIAL
 from .._training.first_fit import (
@@ -322,7 +322,8 @@ def _judge(
     line = fit_sigmoid(some, None if has_margins else possible_epsilons(scores)[-1])
     if has_margins:  # only the sigmoid turns them into probabilities
         return calibrated(scores, line), False
-    noise = chance_inflation(calibrated(scores, line), holdout.clusters_of(scores.rows))
+    after, clusters = calibrated(scores, line), holdout.clusters_of(scores.rows)
+    noise = max(after.weight_inflation(), cluster_inflation(after, clusters))
     return scores, gains_clearly(some, calibrated(some, line), noise, gain)
 
 

@@ -42,9 +42,11 @@ def design_effect(scores: Scores, clusters: Ints) -> float:
     return _variance(residuals, clusters) / max(float(residuals @ residuals), 1e-300)
 
 
-def chance_inflation(scores: Scores, clusters: Ints) -> float:
-    """Return the factor by which heavy rows or clusters inflate a gain by chance."""
-    return max(scores.weight_inflation(), design_effect(scores, clusters))
+def cluster_inflation(scores: Scores, clusters: Ints) -> float:
+    """Return the factor by which unlike clusters inflate a gain that is only chance."""
+    effect = design_effect(scores, clusters)
+    # The runs of a shuffled table show an effect of up to 2 by chance.
+    return effect if effect > 2 else 1.0
 
 
 def risk_bands(scores: Scores, design_effect: float) -> list[Arguments]:

@@ -15,7 +15,7 @@ from .calibrators import (
     gains_clearly,
     refit_intercepts,
 )
-from .intervals import chance_inflation
+from .intervals import cluster_inflation
 from .scores import STANDARD_ERRORS, Scores
 
 # A calibration must gain this share of the skill. A trial's larger steps make a booster
@@ -65,7 +65,11 @@ def choose_calibrator(
         if slope < sigmoid.slope:
             sigmoid = refit_intercepts(replace(sigmoid, slope=slope), before)
     after = calibrated(before, sigmoid)
-    noise = chance_inflation(calibrated(tested, sigmoid), clusters_of(tested.rows))
+    # Only the folds' rows have events and other rows from the same runs.
+    noise = max(
+        calibrated(tested, sigmoid).weight_inflation(),
+        cluster_inflation(calibrated(by_folds, sigmoid), clusters_of(by_folds.rows)),
+    )
     if not are_alike:
         sigmoid = refit_intercepts(sigmoid, by_model.thinned())
 
