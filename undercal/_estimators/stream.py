@@ -21,11 +21,7 @@ from .._evaluation.scoring import MOST_EVENTS, score_rows
 from .._model.plain import with_plain_members
 from .._model.predict import gives_log_odds
 from .._model.records import Model, Predictor, Stream, make_member
-from .._numerics.calibrators import (
-    METHODS,
-    Calibrator,
-    possible_epsilons,
-)
+from .._numerics.calibrators import METHODS, Calibrator, possible_epsilons
 from .._numerics.draws import draw_by_chance, new_seed, proportional_chances
 from .._numerics.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._numerics.verdict import EXACT_ZEROS, choose_calibrator
@@ -294,6 +290,11 @@ def _calibrate(
         latest = after.only(after.is_event | (after.rows >= first))
         sigmoid = judge(latest.weighted_to(after.totals)).calibrator
         verdict = replace(verdict, calibrator=sigmoid or verdict.calibrator)
-    # The rows hold the numbers of their batches, which serve as clusters.
-    facts = "recent batches", float(after.is_event.sum()), np.asarray
-    return verdict.calibrator, evidence_of(verdict, after, *facts)
+    return verdict.calibrator, evidence_of(
+        verdict,
+        before,
+        after,
+        source="recent batches",
+        n_events=float(after.is_event.sum()),
+        clusters_of=np.asarray,  # the rows hold the numbers of their batches
+    )

@@ -31,11 +31,7 @@ from .evidence import evidence_of
 from .folds import HeldOutTest, run_folds_like
 from .forests import for_all_trees
 from .holdout import Holdout
-from .scoring import (
-    Fold,
-    score_by_kept_model,
-    target_of,
-)
+from .scoring import Fold, score_by_kept_model, target_of
 
 
 def calibrate(
@@ -65,8 +61,15 @@ def calibrate(
         )
     action = "calibrating" if verdict.calibrator else "not calibrating"
     trainer.progress.log(f"{action}, since {verdict.reason}")
-    facts = test.source, count_events(data, test.folds), holdout.clusters_of, d2_gain
-    evidence = evidence_of(verdict, by_model, *facts)
+    evidence = evidence_of(
+        verdict,
+        test.scores or by_model,
+        by_model,
+        source=test.source,
+        n_events=count_events(data, test.folds),
+        clusters_of=holdout.clusters_of,
+        d2_gain=d2_gain,
+    )
     model = model.with_calibrator(verdict.calibrator)
     return replace(fitted, model=model, evidence=evidence)
 
@@ -109,8 +112,8 @@ def _choose(
     if not (verdict.calibrator and may_sharpen):
         return verdict, 0.0
     if n_trees := base.has_reachable_trees and base.adapter.n_independent_trees():
-        facts = test, by_model, model.predictor.seen_rows(), n_trees
-        sigmoid, d2_gain = for_all_trees(verdict.calibrator, *facts)
+        sigmoid, seen = verdict.calibrator, model.predictor.seen_rows()
+        sigmoid, d2_gain = for_all_trees(sigmoid, test, by_model, seen, n_trees)
         return replace(verdict, calibrator=sigmoid), d2_gain
     must_stay_plain = is_linear and (
         trainer.plan.corrects_in_fit or trainer.plan.tolerance is not None

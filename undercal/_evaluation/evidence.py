@@ -22,7 +22,9 @@ def untested(reason: str, calibrator: Calibrator | None = None) -> Arguments:
 
 def evidence_of(
     verdict: Verdict,
+    by_folds: Scores,
     by_model: Scores,
+    *,
     source: str,
     n_events: float,
     clusters_of: Callable[[Ints], Ints],
@@ -34,9 +36,11 @@ def evidence_of(
     what the kept model is expected to add to the folds', as a forest with more trees.
     """
     before, after = verdict.before, verdict.after
-    clusters, total_before = clusters_of(after.rows), by_model.total()
-    effect = design_effect(after, clusters)
-    low, high = d2_interval(after, clusters)
+    # Only the folds' rows have events and other rows from the same runs.
+    held = calibrated(by_folds, verdict.calibrator)
+    effect = design_effect(held, clusters_of(held.rows))
+    low, high = d2_interval(after, clusters_of(after.rows))
+    total_before = by_model.total()
     total = 1.0 if verdict.calibrator else total_before  # a calibration sets the level
     final = calibrated(by_model, verdict.calibrator)
     held_out = {

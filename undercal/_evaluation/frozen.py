@@ -62,8 +62,13 @@ def calibrate_frozen(
     verdict = choose_calibrator(
         rows, rows, are_alike=True, epsilons=epsilons, most_slope=1
     )
-    source = "the rows given, which flatter the estimator if it was trained on them"
-    n_events = holdout.data.n_events
-    evidence = evidence_of(verdict, rows, source, n_events, holdout.clusters_of)
+    evidence = evidence_of(
+        verdict,
+        rows,
+        rows,
+        source="the rows given, which flatter the estimator if it was trained on them",
+        n_events=holdout.data.n_events,
+        clusters_of=holdout.clusters_of,
+    )
     model = fitted.model.with_calibrator(verdict.calibrator)
     return replace(fitted, model=model, evidence=evidence)

@@ -10,9 +10,7 @@ from .._model.records import Model
 from .._numerics.bends import fit_bends
 from .._numerics.calibrators import best_sigmoid, calibrated, refit_intercepts
 from .._numerics.scores import ROWS_PER_EVENT, SOME_ROWS
-from .._numerics.verdict import (
-    Verdict,
-)
+from .._numerics.verdict import Verdict
 from .._training.job import Fitted
 from .._training.prepare import refit_on_rows
 from .._training.trainer import Size, Trainer
@@ -72,15 +70,22 @@ def calibrate_on_folds(trainer: Trainer, holdout: Holdout, size: Size) -> Fitted
     )
     before = scores.thinned()
     after = calibrated(before, replace(calibrator, bends=bends))
+    by_model = scores
     if not ensemble:  # the level comes from the kept model, which is not the folds'
-        scores = score_by_kept_model(kept, data, scores, folds, holdout.rng)
-        calibrator = refit_intercepts(calibrator, scores.thinned())
+        by_model = score_by_kept_model(kept, data, scores, folds, holdout.rng)
+        calibrator = refit_intercepts(calibrator, by_model.thinned())
     calibrator = replace(calibrator, bends=bends)
 
     verdict = Verdict(calibrator, f"calibration is {method!r}", before, after)
     trainer.progress.log(f"calibrating, since {verdict.reason}")
-    facts = f"{len(folds)} folds", count_events(data, folds), holdout.clusters_of
-    evidence = evidence_of(verdict, scores, *facts)
+    evidence = evidence_of(
+        verdict,
+        scores,
+        by_model,
+        source=f"{len(folds)} folds",
+        n_events=count_events(data, folds),
+        clusters_of=holdout.clusters_of,
+    )
     model = replace(
         kept.model,
         calibrator=calibrator,
