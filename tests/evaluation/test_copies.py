@@ -29,6 +29,7 @@ def test_large_integers_keep_their_own_fingerprints():
         ("texts", True),
         ("rounded", True),
         ("flags", True),
+        ("whole numbers", True),  # chance would give one tie in a few such tables
         ("ids", False),
         ("coarse", False),
     ],
@@ -41,6 +42,7 @@ def test_rows_are_copies_only_where_a_tie_cannot_be_chance(kind, expected):
         "texts": np.array([f"the row that is number {each}" for each in range(1000)]),
         "rounded": rng.standard_normal((1000, 10)).round(1),
         "flags": rng.random((1000, 40)) < 0.5,
+        "whole numbers": rng.integers(4, size=(1000, 8)),
         "ids": np.arange(1000)[:, None],
         "coarse": np.arange(1000)[:, None] % 70 + 0.5,  # events equal other rows too
     }[kind]

@@ -99,6 +99,13 @@ def test_which_splitters_follow_time(cv, expected, data):
     )
 
 
+@pytest.mark.parametrize("step", [1, -1], ids=["earliest first", "latest first"])
+def test_the_latest_fold_is_used_first(step, data):
+    cv = list(TimeSeriesSplit(3).split(data[0]))[::step]
+    holdout = Holdout(Data(data[0], read_labels(data[1])), cv, {}, 0)
+    assert next(holdout.usable_splits()).test.rows().max() == len(data[1]) - 1
+
+
 @pytest.mark.parametrize(
     "model",
     [

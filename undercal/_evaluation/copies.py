@@ -41,7 +41,10 @@ def has_copies(data: Data) -> bool:
     if len(repeated) < SMALL_SHARE * len(events) or sum(set_sizes > 1) < FEWEST_ROWS:
         return False
     distinct = take_rows(data.X, some_rows(events[np.sort(firsts)], N_PROBE_ROWS))
-    if chance_of_a_tie(distinct) * len(events) ** 2 / 2 > SMALL_SHARE:
+    ties_by_chance = chance_of_a_tie(distinct) * len(events) ** 2 / 2
+    # If most events repeat, it is enough that chance explains few of them.
+    n_to_explain = len(repeated) if len(repeated) > len(events) / 2 else 1
+    if ties_by_chance > SMALL_SHARE * n_to_explain:
         return False
     # Columns that depend on each other tie more often, but mostly with majority rows.
     others = draw_where(~is_event, max(MANY_ROWS, 10 * len(events)), rng)

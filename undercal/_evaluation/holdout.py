@@ -181,7 +181,8 @@ class Holdout:
             return
         pairs, first_copy = self._pairs(), None
         if self.follows_time and not as_given:
-            pairs = reversed(list(pairs))
+            places = np.arange(data.n_rows)  # the latest fold goes first
+            pairs = iter(sorted(pairs, key=lambda k: -places[k[1]].max(initial=0)))
         if self.params.get("groups") is None and self._groups is not None:
             first_copy = np.unique(self._groups, return_index=True)[1][self._groups]
         for train, test in pairs:  # masks sort the rows, and drop any repeats
