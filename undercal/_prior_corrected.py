@@ -287,6 +287,7 @@ default=None
         holdout = replace(holdout, data=replace(holdout.data, upstream_class_beta=kept))
         samples = [Sample(np.arange(trainer.data.n_rows), beta)]
         if self.calibration and has_synthetic_events(holdout.data):
+            _refuse_memorising_synthetic_events(trainer.base)
             reason = "events are oversampled, as by SMOTE, so none can be held out"
         elif self.calibration or kept is not None:
             return fit_on(trainer, holdout, samples)
@@ -442,6 +443,17 @@ def _refuse_unknown_weights(base: Estimator, classes: Classes, beta: Floats) -> 
             "The frozen estimator has class weights, which beta is not "
             "known to undo. Pass labelled rows to fit, with prevalence in place "
             "of beta. Or set calibration=None, if beta allows for the weights."
+        )
+
+
+def _refuse_memorising_synthetic_events(base: EstimatorSpec) -> None:
+    if base.adapter.can_overfit:
+        raise ValueError(
+            "Many events lie between two others, so they were made by an oversampler "
+            f"such as SMOTE. {type(base.adapter.estimator).__name__} can memorise "
+            "them, which no formula undoes, and they cannot be held out to test it. "
+            "Pass the original rows to UndersampledCalibratedClassifier, with any "
+            "oversampler as sampler=. Or set calibration=None for the formula alone."
         )
 
 

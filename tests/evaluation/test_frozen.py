@@ -72,6 +72,13 @@ def test_its_training_rows_leave_the_formula_alone(base):
     )
 
 
+def test_downsampled_rows_give_the_report_of_the_population():
+    model = corrected(LogisticRegression(), beta=BETA).fit(*table(1, BETA))
+    held_out, risks = model.report_["held_out"], model.predict_proba(X_new)[:, 1]
+    riskiest = np.sort(risks)[-len(risks) // 100 :].mean()
+    assert held_out["bands"][0]["predicted"] == pytest.approx(riskiest, rel=0.2)
+
+
 def test_a_modest_model_is_not_sharpened():
     model = corrected(LogisticRegression(C=1e-4), beta=BETA).fit(*table(1, BETA))
     assert model.calibration_ is None
@@ -104,6 +111,9 @@ def test_known_class_weights_are_calibrated_away_but_need_rows():
 def test_an_oversamplers_rows_are_no_evidence():
     rows = SMOTE(random_state=0).fit_resample(*TRAINING)
     model = PriorCorrectedClassifier(learner("hist", max_depth=6), prevalence=0.01)
+    with pytest.raises(ValueError, match=r"SMOTE.*original rows.*calibration=None"):
+        model.fit(*rows)
+    model.set_params(estimator=LogisticRegression())
     proba = model.fit(*rows).predict_proba(X_new)
     assert (model.report_["held_out"], "SMOTE" in model.summary()) == (None, True)
     model.set_params(calibration=None, self_check=False).fit(*rows)

@@ -13,10 +13,10 @@ from .._data import Floats
 from .._data.table import FAR_OFF, Data
 from .._model.plain import can_fold_sigmoid
 from .._model.records import Predictor
-from .._numerics.calibrators import possible_epsilons
+from .._numerics.calibrators import calibrated, possible_epsilons
 from .._numerics.logistic import fit_intercepts
 from .._numerics.scores import MANY_ROWS, STANDARD_ERRORS, Scores
-from .._numerics.verdict import choose_calibrator
+from .._numerics.verdict import Verdict, choose_calibrator
 from .._training.job import Fitted
 from .._training.sample import class_limits, draw_to_score
 from .evidence import evidence_of
@@ -53,22 +53,26 @@ def calibrate_frozen(
 ) -> Fitted:
     """Calibrate where the rows, which were `kept` at these rates, show a need."""
     predictor, ones = fitted.model.predictor, np.ones(rows.logs.shape)
+    kept = np.ones(len(predictor.beta)) if kept is None else kept
+    rows = replace(rows, beta=ones * predictor.beta)
+    population = replace(rows, weights=rows.weights / kept[rows.codes]).thinned()
     # The offsets take the population's probabilities back to the rows' class shares.
-    offsets = ones * (0 if kept is None else np.log(kept))
-    rows = replace(rows, beta=ones * predictor.beta, offsets=offsets)
+    rows = replace(rows, offsets=ones * np.log(kept))
     epsilons = possible_epsilons(rows)
     if can_fold_sigmoid(predictor) and not rows.has_exact_zeros():
         epsilons = [None, *epsilons]
     verdict = choose_calibrator(
         rows, rows, are_alike=True, epsilons=epsilons, most_slope=1
     )
+    sigmoid = verdict.calibrator
+    # Like every other report, this one describes the population.
     evidence = evidence_of(
-        verdict,
+        Verdict(sigmoid, verdict.reason, population, calibrated(population, sigmoid)),
         rows,
         rows,
         source="the rows given, which flatter the estimator if it was trained on them",
         n_events=holdout.data.n_events,
         clusters_of=holdout.clusters_of,
     )
-    model = fitted.model.with_calibrator(verdict.calibrator)
+    model = fitted.model.with_calibrator(sigmoid)
     return replace(fitted, model=model, evidence=evidence)
