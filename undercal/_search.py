@@ -92,7 +92,7 @@ class UndersampledSearchCV(Wrapper, SearchBase):
     calibration : {"auto", "sigmoid", "spline", "isotonic"} or None, default="auto"
         For the refit, as in :class:`AutoUndersampledClassifier`; it holds rows out as
         `cv` does. The candidates are compared without it. ``"auto"`` switches off class
-        weights in all of them.
+        weights in all that can be fitted on a sample.
 
         .. versionadded:: 0.6
     refit : bool, str or callable, default=True

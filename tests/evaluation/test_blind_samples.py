@@ -10,8 +10,10 @@ from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from undercal import UndersampledSearchCV, correct_proba
 from undercal.export import to_plain
@@ -46,6 +48,19 @@ def test_a_limit_that_hides_a_risky_segment_is_scaled(base):
     X, y = flagged(0.01, 0.1, 60_000)
     model = wrap(base()).fit(X, y)
     assert [100, 3] in model.report_["changed_settings"].values()
+    assert model.predict_proba(X[X[:, 0] == 1])[:, 1].mean() > 0.02
+
+
+@pytest.mark.parametrize("searches_the_limit", [False, True])
+def test_a_search_in_the_base_gets_the_limits_that_it_leaves_open(searches_the_limit):
+    X, y = flagged(0.01, 0.1, 60_000)
+    grid = {"min_child_samples": [3]} if searches_the_limit else {"max_depth": [2, 3]}
+    search = GridSearchCV(learner("lightgbm", min_child_samples=100), grid, cv=2)
+    model = wrap(search).fit(X, y)
+    changed = {"estimator__min_child_samples": [100, 3]}
+    assert model.report_["changed_settings"] == ({} if searches_the_limit else changed)
+    assert model.estimator_.param_grid == grid
+    assert model.report_["held_out"]["source"].endswith("folds")
     assert model.predict_proba(X[X[:, 0] == 1])[:, 1].mean() > 0.02
 
 
@@ -113,6 +128,15 @@ def test_penalties_keep_their_effect_without_class_weights(name, settings, used,
     model = make(learner(name, **settings)).fit(X, y)
     assert model.report_["changed_settings"][[*settings][1]][1] == pytest.approx(used)
     assert excess_loss(model.predict_proba(X), truth) < 0.04
+
+
+@pytest.mark.parametrize("limit", ["ccp_alpha", "min_impurity_decrease"])
+def test_a_limit_on_impurity_keeps_the_class_weights_that_it_relies_on(limit):
+    model = auto(DecisionTreeClassifier(class_weight="balanced", **{limit: 0.01}))
+    proba = model.fit(X, y).predict_proba(X)
+    constant = np.tile(model.class_prior_, (len(y), 1))
+    assert excess_loss(proba, truth) < 0.7 * excess_loss(constant, truth)
+    assert proba[:, 1].sum() == pytest.approx(y.sum(), rel=0.15)
 
 
 def test_a_search_over_class_weights_by_labels_is_refused():

@@ -13,7 +13,7 @@ from undercal._numerics.calibrators import (
 )
 from undercal._numerics.logistic import of_two_classes
 from undercal._numerics.scores import Scores
-from undercal._numerics.verdict import bent_if_needed, choose_calibrator
+from undercal._numerics.verdict import Verdict, bent_if_needed, choose_calibrator
 
 from ..helpers import logistic_data, three_class_data
 
@@ -143,6 +143,16 @@ def test_the_line_bends_only_where_the_riskiest_rows_are_clearly_off(top, is_ben
     assert bool(verdict.calibrator.bends) == is_bent
     assert verdict.after.d2() >= straight.after.d2()
     assert calibrated(rows, verdict.calibrator).total() == pytest.approx(1, abs=0.01)
+
+
+def test_the_formula_is_bent_too_if_only_its_riskiest_rows_are_off():
+    rng = np.random.default_rng(0)
+    z = rng.normal(-5, 1, 100_000)
+    z[:200] = -1  # where the true risk is 0.9
+    y = rng.random(len(z)) < np.where(z == -1, 0.9, expit(z))
+    rows = scores_of(z, y.astype(int))
+    bent = bent_if_needed(Verdict(None, "", rows.thinned(), rows.thinned()), rows)
+    assert calibrated(rows, bent.calibrator).event_proba[0] > 0.6
 
 
 def test_a_gain_that_rests_on_a_few_unlike_runs_is_not_clear():

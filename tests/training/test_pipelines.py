@@ -134,3 +134,11 @@ def test_a_fixed_threshold_applies_to_the_corrected_probabilities(name):
     assert_array_equal(model.predict(X), model.predict_proba(X)[:, 1] >= 0.02)
     assert 0 < model.predict(X).mean() < 0.2
     assert not model.set_params(threshold=0.99).predict(X).any()
+
+
+def test_a_fixed_threshold_does_not_keep_the_weights_from_its_classifier(data):
+    X, y = data[:2]
+    cut = FixedThresholdClassifier(LogisticRegression(), threshold=0.1)
+    inside, alone = (wrap(k, correct_in="fit").fit(X, y) for k in (cut, cut.estimator))
+    assert_allclose(inside.predict_proba(X), alone.predict_proba(X))
+    assert (inside.predict(X) == (alone.predict_proba(X)[:, 1] >= 0.1)).all()

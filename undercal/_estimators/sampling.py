@@ -145,7 +145,11 @@ def open_task(
     routed = route_arguments(model, data.n_rows, weights, params)
     base, data = open_base(model._base(), routed["estimator"], data)
     refuse_rebalancing_weights(data)
-    if options.calibration == "auto" and options.tolerance != 0:
+    # On all rows no sample does the job of class weights, which such settings rely on.
+    gets_all_rows = options.tolerance == 0 or (
+        options.tolerance and base.needs_all_rows()
+    )
+    if options.calibration == "auto" and not gets_all_rows:
         weighted, base = base, without_class_weights(base, data.labels)
         if base is not weighted:
             progress.note("The sample does the job of class weights.")

@@ -38,8 +38,7 @@ def calibrate(
     trainer: Trainer, holdout: Holdout, fitted: Fitted, test: HeldOutTest | None
 ) -> Fitted:
     """Apply ``calibration="auto"``. Without a `test`, folds are fitted for one."""
-    # The test must have read its models' scores in the way that the kept one is read.
-    if test is None or (test.has_log_odds and not fitted.model.member.has_log_odds):
+    if test is None or not test.describes(fitted.model.member):
         test = run_folds_like(trainer, holdout, fitted)
     data, model = trainer.data, fitted.model
     # A steered sample holds the outlying rows, but a fold's lacks those that it holds
@@ -109,17 +108,20 @@ def _choose(
         least_share=LEAST_SHARE_IN_A_TRIAL if test.is_trial else LEAST_SHARE,
         clusters_of=holdout.clusters_of,
     )
-    if not (verdict.calibrator and may_sharpen):
+    if not may_sharpen:
         return verdict, 0.0
-    if n_trees := base.has_reachable_trees and base.adapter.n_independent_trees():
-        sigmoid, seen = verdict.calibrator, model.predictor.seen_rows()
-        sigmoid, d2_gain = for_all_trees(sigmoid, test, by_model, seen, n_trees)
-        return replace(verdict, calibrator=sigmoid), d2_gain
     must_stay_plain = is_linear and (
         trainer.plan.corrects_in_fit or trainer.plan.tolerance is not None
     )
-    may_bend = not must_stay_plain and len(by_model.totals) == 2
-    return bent_if_needed(verdict, by_model) if may_bend else verdict, 0.0
+    if not must_stay_plain and len(by_model.totals) == 2:
+        verdict = bent_if_needed(verdict, by_model)
+    flat = verdict.calibrator
+    n_trees = base.has_reachable_trees and base.adapter.n_independent_trees()
+    if not (n_trees and flat) or flat.bends:
+        return verdict, 0.0
+    seen = model.predictor.seen_rows()
+    steeper, d2_gain = for_all_trees(flat, test, by_model, seen, n_trees)
+    return replace(verdict, calibrator=steeper), d2_gain
 
 
 def _known_need(trainer: Trainer, test: HeldOutTest, by_model: Scores) -> str | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data import Arguments
 from .._data.table import Data, Split
+from .._model.records import Member
 from .._numerics.scores import MANY_ROWS, SOME_ROWS, Scores
 from .._training.job import Fitted, Stages
 from .._training.prepare import refit_on_rows
@@ -37,10 +38,11 @@ class HeldOutTest:
     has_fewer_rounds: bool = False  # than the user gave; they were chosen calibrated
     error: BaseException | None = None  # of the estimator, on any fold
 
-    @property
-    def has_log_odds(self) -> bool:
-        """Whether its folds' raw scores were read as log-odds."""
-        return any(each.predictor.members[0].has_log_odds for each in self.folds)
+    def describes(self, kept: Member) -> bool:
+        """Tell whether it was run, and read its scores as the kept model's are read."""
+        has_log_odds = any(k.predictor.members[0].has_log_odds for k in self.folds)
+        has_run = bool(self.scores or self.error)
+        return has_run and (bool(kept.has_log_odds) or not has_log_odds)
 
     @property
     def is_trial(self) -> bool:

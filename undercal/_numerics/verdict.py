@@ -88,11 +88,10 @@ def choose_calibrator(
 
 
 def bent_if_needed(verdict: Verdict, by_model: Scores) -> Verdict:
-    """Bend the calibration if its line gets the riskiest rows clearly wrong."""
-    straight, sigmoid = verdict.after, verdict.calibrator
-    if sigmoid is None or not riskiest_rows_are_off(straight):
+    """Add a bend if the sigmoid or the formula gets the riskiest rows clearly wrong."""
+    straight, identity = verdict.after, Calibrator(1.0, 0 * by_model.totals)
+    if not riskiest_rows_are_off(straight):
         return verdict
-    identity = Calibrator(1.0, 0 * sigmoid.intercepts)
     bends = fit_bends("spline", straight)
     after = calibrated(straight, replace(identity, bends=bends))
     # A spline has more terms than a line, and so gains more by chance.
@@ -100,7 +99,8 @@ def bent_if_needed(verdict: Verdict, by_model: Scores) -> Verdict:
         straight, after, 2 * after.weight_inflation(), _SHARE_FOR_A_BEND
     ):
         return verdict
-    bent = refit_intercepts(replace(sigmoid, bends=bends), by_model.thinned())
+    bent = replace(verdict.calibrator or identity, bends=bends)
+    bent = refit_intercepts(bent, by_model.thinned())
     reason = "a straight line gets the riskiest held-out rows clearly wrong"
     return Verdict(bent, reason, verdict.before, after)
 

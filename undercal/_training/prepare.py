@@ -69,7 +69,7 @@ def _trains_classifier_alone(estimator: Estimator, options: Options) -> bool:
     keeps_pilot = options.has_own_pilot and options.correct_in == "predict"
     if keeps_pilot or is_pairwise(estimator):
         return False
-    if options.tolerance is not None:
+    if options.tolerance is not None or not transformers_of(estimator):
         return True
     # A sample lacks levels and words, or has too few rows of them. But a sampler that
     # reads the features must get them as they are.

@@ -162,16 +162,25 @@ def accept_new_levels(estimator: Estimator) -> None:
             part.set_params(handle_unknown="use_encoded_value", unknown_value=unknown)
 
 
+def search_grids(estimator: Estimator) -> Arguments:
+    """Return the grid or distributions of each search in it, by their full names."""
+    return {
+        prefix + name: getattr(part, name)
+        for prefix, part in nested_parts(estimator)
+        for name in ("param_grid", "param_distributions")
+        if hasattr(part, name)
+    }
+
+
 def chosen_settings(fitted: Estimator) -> Arguments:
     """Return settings that make each search in a fitted estimator repeat its choice."""
     chosen: Arguments = {}
     for prefix, part in nested_parts(fitted):
         if best := getattr(part, "best_params_", None):
             only = {name: [value] for name, value in best.items()}
-            names = {"param_grid", "param_distributions"} & vars(part).keys()
             if isinstance(getattr(part, "resource", None), str):
                 only.pop(part.resource, None)  # a halving search sets it itself
-            chosen |= {prefix + name: only for name in names}
+            chosen |= {prefix + k: only for k in search_grids(part) if "__" not in k}
         for grid, best in (("Cs", "C_"), ("alphas", "alpha_")):  # LogisticRegressionCV
             if not isinstance(getattr(part, grid, ""), str) and hasattr(part, best):
                 chosen[prefix + grid] = [float(np.median(getattr(part, best)))]
