@@ -212,7 +212,7 @@ def test_a_booster_that_overshoots_on_rare_events_gets_a_uniform_sample(depth, s
     """On a guided one it has a fifth of this skill, and on some draws none."""
     model = auto(overconfident("lightgbm", max_depth=depth), random_state=seed)
     model.fit(X[:30_000], y[:30_000])
-    assert len(model.sample_indices_) == 4000 + y[:30_000].sum()
+    assert len(model.sample_indices_) == 5 * y[:30_000].sum()  # 1:4, at this rate
     assert true_d2(model.predict_proba(X_new)) > 0.5
 
 

@@ -7,7 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
@@ -338,6 +342,22 @@ def test_a_base_that_overfits_gets_a_ratio_that_the_tolerance_moves():
         sizes.append(len(model.sample_indices_) / y.sum() - 1)
     assert_allclose(sizes, [3, 6, 12], rtol=0.01)
     assert bare(base, tolerance=0.02, self_check=False).fit(X, y).beta_ == 1
+
+
+@pytest.mark.parametrize(
+    ("rate", "ratio", "n_choices"), [(0.1, 20, 2), (0.2, 10, 2), (1.0, 2, 1)]
+)
+def test_a_booster_that_diverges_on_rare_events_gets_fewer_rows(rate, ratio, n_choices):
+    """Only the largest rate is known to; at the others, a first fit shows it."""
+    X, y, _ = logistic_data(8000, intercept=-6.2)
+    X_new, _, truth = logistic_data(20_000, intercept=-6.2, seed=1)
+    base = GradientBoostingClassifier(n_estimators=20, learning_rate=rate)
+    model = AutoUndersampledClassifier(base, random_state=0).fit(X, y)
+    assert len(model.sample_indices_) == (1 + ratio) * y.sum()
+    assert len(model.trials_["n_rows"]) == n_choices
+    constant = np.tile(model.class_prior_, (len(truth), 1))
+    ours = excess_loss(model.predict_proba(X_new), truth)
+    assert ours < 0.75 * excess_loss(constant, truth)
 
 
 def test_trials_that_end_in_all_rows_waste_at_most_a_quarter_of_a_fit():

@@ -12,7 +12,7 @@ from .._evaluation.forests import can_share_trees, fit_shared_forest
 from .._evaluation.holdout import Holdout
 from .._evaluation.named import calibrate_on_folds
 from .._evaluation.settings import choose_settings, smaller_limits
-from .._evaluation.size import TRIALS_OVERFIT, describe_search, find_size
+from .._evaluation.size import Choice, describe_search, find_size, has_diverged
 from .._model.records import is_prior_correction
 from .._numerics.calibrators import METHODS
 from .._numerics.scores import Scores
@@ -27,10 +27,19 @@ def fit_model(trainer: Trainer, holdout: Holdout, size: Size | None = None) -> F
     """Fit the model of a plan, at this size or at the one that its tolerance needs."""
     if size:
         return _fit_at(trainer, holdout, size)
-    choice, data = find_size(trainer, holdout), trainer.data
-    if choice.reason == TRIALS_OVERFIT:  # the folds are to choose a booster's rounds
-        trainer = replace(trainer, base=replace(trainer.base, overfit_in_trials=True))
-    start, size = time.perf_counter(), at_beta(choice.size / data.counts)
+    choice = find_size(trainer, holdout)
+    fitted = _fit_choice(trainer, holdout, choice)
+    if has_diverged(trainer, choice, fitted):
+        return _fit_choice(trainer, holdout, find_size(trainer, holdout, fitted))
+    return fitted
+
+
+def _fit_choice(trainer: Trainer, holdout: Holdout, choice: Choice) -> Fitted:
+    """Fit at the size that was found, and record how it was found."""
+    data, start = trainer.data, time.perf_counter()
+    if choice.overfits:  # the folds are to choose a booster's rounds
+        trainer = replace(trainer, base=replace(trainer.base, was_seen_to_overfit=True))
+    size = at_beta(choice.size / data.counts)
     fitted = _fit_at(trainer, holdout, size, choice.trial, choice.fitted)
     search = describe_search(choice, fitted, data.majority, time.perf_counter() - start)
     return replace(fitted, size_search=search)

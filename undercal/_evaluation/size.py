@@ -43,6 +43,7 @@ from .._training.guided import MOST_TRAINING_EVENTS
 from .._training.job import Fitted
 from .._training.trainer import Trainer
 from .._warnings import quiet_libraries, warn
+from .._wrapped.adapter import Adapter
 from .._wrapped.calls import Attempt
 from .._wrapped.transformers import hidden_transformers
 from .forests import can_share_trees
@@ -68,13 +69,13 @@ _LEAST_SHARE = 0.25  # a noisy correction leaves at least this share of an estim
 # A trial is overconfident if a sigmoid adds this share of its skill. It has fewer rows
 # than the final fit, so even a sound base gains a little.
 _SUSPECT_GAIN = 0.05
-TRIALS_OVERFIT = "the trials overfit"
 # A tolerance that only all rows meet. Unlike 0, it allows a calibration.
 NEGLIGIBLE = 1e-9
 # Trials are a poor guide for a base that overfits. At the usual tolerance it gets this
 # share of the table, within these numbers of majority rows for each event.
 _USUAL_TOLERANCE, _LARGE_SHARE, _RATIOS = 0.02, 0.15, (2, 6)
 _LARGEST_RATIO = 20  # with few events, it takes more to fill a small sample
+_LARGEST_STEP = 2  # in log-odds; the default rate of 0.1 reaches it at that ratio
 # Each linear fit has between these multiples of the rows of the one before. A large
 # loss often comes from a few dropped rows, which the next draw includes.
 _STEPS = (2, 8)
@@ -91,15 +92,23 @@ class Choice(NamedTuple):
     fitted: Fitted | None = None  # the final model, if the search has made it
     tried: tuple[tuple[float, ...], ...] = ()  # a row of `trials_` for each fit
     error: BaseException | None = None  # of the estimator, in a trial
+    overfits: bool = False  # the size is that for a base which overfits
 
 
 # It records a fit: its size and rows, when it began, its loss, and its held-out D².
 Record = Callable[[float, int, float, float, float], None]
 
 
-def find_size(trainer: Trainer, holdout: Holdout) -> Choice:
-    """Return the size that meets the tolerance, and tell the user of it."""
-    counts, progress, tried = trainer.data.counts, trainer.progress, []
+def find_size(
+    trainer: Trainer, holdout: Holdout, diverged: Fitted | None = None
+) -> Choice:
+    """Return the size that meets the tolerance, and tell the user of it.
+
+    If the fit at an earlier choice has `diverged`, the size is set by rule.
+    """
+    counts, progress = trainer.data.counts, trainer.progress
+    earlier = diverged.size_search["trials_"].values() if diverged else ()
+    tried = list(zip(*earlier, strict=True))
 
     def title(size: float) -> str:
         return f"{_ratio(size, counts)} ({int(np.minimum(counts, size).sum()):,} rows)"
@@ -113,7 +122,10 @@ def find_size(trainer: Trainer, holdout: Holdout) -> Choice:
     # Sampling may cause an error. If it is not the cause, all rows raise it too.
     choice = Choice(np.inf, "a trial failed")
     with Attempt() as attempt:
-        choice = _choose(trainer, holdout, record)
+        if diverged:
+            choice = _size_by_rule(trainer, holdout, "that fit diverged")
+        else:
+            choice = _choose(trainer, holdout, record)
     size, reason, loss, *_ = choice
     if size >= counts.max():
         loss, reason = 0.0, reason if size == np.inf else "a sample saves little"
@@ -146,33 +158,64 @@ def describe_search(
     return {"sampling_loss_": choice.loss, "trials_": table}
 
 
+def _reason_for_all_rows(trainer: Trainer) -> str | None:
+    """Say why no sample can stand in for all rows, if none can."""
+    if (trainer.plan.tolerance or 0) <= NEGLIGIBLE:
+        return "the tolerance allows no loss"
+    if names := trainer.base.needs_all_rows():
+        return f"{names[0]} means something else on a sample"
+    if names := hidden_transformers(trainer.base.estimator):
+        return f"a wrapper keeps {names[0]} from seeing them all"
+    return None
+
+
 def _choose(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
     data, base, tolerance = trainer.data, trainer.base, trainer.plan.tolerance or 0.0
-    if tolerance <= NEGLIGIBLE:
-        return Choice(np.inf, "the tolerance allows no loss")
-    if names := base.needs_all_rows():
-        return Choice(np.inf, f"{names[0]} means something else on a sample")
-    if names := hidden_transformers(base.estimator):
-        return Choice(np.inf, f"a wrapper keeps {names[0]} from seeing them all")
+    if reason := _reason_for_all_rows(trainer):
+        return Choice(np.inf, reason)
     if trainer.plan.draw == "risk":
         return _size_by_dropped_rows(trainer, holdout, record)
-    strictness, n_events = _USUAL_TOLERANCE / tolerance, data.n_events
     if base.is_overconfident:
-        choice = Choice(0, "such settings overfit")
-    elif n_events < FEW_ROWS:  # held-out events could not tell trials apart
-        return Choice(int(_SMALL_SAMPLE * strictness), "the events are too few")
-    else:
-        choice = _size_by_trials(trainer, holdout, record)
-        if choice.reason != TRIALS_OVERFIT:
-            return choice
+        return _size_by_rule(trainer, holdout, "such settings overfit")
+    if data.n_events < FEW_ROWS:  # held-out events could not tell trials apart
+        size = int(_SMALL_SAMPLE * _USUAL_TOLERANCE / tolerance)
+        return Choice(size, "the events are too few")
+    return _size_by_trials(trainer, holdout, record)
+
+
+def _size_by_rule(
+    trainer: Trainer, holdout: Holdout, reason: str, least: float = 0
+) -> Choice:
+    """Return the size for a base that overfits, which trials cannot find."""
     # Without a calibration, only all rows are known to be like all rows.
     if trainer.plan.calibration is None:
-        return Choice(np.inf, f"{choice.reason}, and calibration is None")
-    size = np.clip(_LARGE_SHARE * data.n_rows, *np.multiply(_RATIOS, n_events))
-    least = min(_SMALL_SAMPLE, _LARGEST_RATIO * n_events)
-    size = max(size, least) * np.sqrt(strictness)
+        return Choice(np.inf, f"{reason}, and calibration is None")
+    n_events, adapter = trainer.data.n_events, trainer.base.adapter
+    growth = np.sqrt(_USUAL_TOLERANCE / (trainer.plan.tolerance or NEGLIGIBLE))
+    size = np.clip(_LARGE_SHARE * trainer.data.n_rows, *np.multiply(_RATIOS, n_events))
+    size = max(size, min(_SMALL_SAMPLE, _LARGEST_RATIO * n_events)) * growth
     size /= 2 if can_share_trees(trainer, holdout) else 1  # it sees several draws
-    return Choice(int(max(size, choice.size, n_events)), choice.reason)
+    size = min(max(size, least), _largest_safe_size(adapter, n_events) * growth)
+    return Choice(int(max(size, n_events)), reason, overfits=True)
+
+
+def _largest_safe_size(adapter: Adapter, n_events: int) -> float:
+    """Return the size beyond which a booster may overshoot.
+
+    Without a penalty, a leaf of events takes a step of about the learning rate times
+    the majority rows for each event.
+    """
+    schedule = adapter.has_unbounded_steps and adapter.schedule()
+    return _LARGEST_STEP / schedule.rate * n_events if schedule else np.inf
+
+
+def has_diverged(trainer: Trainer, choice: Choice, fitted: Fitted) -> bool:
+    """Tell whether a booster has overshot, which no calibration mends."""
+    base, held_out = trainer.base, fitted.evidence["held_out"]
+    is_free = not (choice.overfits or _reason_for_all_rows(trainer))
+    if not (is_free and base.adapter.has_unbounded_steps and held_out):
+        return False
+    return held_out["d2_before"] < 0
 
 
 def _size_by_dropped_rows(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
@@ -274,7 +317,7 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
         # A regularised booster is overconfident on a small sample too, and more rows
         # cure that better than a calibration does.
         if is_overconfident and not (len(done) == 2 and is_penalised):
-            return Choice(size, TRIALS_OVERFIT)
+            return _size_by_rule(trainer, holdout, "the trials overfit", size)
         scale = max(loss / done[-1][0], 1e-12)
         needed = np.ceil(1 / ((tolerance / scale) ** (1 / power) + 1 / n_rows))
         needed = int(max(needed, smallest))
@@ -283,7 +326,9 @@ def _size_by_trials(trainer: Trainer, holdout: Holdout, record: Record) -> Choic
         is_near = needed <= max(_REACH * size, smallest)
         if cost(needed) <= _MAX_RELATIVE_COST and (is_last or is_near):
             loss = scale * max(1 / needed - 1 / n_rows, 0) ** power
-            return Choice(needed, None, loss, None if is_overconfident else held_out)
+            is_safe = needed <= _largest_safe_size(adapter, data.n_events)
+            is_sound = is_safe and not is_overconfident
+            return Choice(needed, None, loss, held_out if is_sound else None)
         if is_last:
             break
     return Choice(np.inf, "a sample within the tolerance saves little")

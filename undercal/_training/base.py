@@ -65,7 +65,7 @@ class EstimatorSpec:
     method: str = "fit"  # or "partial_fit"
     continues_undercal: bool = False  # the earlier model is on the population's scale
     stops_early: bool = False  # the user has set a booster to choose its own rounds
-    overfit_in_trials: bool = False  # though its settings do not show that
+    was_seen_to_overfit: bool = False  # whatever its settings show
 
     @cached_property
     def adapter(self) -> Adapter:
@@ -127,7 +127,7 @@ class EstimatorSpec:
     @property
     def has_rounds_to_choose(self) -> bool:
         """Whether it is a booster that overfits, and whose rounds folds can choose."""
-        overfits = self.is_overconfident or self.overfit_in_trials
+        overfits = self.is_overconfident or self.was_seen_to_overfit
         return overfits and self.can_score_first_rounds
 
     @property
@@ -151,10 +151,13 @@ class EstimatorSpec:
         """Whether the settings of its trees show that they will memorise a few events.
 
         Forests do, and so do boosters with many leaves and large steps or very many.
+        Without a penalty, large steps overshoot even in small trees.
         """
         adapter, schedule = self.adapter, self.adapter.schedule()
-        if schedule is None or adapter.count_leaves() <= _FEW_LEAVES:
+        if schedule is None:
             return adapter.family == "forest"
+        if adapter.count_leaves() <= _FEW_LEAVES:
+            return adapter.has_unbounded_steps and schedule.rate >= _LARGE_RATE
         large = _LARGE_RATE if adapter.has_leaf_penalty() else _LARGE_RATE_UNPENALISED
         is_long = schedule.length >= _LONG_SCHEDULE and not self.stops_early
         return schedule.rate >= large or is_long
