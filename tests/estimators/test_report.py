@@ -140,9 +140,11 @@ def test_a_report_of_format_6_is_still_shown():
     assert "set to 1" in saved["model"].summary()
 
 
-def test_on_a_shuffled_table_the_total_is_as_sure_as_its_count_of_events():
+@pytest.mark.parametrize("is_sorted", [False, True], ids=["shuffled", "by label"])
+def test_of_independent_rows_the_total_is_as_sure_as_the_count_of_events(is_sorted):
     X, y, _ = logistic_data(200_000, intercept=-5.5)
-    low, high = wrap().fit(X, y).report_["held_out"]["total_interval"]
+    order = np.argsort(y * is_sorted, kind="stable")
+    low, high = wrap().fit(X[order], y[order]).report_["held_out"]["total_interval"]
     poisson = 2 * 1.96 / np.sqrt(y.sum())
     assert poisson <= np.log(high / low) < 1.4 * poisson
 

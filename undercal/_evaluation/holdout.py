@@ -52,6 +52,9 @@ class Holdout:
         if self.params.get("groups") is not None and self._groups is not None:
             return self._groups[rows]
         places = rows if self._groups is None else self._groups[rows]
+        codes = self.data.codes
+        if np.count_nonzero(codes[1:] != codes[:-1]) < 2 * len(self.data.counts):
+            return places  # the table is sorted by label, so its runs differ by that
         return places * N_RUNS // (places.max() + 1)
 
     def every_split(self) -> list[Split]:
