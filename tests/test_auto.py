@@ -13,10 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
-from undercal import (
-    AutoUndersampledClassifier,
-    CalibrationWarning,
-)
+from undercal import AutoUndersampledClassifier, CalibrationWarning
 from undercal._evaluation import size
 from undercal._training import validation
 from undercal.export import to_plain

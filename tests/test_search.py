@@ -22,10 +22,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from undercal import (
-    AutoUndersampledClassifier,
-    UndersampledSearchCV,
-)
+from undercal import AutoUndersampledClassifier, UndersampledSearchCV
 from undercal._tuning import candidates
 from undercal.export import to_plain
 

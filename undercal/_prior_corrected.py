@@ -50,7 +50,8 @@ from ._training.sample import Sample
 from ._training.trainer import Task, Trainer
 from ._warnings import warn
 from ._wrapped.calls import Attempt, BadScores, without_autologging
-from ._wrapped.traits import check_is_classifier, class_weights, will_have
+from ._wrapped.rebalancing import class_weights
+from ._wrapped.traits import check_is_classifier, will_have
 from ._wrapped.wrappers import (
     argument_path,
     final_step,
@@ -245,16 +246,14 @@ default=None
 
         # `beta` is what the formula undoes, and `kept` how the rows of X were sampled.
         beta = self._beta(data.classes, data.prior)
-        undoes_weights = self.beta is not None and _undoes_weights(
-            base, data.labels, beta
-        )
-        kept = None if undoes_weights else beta
+        has_beta = self.beta is not None
+        kept = None if has_beta and _undoes_weights(base, data.labels, beta) else beta
         if self.prevalence is None:
             refuse_rebalancing_weights(replace(data, upstream_class_beta=kept))
         if _is_corrected(base.estimator) or _is_frozen(base.estimator):
             fitted, kept, prior = self._take_as_it_is(trainer, holdout, kept)
         else:
-            _refuse_hidden_correction(base.estimator, "estimator")
+            _refuse_hidden_correction(base.estimator)
             fitted = self._train(trainer, holdout, beta, kept)
             prior = replace(data, upstream_class_beta=kept).prior
 
@@ -267,7 +266,6 @@ default=None
             model = with_correction_inside(fitted, data.X, trainer.progress)
         predictor = model.predictor.with_members(rows=None, kernel_width=None)
         model = replace(model, predictors=[predictor], upstream=upstream_of(data))
-        facts = {"n_rows": data.counts, "n_kept": data.counts}
         self._keep(
             model,
             data.X,
@@ -276,7 +274,8 @@ default=None
             prior,
             evidence=fitted.evidence,
             notes=trainer.progress.notes,
-            **facts,
+            n_rows=data.counts,
+            n_kept=data.counts,
         )
 
     def _train(
@@ -469,11 +468,11 @@ def _corrected_prior(base: Estimator) -> Floats | None:
     """Return the class shares that a fitted base is corrected to already, if any."""
     model = output_model(base)
     if not is_prior_correction(model):
-        _refuse_hidden_correction(base, "estimator")
+        _refuse_hidden_correction(base)
     return getattr(model, "class_prior_", None) if is_undercal(model) else None
 
 
-def _refuse_hidden_correction(base: Estimator, root: str) -> None:
+def _refuse_hidden_correction(base: Estimator, root: str = "estimator") -> None:
     for path, part in scoring_parts(base, root):
         if is_prior_correction(part):
             raise ValueError(

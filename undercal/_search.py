@@ -41,7 +41,9 @@ from ._tuning.halving import Halving
 from ._tuning.scorers import FoldScorer
 from ._wrapped.arguments import per_row_keys, route_to_folds, routing_enabled
 from ._wrapped.calls import Attempt, without_autologging
-from ._wrapped.traits import check_is_classifier, fresh_copy, names_class_weights
+from ._wrapped.clones import fresh_copy
+from ._wrapped.rebalancing import names_class_weights
+from ._wrapped.traits import check_is_classifier
 from ._wrapped.wrappers import argument_path
 from .metrics._sampled import (
     Scorer,

@@ -40,10 +40,10 @@ from ._estimators.stream import (
 )
 from ._evaluation.evidence import untested
 from ._numerics.draws import make_rng
+from ._training.external import check_external
 from ._training.plan import Plan
 from ._training.prepare import make_trainer
 from ._training.progress import Progress
-from ._training.sample import check_external
 from ._training.trainer import Trainer
 from ._wrapped.arguments import route
 from ._wrapped.calls import without_autologging

@@ -6,9 +6,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from undercal import (
-    AutoUndersampledClassifier,
-)
+from undercal import AutoUndersampledClassifier
 
 from ..helpers import formula, learner, logistic_data, wrap
 

@@ -21,11 +21,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from undercal import (
-    AutoUndersampledClassifier,
-    CalibrationWarning,
-)
-from undercal._evaluation.size import _loss
+from undercal import AutoUndersampledClassifier, CalibrationWarning
+from undercal._evaluation.trials import _loss
 from undercal._numerics.scores import Scores
 
 from ..helpers import (

@@ -15,11 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import all_estimators
 
-from undercal import (
-    CalibrationWarning,
-    PriorCorrectedClassifier,
-    UndersampledSearchCV,
-)
+from undercal import CalibrationWarning, PriorCorrectedClassifier, UndersampledSearchCV
 from undercal.export import to_plain
 
 from ..helpers import BOOSTERS, auto, logistic_data, wrap

@@ -15,11 +15,7 @@ from sklearn.model_selection import (
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from undercal import (
-    DecisionCurveDisplay,
-    PriorCorrectedClassifier,
-    ReliabilityDisplay,
-)
+from undercal import DecisionCurveDisplay, PriorCorrectedClassifier, ReliabilityDisplay
 from undercal.metrics import population_scorer, sampling_weights, score_decomposition
 
 from ..helpers import logistic_data, three_class_data, wrap

@@ -15,12 +15,7 @@ from sklearn.model_selection import (
 
 from undercal.metrics import sampled_scorer
 
-from ..helpers import (
-    Spy,
-    logistic_data,
-    separable_data,
-    three_class_data,
-)
+from ..helpers import Spy, logistic_data, separable_data, three_class_data
 
 X, y, _ = logistic_data(60_000, intercept=-6.5)
 MODEL = LogisticRegression().fit(X, y)

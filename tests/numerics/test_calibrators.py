@@ -8,12 +8,7 @@ from sklearn.isotonic import IsotonicRegression
 
 from undercal._correction import against_rest, to_logs, to_proba
 from undercal._numerics.bends import fit_bends
-from undercal._numerics.calibrators import (
-    EPSILONS,
-    METHODS,
-    best_sigmoid,
-    calibrated,
-)
+from undercal._numerics.calibrators import EPSILONS, METHODS, best_sigmoid, calibrated
 from undercal._numerics.scores import Scores
 
 from ..helpers import excess_loss

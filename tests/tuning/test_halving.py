@@ -22,19 +22,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_html_repr
 
-from undercal import (
-    CalibrationWarning,
-    UndersampledSearchCV,
-)
+from undercal import CalibrationWarning, UndersampledSearchCV
 
-from ..helpers import (
-    COEF,
-    Spy,
-    event_ratio,
-    learner,
-    logistic_data,
-    separable_data,
-)
+from ..helpers import COEF, Spy, event_ratio, learner, logistic_data, separable_data
 from ..training.test_pipelines import Counting
 
 X, y, truth = logistic_data(60_000, intercept=-5.8)

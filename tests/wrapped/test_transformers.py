@@ -18,9 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
-from undercal import (
-    PriorCorrectedClassifier,
-)
+from undercal import PriorCorrectedClassifier
 
 from ..helpers import auto, logistic_data, wrap
 

@@ -51,11 +51,11 @@ from .._training.progress import Progress
 from .._warnings import warn
 from .._wrapped.arguments import per_row_keys, route, routing_enabled
 from .._wrapped.calls import Attempt
+from .._wrapped.clones import rebuild
 from .._wrapped.traits import (
     check_is_classifier,
     fit_arguments,
     fixed_threshold,
-    rebuild,
     tags_of,
     will_have,
 )

@@ -12,7 +12,8 @@ from .._evaluation.forests import can_share_trees, fit_shared_forest
 from .._evaluation.holdout import Holdout
 from .._evaluation.named import calibrate_on_folds
 from .._evaluation.settings import choose_settings, smaller_limits
-from .._evaluation.size import Choice, describe_search, find_size, has_diverged
+from .._evaluation.size import describe_search, find_size, has_diverged
+from .._evaluation.trials import Choice
 from .._model.records import is_prior_correction
 from .._numerics.calibrators import METHODS
 from .._numerics.scores import Scores
@@ -67,9 +68,8 @@ def _fit_at(
     if fitted:
         return _test_and_calibrate(trainer, holdout, fitted, test)
     if (size(whole) < whole.counts).any() and can_share_trees(trainer, holdout):
-        return _test_and_calibrate(
-            trainer, holdout, *fit_shared_forest(trainer, holdout, size)
-        )
+        fitted, test = fit_shared_forest(trainer, holdout, size)
+        return _test_and_calibrate(trainer, holdout, fitted, test)
     return fit_on(trainer, holdout, trainer.draw(whole, size(whole)), test)
 
 

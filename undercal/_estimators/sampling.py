@@ -21,7 +21,7 @@ from .._training.progress import Progress
 from .._training.trainer import Task, Trainer
 from .._training.validation import with_sampling
 from .._wrapped.arguments import routing_enabled, set_argument, takes_weights
-from .._wrapped.traits import fresh_copy
+from .._wrapped.clones import fresh_copy
 from .classifier import (
     CorrectedClassifier,
     Population,

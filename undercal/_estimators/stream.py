@@ -34,12 +34,8 @@ from .._warnings import quiet_libraries
 from .._wrapped.adapter import adapter_for
 from .._wrapped.arguments import per_row_keys, takes_weights
 from .._wrapped.calls import BadScores
-from .._wrapped.traits import (
-    fresh_copy,
-    rebalancing_settings,
-    seeded_copy,
-    warn_of_rebalancing,
-)
+from .._wrapped.clones import fresh_copy, seeded_copy
+from .._wrapped.rebalancing import rebalancing_settings, warn_of_rebalancing
 
 _LATEST_ROWS = 400  # of the majority class set the level of a calibration
 
@@ -124,11 +120,8 @@ def learn_batch(
         beta = model_beta if np.allclose(beta, model_beta, rtol=0.05, atol=0) else beta
     else:
         model_beta = np.ones(len(classes)) if trainer.plan.correct_in == "fit" else beta
-        base = (
-            without_class_weights(base, data.labels)
-            if trainer.plan.calibration
-            else base
-        )
+        if trainer.plan.calibration:
+            base = without_class_weights(base, data.labels)
         seeds = [trainer.seed() for _ in range(trainer.plan.n_draws)]
         bases = [seeded_copy(base.estimator, seed) for seed in seeds]
     changes_weights = data.upstream is not None or (beta != model_beta).any()

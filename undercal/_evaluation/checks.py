@@ -16,11 +16,8 @@ from .._training.trainer import Trainer
 from .._warnings import warn
 from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import Attempt, BadScores, not_probabilities
-from .._wrapped.traits import (
-    rebalancing_settings,
-    refuses_new_levels,
-    warn_of_rebalancing,
-)
+from .._wrapped.rebalancing import rebalancing_settings, warn_of_rebalancing
+from .._wrapped.traits import refuses_new_levels
 from .._wrapped.transformers import apply_transformers
 from .._wrapped.wrappers import final_step, transformers_of
 from .scoring import score_by_kept_model, scoring_the_table

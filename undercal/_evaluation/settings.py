@@ -24,11 +24,14 @@ _LARGE_LIMIT = 0.03  # of the sample; a larger leaf can hide a rare flag or a le
 def choose_settings(
     trainer: Trainer, holdout: Holdout, samples: list[Sample]
 ) -> HeldOutTest | None:
-    """Return the test of the best settings, or None if there is nothing to choose."""
+    """Return the test of the best settings, or None if there is nothing to choose.
+
+    A search in the base is slow, so its own estimator is tried in place of it. The test
+    then has no scores, since those must come from the search's winner.
+    """
     limits = smaller_limits(trainer, len(samples[0].rows))
     if not (limits or trainer.base.has_rounds_to_choose):
         return None
-    # A search in the base is slow, so its own estimator is tried in place of it.
     grids = search_grids(trainer.base.estimator)
     trainer = trainer.with_settings({name: {} for name in grids})
     tests, start = [], deepcopy(holdout.rng.bit_generator.state)

@@ -22,14 +22,9 @@ from .._wrapped.arguments import (
     takes_weights,
 )
 from .._wrapped.calls import as_logs
-from .._wrapped.traits import (
-    accept_new_levels,
-    class_weights,
-    fit_arguments,
-    fresh_copy,
-    nested_parts,
-    neutral_settings,
-)
+from .._wrapped.clones import fresh_copy
+from .._wrapped.rebalancing import class_weights, neutral_settings
+from .._wrapped.traits import accept_new_levels, fit_arguments, nested_parts
 from .._wrapped.transformers import (
     apply_transformers,
     inner_arguments,
@@ -51,6 +46,7 @@ from .validation import Validation, final_arguments, find_validation
 
 # A booster with this learning rate and more leaves soon memorises a few events.
 _LARGE_RATE, _LARGE_RATE_UNPENALISED, _FEW_LEAVES = 0.25, 0.1, 16
+_LARGEST_STEP = 2  # in log-odds; a default booster takes it at a ratio of 1:20
 _LONG_SCHEDULE = 50  # rounds times rate; CatBoost's default has 90 on 150,000 rows
 
 
@@ -161,6 +157,16 @@ class EstimatorSpec:
         large = _LARGE_RATE if adapter.has_leaf_penalty() else _LARGE_RATE_UNPENALISED
         is_long = schedule.length >= _LONG_SCHEDULE and not self.stops_early
         return schedule.rate >= large or is_long
+
+    @property
+    def largest_safe_ratio(self) -> float:
+        """The majority rows for each event beyond which a booster may diverge.
+
+        Without a penalty, a leaf of events takes a step of about the learning rate
+        times that ratio.
+        """
+        schedule = self.adapter.has_unbounded_steps and self.adapter.schedule()
+        return _LARGEST_STEP / schedule.rate if schedule else np.inf
 
     def is_shifted_after_training(self, n_classes: int) -> bool:
         """Tell whether a constant keep rate is best undone by moving its intercept."""

@@ -82,9 +82,7 @@ class GuidedSampler:
             if is_guided[code]:
                 n_rows = subset.counts[code]
                 rules[code], chances = self._fit_rule(places, code, share, n_rows)
-            if data.has_uneven_weights[
-                code
-            ]:  # rows of large weight must be kept here too
+            if data.has_uneven_weights[code]:  # heavy rows must be kept here too
                 rates = guided_beta(rules, self.proba[places], beta)[:, code]
                 measure = rates * pool.weights(data.population_weights)
                 chances = proportional_chances(measure, sizes[code])

@@ -12,10 +12,10 @@ from .._data.containers import level_codes
 from .._data.table import Data
 from .._wrapped.adapter import SMALLEST_LEAF
 from .._wrapped.arguments import takes_weights
-from .._wrapped.traits import rebalancing_settings
+from .._wrapped.rebalancing import rebalancing_settings
 from .._wrapped.wrappers import transformers_of
 from .base import EstimatorSpec
-from .sample import is_random_sampler
+from .external import is_random_sampler
 
 # A column has many levels if it has at least 100, with fewer than 10 events for each. A
 # sample of a few rows for each event then leaves many of the levels nearly empty.
@@ -119,9 +119,8 @@ def _with_correction_in_training(
         is_valid = base.takes_offsets and not plan.has_own_pilot
         return replace(plan, offset_part="all" if is_valid else "constant")
     # Large weights would derail a base that steps by them.
-    is_shifted = base.adapter.steps_by_weight() and base.is_shifted_after_training(
-        n_classes
-    )
+    can_shift = base.is_shifted_after_training(n_classes)
+    is_shifted = can_shift and base.adapter.steps_by_weight()
     return replace(plan, offset_part="constant" if is_shifted else "none")
 
 
@@ -145,11 +144,9 @@ def _imitating_all_rows(plan: Plan, base: EstimatorSpec, data: Data) -> Plan:
         # Weights or smaller leaves would only add to its overconfidence.
         return replace(plan, smallest_leaf=2 * SMALLEST_LEAF)
     takes_both = not (adapter.has_unbounded_steps or adapter.scales_penalty_by_weight)
-    return (
-        replace(plan, offset_part="most")
-        if plan.offset_part == "all" and takes_both
-        else plan
-    )
+    if plan.offset_part == "all" and takes_both:
+        return replace(plan, offset_part="most")
+    return plan
 
 
 def _for_many_levels(plan: Plan, base: EstimatorSpec, columns: tuple[int, ...]) -> Plan:

@@ -10,14 +10,16 @@ from .._data.containers import level_codes
 from .._data.table import Data
 from .._model.records import Member
 from .._numerics.draws import new_seed
-from .._wrapped.traits import is_pairwise, learns_vocabulary, seeded_copy
+from .._wrapped.clones import seeded_copy
+from .._wrapped.traits import is_pairwise, learns_vocabulary
 from .._wrapped.transformers import fit_transformers, removable_wrappers
 from .._wrapped.wrappers import transformers_of
+from .external import is_random_sampler, resample
 from .first_fit import draw_by_first_fit
 from .guided import GuidedSampler
 from .levels import draw_by_level
 from .plan import Options, Plan, choose_plan
-from .sample import Sample, Sampler, is_random_sampler, resample
+from .sample import Sample, Sampler
 from .trainer import Task, Trainer
 
 # A Pipeline's fitted transformers, and the table as it comes out of them.

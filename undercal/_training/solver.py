@@ -7,7 +7,7 @@ from .._data import Estimator, Floats, Table
 from .._data.containers import CHUNK_CELLS
 from .._warnings import quiet_libraries
 from .._wrapped.calls import call
-from .._wrapped.traits import fresh_copy
+from .._wrapped.clones import fresh_copy
 
 _TOL_PER_SHARE = 2e-4  # its `tol`, for each unit of the rare class's share
 _MOST_STEPS = 1000  # its `max_iter`, where it is to imitate all rows

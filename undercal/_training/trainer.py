@@ -17,7 +17,9 @@ from .._model.records import Member, Model, Predictor, mean_beta
 from .._numerics.draws import new_seed
 from .._wrapped.adapter import adapter_for
 from .._wrapped.arguments import can_set_argument
-from .._wrapped.traits import idle_samplers, learns_from_labels, seeded_copy
+from .._wrapped.clones import seeded_copy
+from .._wrapped.rebalancing import idle_samplers
+from .._wrapped.traits import learns_from_labels
 from .._wrapped.transformers import assemble
 from .base import EstimatorSpec
 from .job import Fitted, Job, Stages, run_job
@@ -75,10 +77,8 @@ class Trainer:
     @property
     def overfits(self) -> bool:
         """Whether its settings overfit, and it has a tolerance and a calibration."""
-        return (
-            bool(self.plan.tolerance and self.plan.calibration)
-            and self.base.is_overconfident
-        )
+        plan = self.plan
+        return bool(plan.tolerance and plan.calibration and self.base.is_overconfident)
 
     @property
     def transformers_saw_all_labels(self) -> bool:

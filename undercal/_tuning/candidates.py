@@ -44,7 +44,8 @@ from .._training.progress import Progress
 from .._training.trainer import Task, Trainer, put_back_in_pipeline
 from .._wrapped.adapter import adapter_for
 from .._wrapped.calls import Attempt, read_proba
-from .._wrapped.traits import fixed_threshold, rebalancing_settings
+from .._wrapped.rebalancing import rebalancing_settings
+from .._wrapped.traits import fixed_threshold
 from .._wrapped.transformers import removable_wrappers
 from .._wrapped.wrappers import final_step
 from ..metrics._sampled import Predicted, growth_needed, is_mean, sums_a_loss

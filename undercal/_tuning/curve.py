@@ -34,7 +34,8 @@ from .._training.trainer import at_beta
 from .._warnings import CalibrationWarning
 from .._wrapped.arguments import per_row_keys, route_to_folds
 from .._wrapped.calls import Attempt, call, without_autologging
-from .._wrapped.traits import is_pairwise, seeded_copy, will_have
+from .._wrapped.clones import seeded_copy
+from .._wrapped.traits import is_pairwise, will_have
 from ..metrics._sampled import Scoring, as_one_scorer, read_scoring
 from .scorers import FoldScorer, TestRows
 

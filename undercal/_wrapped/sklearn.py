@@ -29,11 +29,12 @@ from .._data.numbers import is_count, is_number
 from .adapter import Adapter, Convention, Family, Schedule, random_rows, read_schedule
 
 _BOOSTERS = (HistGradientBoostingClassifier, GradientBoostingClassifier)
+_FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 _FAMILIES: dict[Family, tuple[type, ...]] = {
     "linear": (LogisticRegression,),
     "parametric": (SGDClassifier, LinearSVC, LinearDiscriminantAnalysis, GaussianNB),
     "booster": _BOOSTERS,
-    "forest": (RandomForestClassifier, ExtraTreesClassifier, DecisionTreeClassifier),
+    "forest": (*_FORESTS, DecisionTreeClassifier),
 }
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "identity": np.asarray,
@@ -146,11 +147,8 @@ class ScikitLearn(Adapter):
         return isinstance(self.estimator, _BOOSTERS)
 
     def n_independent_trees(self) -> int:
-        is_forest = type(self.estimator) in (
-            RandomForestClassifier,
-            ExtraTreesClassifier,
-        )
         n_trees = self.params.get("n_estimators")
+        is_forest = type(self.estimator) in _FORESTS
         return n_trees if is_forest and is_count(n_trees, 1) else 0
 
     def scores_of_trees(self, X: Table, trees: range) -> Floats:

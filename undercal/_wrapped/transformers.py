@@ -15,7 +15,8 @@ from .._data import Arguments, Estimator, Table
 from .._data.containers import as_indexable, private_copy
 from .arguments import routing_enabled
 from .calls import call
-from .traits import fresh_copy, nested_parts, tags_of
+from .clones import fresh_copy
+from .traits import nested_parts, tags_of
 from .wrappers import Link, argument_path, is_plain_pipeline, links
 
 # These learn a few numbers for each column, which a sample gives about as well.
