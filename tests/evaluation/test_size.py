@@ -342,16 +342,18 @@ def test_a_base_that_overfits_gets_a_ratio_that_the_tolerance_moves():
 
 
 @pytest.mark.parametrize(
-    ("rate", "ratio", "n_choices"), [(0.1, 20, 2), (0.2, 10, 2), (1.0, 2, 1)]
+    ("rate", "leaf", "ratio", "n_fits"),
+    [(0.1, 1, 20, 1), (1, 50, 2, 1), (0.2, 20, 10, 2)],
 )
-def test_a_booster_that_diverges_on_rare_events_gets_fewer_rows(rate, ratio, n_choices):
-    """Only the largest rate is known to; at the others, a first fit shows it."""
+def test_a_booster_that_diverges_gets_fewer_rows(rate, leaf, ratio, n_fits):
+    """Its settings show that, or else a first fit does."""
     X, y, _ = logistic_data(8000, intercept=-6.2)
     X_new, _, truth = logistic_data(20_000, intercept=-6.2, seed=1)
     base = GradientBoostingClassifier(n_estimators=20, learning_rate=rate)
+    base.set_params(min_samples_leaf=leaf)
     model = AutoUndersampledClassifier(base, random_state=0).fit(X, y)
     assert len(model.sample_indices_) == (1 + ratio) * y.sum()
-    assert len(model.trials_["n_rows"]) == n_choices
+    assert len(model.trials_["n_rows"]) == n_fits
     constant = np.tile(model.class_prior_, (len(truth), 1))
     ours = excess_loss(model.predict_proba(X_new), truth)
     assert ours < 0.75 * excess_loss(constant, truth)

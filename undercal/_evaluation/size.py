@@ -111,6 +111,11 @@ def _choose(trainer: Trainer, holdout: Holdout, record: Record) -> Choice:
         return size_by_dropped_rows(trainer, holdout, record)
     if base.is_overconfident:
         return Choice(0, "such settings overfit", overfits=True)
+    # Even a leaf with a single event would overshoot on all rows.
+    leaf = next(iter(base.adapter.row_limits().values()), 1)
+    is_unsafe = data.counts.max() / data.n_events > leaf * base.largest_safe_ratio
+    if is_unsafe and trainer.plan.calibration:
+        return Choice(0, "such settings diverge on rare events", overfits=True)
     if data.n_events < FEW_ROWS:  # held-out events could not tell trials apart
         size = int(SMALL_SAMPLE * _USUAL_TOLERANCE / tolerance)
         return Choice(size, "the events are too few")

@@ -44,9 +44,9 @@ def design_effect(scores: Scores, clusters: Ints) -> float:
 
 def cluster_inflation(scores: Scores, clusters: Ints) -> float:
     """Return the factor by which unlike clusters inflate a gain that is only chance."""
-    effect = design_effect(scores, clusters)
-    # The runs of a shuffled table show an effect of up to 2 by chance.
-    return effect if effect > 2 else 1.0
+    # Only half of it counts. The runs of a shuffled table show up to 2 by chance, and a
+    # model that has memorised the runs must not be excused by its own errors on them.
+    return max(design_effect(scores, clusters) / 2, 1.0)
 
 
 def risk_bands(scores: Scores, design_effect: float) -> list[Arguments]:

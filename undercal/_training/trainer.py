@@ -76,9 +76,9 @@ class Trainer:
 
     @property
     def overfits(self) -> bool:
-        """Whether its settings overfit, and it has a tolerance and a calibration."""
-        plan = self.plan
-        return bool(plan.tolerance and plan.calibration and self.base.is_overconfident)
+        """Whether its trees overfit, and it has a tolerance and a calibration."""
+        overfits = self.base.is_overconfident or self.base.has_rounds_to_choose
+        return bool(overfits and self.plan.tolerance and self.plan.calibration)
 
     @property
     def transformers_saw_all_labels(self) -> bool:

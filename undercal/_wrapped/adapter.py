@@ -235,7 +235,7 @@ class Adapter:
         return None
 
     def row_limits(self) -> dict[str, int]:
-        """Return the settings that count rows, such as the least rows in a leaf."""
+        """Return the settings that count rows. The least rows in a leaf come first."""
         given = map(self.setting, self.scaled.split())
         return {name: value for name, value in given if is_count(value, 1)}
 
