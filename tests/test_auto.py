@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
 from undercal import AutoUndersampledClassifier, CalibrationWarning
-from undercal._evaluation import size
+from undercal._evaluation import trials
 from undercal._training import validation
 from undercal.export import to_plain
 
@@ -87,7 +87,7 @@ def test_a_trial_that_fails_gives_all_rows_and_a_warning_that_quotes_it():
 
 
 def test_an_error_of_our_own_is_not_taken_for_a_failed_trial(monkeypatch):
-    monkeypatch.delattr(size, "_disagreement")
+    monkeypatch.delattr(trials, "_disagreement")
     with pytest.raises(NameError, match="disagreement"):
         auto(GaussianNB()).fit(X, y)
 

@@ -7,7 +7,7 @@ from imblearn.pipeline import make_pipeline as with_samplers
 from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose
 from scipy.special import expit
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -62,6 +62,16 @@ def test_a_search_in_the_base_gets_the_limits_that_it_leaves_open(searches_the_l
     assert model.estimator_.param_grid == grid
     assert model.report_["held_out"]["source"].endswith("folds")
     assert model.predict_proba(X[X[:, 0] == 1])[:, 1].mean() > 0.02
+
+
+def test_an_encoder_that_sees_only_the_sample_has_its_limit_scaled():
+    rng = np.random.default_rng(0)
+    region = rng.integers(20, size=(100_000, 1))
+    y = rng.random(len(region)) < np.where(region[:, 0] < 3, 0.016, 0.002)
+    encoder = OneHotEncoder(min_frequency=500, handle_unknown="infrequent_if_exist")
+    member = make_pipeline(encoder, LogisticRegression())
+    model = wrap(VotingClassifier([("a", member)], voting="soft")).fit(region, y)
+    assert model.predict_proba([[0], [1], [2]])[:, 1].mean() > 0.01
 
 
 def test_a_limit_that_suits_the_sample_stays():
@@ -158,6 +168,8 @@ def test_a_search_over_class_weights_by_labels_is_refused():
 def test_a_sampler_whose_ratio_the_sample_meets_is_passed_over(samplers):
     model = wrap(with_samplers(*samplers, LogisticRegression())).fit(X, y)
     assert_allclose(model.predict_proba(X), wrap().fit(X, y).predict_proba(X))
+    passed_over = [[type(each).__name__, "passthrough"] for each in samplers]
+    assert sorted(model.report_["changed_settings"].values()) == sorted(passed_over)
 
 
 @pytest.mark.slow

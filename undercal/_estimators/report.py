@@ -39,10 +39,13 @@ def make_report(
 def changed_settings(given: Estimator, fitted: Estimator) -> Arguments:
     """Return ``{name: [given, used]}`` for the settings that differ, except seeds."""
     before, after = given.get_params(deep=True), fitted.get_params(deep=True)
-    changed = {}
+    changed: Arguments = {}
     for name in sorted(before.keys() | after.keys()):
         pair = [_plain(each.get(name)) for each in (before, after)]
-        is_shown = not (name.endswith("random_state") or ... in pair)
+        if pair == [..., "passthrough"]:  # a step that is passed over
+            pair[0] = type(before[name]).__name__
+        is_of_such_step = any(name.startswith(f"{each}__") for each in changed)
+        is_shown = not (name.endswith("random_state") or ... in pair or is_of_such_step)
         if is_shown and repr(pair[0]) != repr(pair[1]):
             changed[name] = pair
     return changed

@@ -35,6 +35,7 @@ class Verdict:
     reason: str
     before: Scores  # held-out rows, as the formula alone scores them
     after: Scores  # the same rows after any calibration, with a level that suits them
+    noise: float = 1.0  # how many times the usual gain chance would give on these rows
 
 
 def choose_calibrator(
@@ -83,8 +84,8 @@ def choose_calibrator(
         reason = "the formula alone is worse than the class shares"
     else:
         reason = "held-out rows show no clear gain from a calibration"
-        return Verdict(None, reason, before, before)
-    return Verdict(sigmoid, reason, before, after)
+        return Verdict(None, reason, before, before, noise)
+    return Verdict(sigmoid, reason, before, after, noise)
 
 
 def bent_if_needed(verdict: Verdict, by_model: Scores) -> Verdict:
@@ -95,9 +96,8 @@ def bent_if_needed(verdict: Verdict, by_model: Scores) -> Verdict:
     bends = fit_bends("spline", straight)
     after = calibrated(straight, replace(identity, bends=bends))
     # A spline has more terms than a line, and so gains more by chance.
-    if not gains_clearly(
-        straight, after, 2 * after.weight_inflation(), _SHARE_FOR_A_BEND
-    ):
+    noise = 2 * max(verdict.noise, after.weight_inflation())
+    if not gains_clearly(straight, after, noise, _SHARE_FOR_A_BEND):
         return verdict
     bent = replace(verdict.calibrator or identity, bends=bends)
     bent = refit_intercepts(bent, by_model.thinned())

@@ -241,14 +241,10 @@ class EstimatorSpec:
         self, n_rows: int, share: float, large: float, has_levels: bool = False
     ) -> Arguments:
         """Return each part's `Adapter.smaller_limits`, by their full names."""
-        own = {id(part) for part in unfrozen_parts(self.estimator)}
         limits: Arguments = {}
         for prefix, part in nested_parts(self.estimator):
-            if id(part) in own:
-                found = adapter_for(part).smaller_limits(
-                    n_rows, share, large, has_levels
-                )
-                limits |= {prefix + name: limit for name, limit in found.items()}
+            found = adapter_for(part).smaller_limits(n_rows, share, large, has_levels)
+            limits |= {prefix + name: limit for name, limit in found.items()}
         return limits
 
     def needs_all_rows(self) -> list[str]:

@@ -47,8 +47,10 @@ _AUTO_STOPPING_ROWS = 10_000  # above this, HistGradientBoosting stops early by 
 
 class ScikitLearn(Adapter):
     conventions = (Convention("X_val", "y_val", "sample_weight_val", listed=False),)
-    # A float in these is a share of the rows, and stays as it is.
-    scaled = "min_samples_leaf min_samples_split max_samples validation_fraction"
+    # A float in these is a share of the rows, and stays as it is. The last two are of
+    # transformers, which see only the sample if they are inside a vote or a search.
+    scaled = """min_samples_leaf min_samples_split max_samples validation_fraction
+        min_df min_frequency"""
     pinned = "early_stopping"
     penalties = "l2_regularization"
     # The first two are in units of impurity, which is tiny where events are rare.
