@@ -11,6 +11,7 @@ from undercal._numerics.calibrators import (
     fit_sigmoid,
     possible_epsilons,
 )
+from undercal._numerics.intervals import cluster_inflation
 from undercal._numerics.logistic import of_two_classes
 from undercal._numerics.scores import Scores
 from undercal._numerics.verdict import Verdict, bent_if_needed, choose_calibrator
@@ -145,14 +146,26 @@ def test_the_line_bends_only_where_the_riskiest_rows_are_clearly_off(top, is_ben
     assert calibrated(rows, verdict.calibrator).total() == pytest.approx(1, abs=0.01)
 
 
-def test_the_formula_is_bent_too_if_only_its_riskiest_rows_are_off():
+@pytest.mark.parametrize(("noise", "is_bent"), [(1, True), (50, False)])
+def test_the_formula_is_bent_too_unless_chance_explains_its_riskiest_rows(
+    noise, is_bent
+):
     rng = np.random.default_rng(0)
     z = rng.normal(-5, 1, 100_000)
     z[:200] = -1  # where the true risk is 0.9
     y = rng.random(len(z)) < np.where(z == -1, 0.9, expit(z))
     rows = scores_of(z, y.astype(int))
-    bent = bent_if_needed(Verdict(None, "", rows.thinned(), rows.thinned()), rows)
-    assert calibrated(rows, bent.calibrator).event_proba[0] > 0.6
+    bent = bent_if_needed(
+        Verdict(None, "", rows.thinned(), rows.thinned(), noise), rows
+    )
+    assert (calibrated(rows, bent.calibrator).event_proba[0] > 0.6) == is_bent
+
+
+@pytest.mark.parametrize(("n_copies", "expected"), [(1, 1), (20, 10)])
+def test_runs_of_copies_raise_the_noise_by_half_their_length(n_copies, expected):
+    run = np.repeat(np.arange(1000), n_copies)
+    rows = scores_of(np.full(len(run), logit(0.1)), (run % 10 == 0).astype(int))
+    assert cluster_inflation(rows, run) == pytest.approx(expected, rel=0.01)
 
 
 def test_a_gain_that_rests_on_a_few_unlike_runs_is_not_clear():
