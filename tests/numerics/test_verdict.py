@@ -170,21 +170,23 @@ def test_runs_of_copies_raise_the_noise_by_half_their_length(n_copies, expected)
 
 def test_a_gain_that_rests_on_a_few_unlike_runs_is_not_clear():
     """The model is right on average, but each run has a level of its own."""
-    n_clear = np.zeros(2)
+    n_clear = np.zeros(3)
     for seed in range(20):
         rng = np.random.default_rng(seed)
         run = np.repeat(np.arange(12), 4000)
         z = rng.normal(-3, 0.5, 12)[run] + 0.2 * rng.standard_normal(len(run))
         risk = expit(z) * rng.gamma(8, 1 / 8, 12)[run]
         scores = scores_of(z, (rng.random(len(z)) < risk).astype(int))
-        for place, clusters_of in enumerate([np.asarray, run.take]):
-            options = {"are_alike": True, "epsilons": [None]}
+        cases = (np.asarray, None), (run.take, None), (run.take, 1e-9)
+        for place, (clusters_of, epsilon) in enumerate(cases):
+            options = {"are_alike": True, "epsilons": [epsilon]}
             found = choose_calibrator(
                 scores, scores, clusters_of=clusters_of, **options
             )
             n_clear[place] += found.calibrator is not None
     assert n_clear[0] >= 8
     assert n_clear[1] <= 2
+    assert n_clear[2] == n_clear[0]  # scores that need a bound get no such allowance
 
 
 def test_one_outlier_flattens_the_slope_unless_it_is_capped():

@@ -66,17 +66,18 @@ def choose_calibrator(
         if slope < sigmoid.slope:
             sigmoid = refit_intercepts(replace(sigmoid, slope=slope), before)
     after = calibrated(before, sigmoid)
+    by_weights = calibrated(tested, sigmoid).weight_inflation()
     # Only the folds' rows have events and other rows from the same runs.
-    noise = max(
-        calibrated(tested, sigmoid).weight_inflation(),
-        cluster_inflation(calibrated(by_folds, sigmoid), clusters_of(by_folds.rows)),
-    )
+    held = calibrated(by_folds, sigmoid)
+    noise = max(by_weights, cluster_inflation(held, clusters_of(held.rows)))
+    # A bound guards against the extreme scores of single rows, whatever their runs.
+    by_chance = noise if sigmoid.epsilon is None else by_weights
     if not are_alike:
         sigmoid = refit_intercepts(sigmoid, by_model.thinned())
 
     if needed_since:
         reason = needed_since
-    elif gains_clearly(before, after, noise, least_share):
+    elif gains_clearly(before, after, by_chance, least_share):
         reason = "a sigmoid clearly lowers the held-out log loss"
     elif by_model.is_off(WRONG_TOTAL):
         reason = f"the formula alone predicts {by_model.total():.2f} times the events"
