@@ -126,7 +126,7 @@ def _choose(
 
 def _known_need(trainer: Trainer, test: HeldOutTest, by_model: Scores) -> str | None:
     """Give any reason to calibrate that needs no gain on the held-out rows."""
-    if by_model.has_exact_zeros():
+    if by_model.has_exact_zeros() or (test.scores and test.scores.has_exact_zeros()):
         return EXACT_ZEROS
     if trainer.overfits or test.has_fewer_rounds:
         return "the estimator's settings are known to overfit"
