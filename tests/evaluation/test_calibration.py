@@ -216,6 +216,22 @@ def test_a_booster_that_overshoots_on_rare_events_gets_a_uniform_sample(depth, s
     assert true_d2(model.predict_proba(X_new)) > 0.5
 
 
+class CertainOnFolds(GaussianNB):
+    """With some events left out, it gives its safest rows a risk of exactly 0."""
+
+    def predict_proba(self, X):
+        proba = super().predict_proba(X)
+        if self.class_count_[1] < y.sum():
+            proba[proba[:, 1] < 0.02] = 1, 0
+        return proba
+
+
+def test_exact_zeros_on_the_folds_alone_call_for_a_bound():
+    model = wrap(CertainOnFolds()).fit(X, y)
+    assert "exactly 0" in model.report_["reason"]
+    assert model.report_["calibration"]["epsilon"] > 0
+
+
 def test_a_tolerance_of_zero_is_not_calibrated():
     base = overconfident("hist", random_state=0)
     X, y, _ = logistic_data(3000)
