@@ -217,12 +217,12 @@ def test_a_booster_that_overshoots_on_rare_events_gets_a_uniform_sample(depth, s
 
 
 class CertainOnFolds(GaussianNB):
-    """With some events left out, it gives its safest rows a risk of exactly 0."""
+    """With some events left out, it gives its safest row a risk of exactly 0."""
 
     def predict_proba(self, X):
         proba = super().predict_proba(X)
         if self.class_count_[1] < y.sum():
-            proba[proba[:, 1] < 0.02] = 1, 0
+            proba[proba[:, 1].argmin()] = 1, 0
         return proba
 
 
