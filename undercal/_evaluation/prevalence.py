@@ -1,7 +1,8 @@
 """Estimate the event rate among rows that have no labels yet.
 
 The histogram of their scores is fitted as a mixture of the histograms of the two
-classes. All three are noisy, and the fit allows for that.
+classes, by the least chi-square, which counts the noise of all three. The interval
+holds every share that a chi-square test does not reject.
 """
 
 from collections.abc import Callable
