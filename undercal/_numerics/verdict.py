@@ -35,7 +35,7 @@ class Verdict:
     reason: str
     before: Scores  # held-out rows, as the formula alone scores them
     after: Scores  # the same rows after any calibration, with a level that suits them
-    noise: float = 1.0  # how many times the usual gain chance would give on these rows
+    noise: float = 1.0  # the allowance for chance that has left the formula alone
 
 
 def choose_calibrator(
@@ -86,7 +86,7 @@ def choose_calibrator(
     else:
         reason = "held-out rows show no clear gain from a calibration"
         return Verdict(None, reason, before, before, noise)
-    return Verdict(sigmoid, reason, before, after, noise)
+    return Verdict(sigmoid, reason, before, after)
 
 
 def bent_if_needed(verdict: Verdict, by_model: Scores) -> Verdict:
